@@ -1,0 +1,93 @@
+"""Row and column labels that survive a trip through netCDF, and metadata joined on them."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+# HDF5 strings end at a NUL, and a lone surrogate has no UTF-8 form.
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def listed(items: Iterable[Any], most: int = 5) -> str:
+    """Quote the first few items for a message."""
+    names = [repr(str(item)) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def is_default_numbering(labels: pd.Index) -> bool:
+    return isinstance(labels, pd.RangeIndex) and labels.start == 0 and labels.step == 1
+
+
+def make_labels(labels: Any, size: int, axis: str) -> pd.Index:
+    """Return ``size`` unique strings or integers; ``axis`` is what messages call one of the things named."""
+    if labels is None:
+        return pd.RangeIndex(size)
+    if not pd.api.types.is_list_like(labels, allow_sets=False):
+        raise ValueError(f"The {axis} labels must be an ordered list with one label for each {axis}.")
+    index = labels if isinstance(labels, pd.Index) else pd.Index(labels, tupleize_cols=False)
+    if len(index) != size:
+        raise ValueError(f"There are {len(index):,} labels for {size:,} {axis}s. Give one for each {axis}.")
+    index = _as_storable(index, axis)
+    if not index.is_unique:
+        repeated = index[index.duplicated()].unique()
+        raise ValueError(
+            f"Repeated {axis} label: {listed(repeated)}. Give each {axis} a label of its own, "
+            "or merge those that are the same."
+        )
+    return index
+
+
+def _as_storable(index: pd.Index, axis: str) -> pd.Index:
+    name = None if index.name is None else str(index.name)
+    if isinstance(index, pd.RangeIndex):
+        return index.rename(name)
+    index = index.to_flat_index()
+    if index.hasnans:
+        position = int(np.argmax(index.isna()))
+        raise ValueError(f"The {axis} at position {position} has no label. Name it, or drop it.")
+    if index.inferred_type == "integer" and -(2**63) <= int(index.min()) and int(index.max()) < 2**63:
+        return pd.Index(index.to_numpy(dtype=np.int64, copy=True), name=name)
+    if isinstance(index, pd.DatetimeIndex):
+        index = index.astype(str)
+    texts = [" / ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in index]
+    if unstorable := list(filter(_UNSTORABLE.search, texts)):
+        raise ValueError(
+            f"The {axis} label {listed(unstorable)} holds a character that cannot be saved. Rename it."
+        )
+    return pd.Index(texts, name=name)
+
+
+def positions_of(wanted: pd.Index, among: pd.Index) -> np.ndarray:
+    """Find each wanted label, compared as text so that 7 is "7"; -1 where it is absent."""
+    if wanted.dtype != among.dtype:
+        wanted, among = wanted.astype(str), among.astype(str)
+    return among.get_indexer(wanted)
+
+
+def join_metadata(metadata: Any, observations: pd.Index) -> pd.DataFrame:
+    """Order a table's rows by label. Observations that it leaves out get missing values."""
+    if metadata is None:
+        return pd.DataFrame(index=observations)
+    if isinstance(metadata, pd.Series):
+        metadata = metadata.to_frame()
+    if not isinstance(metadata, pd.DataFrame):
+        raise ValueError(
+            f"metadata must be a DataFrame indexed by the row labels, not a {type(metadata).__name__}."
+        )
+    if metadata.shape[1] == 0:
+        return pd.DataFrame(index=observations)
+    labels = make_labels(metadata.index, len(metadata), "metadata row")
+    positions = positions_of(observations, labels)
+    if (positions < 0).all():
+        raise ValueError(
+            f"The metadata has none of the row labels: it has {listed(labels, 3) or 'no rows'}, and the "
+            f"table has {listed(observations, 3)}. Index the metadata by the table's row labels."
+        )
+    joined = metadata.reset_index(drop=True).reindex(positions).copy()
+    joined.index = observations
+    joined.columns = make_labels(metadata.columns, metadata.shape[1], "metadata column").astype(str)
+    return joined

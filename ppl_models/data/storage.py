@@ -1,0 +1,185 @@
+"""The three ways of holding int8 codes: 1 for a presence, 0 for an absence and -1 for a missing cell."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+MISSING = -1
+BLOCK_CELLS = 2**22
+
+
+class Counts(NamedTuple):
+    row_ones: np.ndarray
+    row_observed: np.ndarray
+    column_ones: np.ndarray
+    column_observed: np.ndarray
+
+
+def is_dask_array(data: Any) -> bool:
+    # Nobody holds a Dask array without having imported Dask, which is optional.
+    module = sys.modules.get("dask.array")
+    return module is not None and isinstance(data, module.Array)
+
+
+def row_slices(shape: tuple[int, ...], max_cells: int) -> list[slice]:
+    n_rows, n_columns = shape
+    step = max(1, int(max_cells) // n_columns)
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def in_whole_rows(array: Any) -> Any:
+    """Rechunk a Dask array so that every block holds whole rows."""
+    return array if array.numblocks[1] == 1 else array.rechunk({0: "auto", 1: -1})
+
+
+def _count_block(block: np.ndarray) -> Counts:
+    ones, observed = block == 1, block != MISSING
+    return Counts(ones.sum(axis=1), observed.sum(axis=1), ones.sum(axis=0), observed.sum(axis=0))
+
+
+def _count_sparse_block(block: sparse.csr_array) -> Counts:
+    n_rows, n_columns = block.shape
+    rows = np.repeat(np.arange(n_rows), np.diff(block.indptr))
+    ones, missing = block.data == 1, block.data == MISSING
+    return Counts(
+        np.bincount(rows[ones], minlength=n_rows),
+        n_columns - np.bincount(rows[missing], minlength=n_rows),
+        np.bincount(block.indices[ones], minlength=n_columns),
+        n_rows - np.bincount(block.indices[missing], minlength=n_columns),
+    )
+
+
+def _combine(blocks: list[Counts]) -> Counts:
+    row_ones, row_observed, column_ones, column_observed = zip(*blocks, strict=True)
+    totals = np.concatenate(row_ones), np.concatenate(row_observed), sum(column_ones), sum(column_observed)
+    return Counts(*(np.asarray(total, dtype=np.int64) for total in totals))
+
+
+def _select_columns(block: np.ndarray, sources: np.ndarray, fill: int) -> np.ndarray:
+    return np.where(sources >= 0, block[:, sources], np.int8(fill))
+
+
+def _hide_cells(
+    block: np.ndarray, rows: np.ndarray, columns: np.ndarray, block_info: Any = None
+) -> np.ndarray:
+    start = block_info[0]["array-location"][0][0] if block_info else 0
+    inside = (rows >= start) & (rows < start + len(block))
+    hidden = block.copy()
+    hidden[rows[inside] - start, columns[inside]] = MISSING
+    return hidden
+
+
+class DenseStore:
+    """Codes in a NumPy array. The other stores have the same methods."""
+
+    kind = "dense"
+
+    def __init__(self, codes: Any) -> None:
+        self.codes: Any = read_only(np.ascontiguousarray(codes, dtype=np.int8))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle forgets that an array was read-only.
+        return type(self), (self.codes,)
+
+    def read(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.codes[rows].copy() if isinstance(rows, slice) else self.codes[rows]
+
+    def count(self) -> Counts:
+        return _combine(
+            [_count_block(self.codes[rows]) for rows in row_slices(self.codes.shape, BLOCK_CELLS)]
+        )
+
+    def without_cells(self, rows: np.ndarray, columns: np.ndarray) -> Any:
+        return _hide_cells(self.codes, rows, columns)
+
+    def select_columns(self, sources: np.ndarray, fill: int) -> Any:
+        """Take column ``sources[t]`` as column t, or a column of ``fill`` where that is -1."""
+        return _select_columns(self.codes, sources, fill)
+
+
+class SparseStore:
+    """Codes in a CSR array that stores presences and missing cells."""
+
+    kind = "sparse"
+
+    def __init__(self, codes: Any) -> None:
+        self.codes = sparse.csr_array(codes, dtype=np.int8)
+        if not (self.codes.has_canonical_format and self.codes.data.all()):
+            self.codes = self.codes.copy()
+            self.codes.sum_duplicates()
+            self.codes.eliminate_zeros()
+        for part in ("data", "indices", "indptr"):
+            setattr(self.codes, part, read_only(getattr(self.codes, part)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.codes,)
+
+    def read(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.codes[rows].toarray()
+
+    def count(self) -> Counts:
+        n_rows = self.codes.shape[0]
+        blocks = row_slices((n_rows, self.codes.nnz // n_rows + 1), BLOCK_CELLS // 8)
+        return _combine([_count_sparse_block(self.codes[rows]) for rows in blocks])
+
+    def without_cells(self, rows: np.ndarray, columns: np.ndarray) -> Any:
+        hidden = self._mask(rows, columns, self.codes.shape)
+        return self.codes - self.codes.multiply(hidden) - hidden
+
+    def select_columns(self, sources: np.ndarray, fill: int) -> Any:
+        n_rows, n_columns = self.codes.shape
+        found, lacking = np.flatnonzero(sources >= 0), np.flatnonzero(sources < 0)
+        selected = self.codes @ self._mask(sources[found], found, (n_columns, len(sources)))
+        if fill == 0 or len(lacking) == 0:
+            return selected
+        one_row = self._mask(np.zeros_like(lacking), lacking, (1, len(sources))) * np.int8(fill)
+        return selected + one_row[np.zeros(n_rows, dtype=np.intp)]
+
+    @staticmethod
+    def _mask(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+        # Booleans, so that a cell named twice is still 1.
+        return sparse.csr_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape).astype(np.int8)
+
+
+class DaskStore:
+    """Codes in a lazy Dask array whose blocks hold whole rows."""
+
+    kind = "dask"
+
+    def __init__(self, codes: Any) -> None:
+        self.codes = in_whole_rows(codes).astype(np.int8)
+
+    def read(self, rows: slice | np.ndarray) -> np.ndarray:
+        return np.array(self.codes[rows].compute(), order="C")
+
+    def count(self) -> Counts:
+        import dask
+
+        blocks = self.codes.to_delayed().ravel()
+        return _combine(list(dask.compute(*(dask.delayed(_count_block)(block) for block in blocks))))
+
+    def without_cells(self, rows: np.ndarray, columns: np.ndarray) -> Any:
+        return self.codes.map_blocks(_hide_cells, rows=rows, columns=columns, meta=np.empty((0, 0), np.int8))
+
+    def select_columns(self, sources: np.ndarray, fill: int) -> Any:
+        chunks = (self.codes.chunks[0], (len(sources),))
+        return self.codes.map_blocks(
+            _select_columns, sources=sources, fill=fill, chunks=chunks, meta=np.empty((0, 0), np.int8)
+        )
+
+
+Store = DenseStore | SparseStore | DaskStore
+
+
+def make_store(codes: Any) -> Store:
+    if is_dask_array(codes):
+        return DaskStore(codes)
+    return SparseStore(codes) if sparse.issparse(codes) else DenseStore(codes)
