@@ -49,7 +49,7 @@ def _as_storable(index: pd.Index, axis: str) -> pd.Index:
     if index.hasnans:
         position = int(np.argmax(index.isna()))
         raise ValueError(f"The {axis} at position {position} has no label. Name it, or drop it.")
-    if index.inferred_type == "integer" and -(2**63) <= int(index.min()) and int(index.max()) < 2**63:
+    if index.inferred_type == "integer" and int(index.min()) >= -(2**63) and int(index.max()) < 2**63:
         return pd.Index(index.to_numpy(dtype=np.int64, copy=True), name=name)
     if isinstance(index, pd.DatetimeIndex):
         index = index.astype(str)

@@ -141,7 +141,7 @@ class BinaryMatrix:
 
     @property
     def stored_codes(self) -> Any:
-        """All the `codes` as they are held: a read-only ndarray, `csr_array` or Dask array of shape (N, T)."""
+        """All the `codes` as they are held: a read-only ndarray, CSR or Dask array of shape (N, T)."""
         return self._store.codes
 
     @property
@@ -202,7 +202,7 @@ class BinaryMatrix:
         return self._with_codes(self.stored_codes[rows], self._metadata.iloc[rows])._read_as(self._reading)
 
     def without_cells(self, rows: np.ndarray, columns: np.ndarray) -> BinaryMatrix:
-        """Return a copy in which cells are missing; `rows` and `columns` are their positions, of shape (n,)."""
+        """Return a copy with n cells missing; `rows` and `columns` are their positions, of shape (n,)."""
         rows, columns = _positions(rows, self.shape[0], "row"), _positions(columns, self.shape[1], "column")
         if len(rows) != len(columns):
             raise ValueError(f"Give a row and a column for each cell, not {len(rows)} and {len(columns)}.")
