@@ -80,8 +80,16 @@ def join_metadata(metadata: Any, observations: pd.Index) -> pd.DataFrame:
         )
     if metadata.shape[1] == 0:
         return pd.DataFrame(index=observations)
+    if is_default_numbering(metadata.index) and observations.name in metadata.columns:
+        metadata = metadata.set_index(observations.name)
     labels = make_labels(metadata.index, len(metadata), "metadata row")
     positions = positions_of(observations, labels)
+    if is_default_numbering(labels) and 0 < (positions < 0).sum() < len(positions):
+        # Joined to rows labelled from 1, a table that is merely numbered from 0 would be off by one.
+        raise ValueError(
+            f"The metadata is only numbered from 0, and lacks the row {listed(observations[positions < 0], 3)}. "
+            "Index it by the table's row labels."
+        )
     if (positions < 0).all():
         raise ValueError(
             f"The metadata has none of the row labels: it has {listed(labels, 3) or 'no rows'}, and the "

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..data import BinaryMatrix
+from ..data import BinaryMatrix, read_table
 from ..data.labels import listed
 from .images import pixel_names
 
@@ -37,7 +37,7 @@ def local(name: str) -> BinaryMatrix:
     if path is None:
         raise ValueError(_why_not_found(name))
     rows = find_local(f"{name}.rows.csv")
-    matrix = BinaryMatrix(pd.read_csv(path, index_col=0), metadata=rows and pd.read_csv(rows, index_col=0))
+    matrix = read_table(path, header=True, row_labels=True, blanks="missing", metadata=rows)
     return BinaryMatrix(matrix, image_shape=_image_shape(matrix.attributes))
 
 

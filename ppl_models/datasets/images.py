@@ -82,7 +82,7 @@ def letters(font: Literal["serif", "sans"] = "serif") -> BinaryMatrix:
 
 
 def digits() -> BinaryMatrix:
-    """Load the handwritten digits bundled with scikit-learn, with ink where the grey level is 8 of 16 or more.
+    """Load scikit-learn's bundled handwritten digits, with ink where the grey level is 8 of 16 or more.
 
     Returns
     -------

@@ -96,7 +96,7 @@ def _prose(post: str) -> str:
 
 
 def _find_stems(posts: Sequence[str]) -> tuple[sparse.csr_array, np.ndarray]:
-    """Return which of S stems occur in each of N posts, of shape (N, S), and the stems in alphabetical order."""
+    """Return which of S stems occur in each of N posts, of shape (N, S), and the sorted stems."""
     import snowballstemmer
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 

@@ -1,0 +1,80 @@
+"""Split text into cells, finding the separator when it is not given."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from ..labels import listed
+from .cells import Cells, collect
+from .options import Options
+
+# Ties go to the earliest: commas and spaces turn up inside cells far more often than tabs and semicolons.
+_SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
+_EXPLICIT = "\t;,|"
+_SAMPLE_LINES = 200
+_QUOTED = re.compile(r'"[^"]*"')
+_EXCEL_HINT = re.compile(r"sep=(.)[\r\n]")
+
+
+def split_text(text: str, options: Options) -> Cells:
+    separator = options.separator
+    if hint := _EXCEL_HINT.match(text):
+        separator, options = separator or hint[1], replace(options, skip_lines=(1, *options.skip_lines))
+    if separator is None:
+        lines = (_QUOTED.sub("_", line).strip(" \r\n") for line in _lines(text, options))
+        choose = _basket_separator if options.layout == "baskets" else _table_separator
+        separator = choose(filter(None, lines))
+    note = f"read as {_SEPARATORS.get(separator, repr(separator))}-separated text"
+    return collect(_rows(text, separator, options), options, separator=separator, notes=[note])
+
+
+def _lines(text: str, options: Options) -> Iterator[str]:
+    # Skipped lines are emptied before parsing, since they may be what breaks it.
+    skipped = set(options.skip_lines)
+    return ("\n" if n in skipped else line for n, line in enumerate(io.StringIO(text, newline=""), 1))
+
+
+def _table_separator(lines: Iterator[str]) -> str:
+    sample = list(islice(lines, _SAMPLE_LINES))
+    sample = [line for line in sample if not line.startswith("#")] or sample
+    splits = {separator: sum(separator in line for line in sample) for separator in _SEPARATORS}
+    best = max(_EXPLICIT, key=splits.__getitem__)
+    if 2 * splits[best] < len(sample) and splits[" "] > splits[best]:
+        return " "
+    return best if splits[best] else ","
+
+
+def _basket_separator(lines: Iterator[str]) -> str:
+    # Baskets differ in length, so nothing shows which of two candidates is the right one.
+    text = "\n".join(lines)
+    found = [separator for separator in _EXPLICIT if separator in text]
+    if len(found) > 1:
+        raise ValueError(f"Items may be separated by any of {listed(found)}. Set separator to the right one.")
+    if found or " " not in text:
+        return found[0] if found else ","
+    if re.search(r"[^\d\s_]", text):
+        raise ValueError(
+            "Spaces may separate items or be part of their names. Set separator to ' ' for the first, "
+            "or to ',' for the second."
+        )
+    return " "
+
+
+def _rows(text: str, separator: str, options: Options) -> Iterator[tuple[int, list[str]]]:
+    lines = _lines(text, options)
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"Line {line} cannot be split into cells ({error}). Check its quotation marks, set separator, "
+            "or leave it out with skip_lines."
+        ) from None

@@ -1,0 +1,116 @@
+"""Find the table among a file's cells: margins and titles go, and the header is told from the data."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..labels import listed
+from .cells import BLANK, Cells
+from .options import Options
+
+
+@dataclass
+class Grid:
+    """R rows by C columns. The first row and every column hold something."""
+
+    cells: Cells
+    ids: np.ndarray  # (R, C)
+    lines: np.ndarray  # (R,)
+    is_short: np.ndarray  # (R,) True where a line of text ends before the last column
+    skipped_titles: bool
+
+    @property
+    def first_row(self) -> list[str]:
+        return self.cells.texts[self.ids[0]].tolist()
+
+    def rows(self, keep: np.ndarray | slice) -> "Grid":
+        return replace(self, ids=self.ids[keep], lines=self.lines[keep], is_short=self.is_short[keep])
+
+    def split_header(self) -> tuple[np.ndarray, "Grid"]:
+        """Return the header's ids, of shape (C,), and the rows below it."""
+        names, body = self.ids[0], self.rows(slice(1, None))
+        if not len(body.ids):
+            raise ValueError(
+                f"The table is empty: nothing follows the header on line {self.lines[0]}. "
+                "If that line is data, set header=False."
+            )
+        if self.is_short[0] and names[-1] == BLANK and names[:-1].all():
+            # R writes no name above its row labels.
+            filled = body.ids.any(axis=1)
+            if not body.is_short[filled].any() and body.ids[filled, 0].all():
+                names = np.roll(names, 1)
+        unnamed = np.flatnonzero(names[1:] == BLANK) + 1
+        if len(unnamed):
+            row = int(np.argmax(body.ids[:, unnamed[0]] != BLANK))
+            raise ValueError(
+                f"Line {body.lines[row]} holds {self.cells.texts[body.ids[row, unnamed[0]]]!r} in column "
+                f"{unnamed[0] + 1}, which has no name in the header on line {self.lines[0]}. Name the column, "
+                "quote cells that contain the separator, or correct header, separator or skip_lines."
+            )
+        return names, body
+
+    def unclear_header(self) -> ValueError:
+        return ValueError(
+            f"Line {self.lines[0]} ({listed(self.first_row)}) may be the header or data. "
+            "Set header=True or header=False."
+        )
+
+    def refuse_short_lines(self, options: Options) -> None:
+        """A cell lost from the middle of a line would shift the rest, and look just like blanks left off its end."""
+        short = self.is_short & self.ids.any(axis=1)
+        if short.any() and (options.blanks is None or self.cells.separator == " "):
+            row = int(np.argmax(short))
+            remedy = (
+                "Quote labels that contain spaces and write NA in missing cells"
+                if self.cells.separator == " "
+                else "If it only leaves off blanks at its end, set blanks to 'absent' or 'missing'"
+            )
+            raise ValueError(
+                f"Line {self.lines[row]} ({self.cells.texts[self.ids[row, 0]]!r}) has fewer than "
+                f"{self.ids.shape[1]} cells. {remedy}; if it is not data, leave it out with skip_lines."
+            )
+
+
+def find_grid(cells: Cells, options: Options) -> Grid:
+    ids = cells.rectangle(options)
+    filled = ids != BLANK
+    used_rows = np.flatnonzero(filled.any(axis=1))
+    may_have_titles = options.header is not False and not cells.header
+    titles = used_rows[: _count_titles(cells, ids, used_rows) if may_have_titles else 0]
+    if len(titles):
+        first_title = cells.texts[ids[titles[0], np.argmax(filled[titles[0]])]]
+        cells.notes.append(f"skipped {len(titles)} line(s) above the table, starting {first_title[:60]!r}")
+    # A Parquet file has no margins: its last rows are rows even when they hold only nulls.
+    rows = slice(used_rows[len(titles)], None if cells.header else used_rows[-1] + 1)
+    columns = np.flatnonzero(filled[rows].any(axis=0))
+    is_short = (cells.lengths[rows] <= columns[-1]) & (cells.separator is not None)
+    return Grid(cells, ids[rows][:, columns], cells.lines[rows], is_short, len(titles) > 0)
+
+
+def _count_titles(cells: Cells, ids: np.ndarray, used_rows: np.ndarray) -> int:
+    """Count the leading lines that are comments, or too empty to be the header."""
+    n_filled = np.count_nonzero(ids, axis=1)[used_rows]
+    is_comment = np.array([text.startswith("#") for text in cells.texts])[ids[used_rows, 0]]
+    # The usual extent of a line, so that one overlong line does not make titles of all before it.
+    extents = ids.shape[1] - np.argmax(ids[used_rows, ::-1] != BLANK, axis=1)
+    margin = int(np.argmax(ids[used_rows[len(used_rows) // 2 :]].any(axis=0)))
+    width = int(np.median(extents[len(used_rows) // 2 :])) - margin
+    for position, row in enumerate(used_rows[:-1]):
+        n_cells = n_filled[position]
+        is_lone_cell = (
+            n_cells == 1 and max(width, n_filled[position + 1]) > 1 and ids[row, : margin + 1].any()
+        )
+        is_remark = is_comment[position] and n_cells != n_filled[position:].max()
+        is_sparse = 2 * n_cells <= width and n_cells < width - 1
+        if not (is_lone_cell or is_remark or is_sparse):
+            return position
+    return 0
+
+
+def find_column(name: str, names: list[str], option: str) -> int:
+    if names.count(name) != 1:
+        problem = "repeated" if name in names else "not"
+        raise ValueError(
+            f"{option} names {name!r}, which is {problem} among {listed(filter(None, names), 12)}."
+        )
+    return names.index(name)

@@ -1,0 +1,153 @@
+"""Turn a table's cells into codes, and refuse whatever could be read in two ways."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..labels import listed
+from ..storage import MISSING
+from .cells import Cells
+from .options import Options
+from .spellings import Meaning, Spellings
+
+_LISTS = "true_values, false_values or missing_values"
+_CODES = {Meaning.PRESENT: 1, Meaning.CROSS: 1, Meaning.MISSING: MISSING}
+
+
+class Values:
+    """The data cells of one table, checked together.
+
+    `ids` has shape (N, T), and `where(row, column)` names a cell for a message.
+    """
+
+    def __init__(
+        self, cells: Cells, ids: np.ndarray, options: Options, where: Callable[[int, int], str]
+    ) -> None:
+        self._cells, self._ids, self._options, self._where = cells, ids, options, where
+        self._spellings = Spellings(options, cells.separator)
+        is_used = np.zeros(len(cells.texts), dtype=bool)
+        is_used[ids] = True
+        self._found: dict[Meaning, list[int]] = {meaning: [] for meaning in Meaning}
+        for text_id in np.flatnonzero(is_used).tolist():
+            self._found[self._spellings.meaning(cells.texts[text_id])].append(text_id)
+        self._refuse_unknown()
+        self._refuse_ambiguous()
+
+    @property
+    def has_blanks(self) -> bool:
+        return bool(self._found[Meaning.BLANK])
+
+    @property
+    def records_absences(self) -> bool:
+        return any(self._found[meaning] for meaning in (Meaning.ABSENT, Meaning.DASH, Meaning.MINUS_ONE))
+
+    def are(self, meaning: Meaning) -> np.ndarray:
+        """Mark the cells of one meaning, in shape (N, T)."""
+        return np.isin(self._ids, self._found[meaning])
+
+    def meaning_of_blanks(self) -> str:
+        if self._options.blanks:
+            return self._options.blanks
+        if self.has_blanks and self._found[Meaning.BELOW] and not self.records_absences:
+            raise ValueError(
+                f"{self._first(self._found[Meaning.BLANK])}, which may be a count of zero or a score that is "
+                "not known. Set blanks to 'absent' or 'missing'."
+            )
+        return "missing" if self.records_absences else "absent"
+
+    def codes(self) -> np.ndarray:
+        """Return int8 codes of shape (N, T), and note how they were read."""
+        blanks, threshold = self.meaning_of_blanks(), self._options.threshold
+        code_of = np.zeros(len(self._cells.texts), dtype=np.int8)
+        for meaning, code in {**_CODES, Meaning.BLANK: MISSING if blanks == "missing" else 0}.items():
+            code_of[self._found[meaning]] = code
+        kinds = {
+            "present": self._texts(Meaning.PRESENT, Meaning.CROSS),
+            "absent": self._texts(Meaning.ABSENT, Meaning.BELOW, Meaning.DASH, Meaning.MINUS_ONE),
+            "missing": self._texts(Meaning.MISSING),
+        }
+        parts = [f"{kind}: {listed(texts, 4)}" for kind, texts in kinds.items() if texts]
+        self._cells.notes.append(
+            "; ".join(parts if threshold is None else [f"threshold {threshold:g}", *parts])
+            or "every cell is blank"
+        )
+        if self.has_blanks:
+            self._cells.notes.append(f"blanks were read as {blanks}")
+        return code_of[self._ids]
+
+    def refuse_totals(self, row_labels: list[str], column_labels: list[str]) -> None:
+        """Under a threshold, a row or column of totals would pass for data."""
+        if self._options.threshold is None:
+            return
+        for labels, ids in ((row_labels, self._ids), (column_labels, self._ids.T)):
+            for position in (n for n, label in enumerate(labels) if _is_total(label) and len(labels) > 2):
+                number_of = np.array([(*self._spellings.numbers(text), 0.0)[0] for text in self._cells.texts])
+                totals = number_of[ids[position]]
+                if totals.any() and np.allclose(sum(number_of[line] for line in ids), 2 * totals):
+                    raise ValueError(
+                        f"{labels[position]!r} holds the sums of the other cells. Leave a line of totals out "
+                        "with skip_lines, and name a column of totals in metadata."
+                    )
+
+    def _texts(self, *meanings: Meaning) -> list[str]:
+        return [self._cells.texts[text_id] for meaning in meanings for text_id in self._found[meaning]]
+
+    def _first(self, text_ids: list[int]) -> str:
+        row, column = divmod(int(np.argmax(np.isin(self._ids, text_ids))), self._ids.shape[1])
+        text = self._cells.texts[self._ids[row, column]]
+        return f"{self._where(row, column)} " + (f"holds {text[:80]!r}" if text else "is blank")
+
+    def _refuse_unknown(self) -> None:
+        if not (unknown := self._found[Meaning.UNKNOWN]):
+            return
+        texts = self._texts(Meaning.UNKNOWN)
+        others = f" (nor are {listed(text[:80] for text in texts[1:])})" if len(texts) > 1 else ""
+        counts = "For counts or scores, set threshold. " if any(map(self._spellings.numbers, texts)) else ""
+        raise ValueError(
+            f"{self._first(unknown[:1])}, which is not a presence, an absence or a missing value{others}. "
+            f"{counts}Say what a value means with {_LISTS}; name columns that are not attributes in metadata; "
+            "leave out lines that are not data with skip_lines."
+            + (
+                " For a list of pairs or baskets, set layout."
+                if self._options.layout == "wide" and self.are(Meaning.UNKNOWN).mean() > 0.4
+                else ""
+            )
+        )
+
+    def _refuse_ambiguous(self) -> None:
+        found, present = self._found, self._texts(Meaning.PRESENT)
+        if found[Meaning.GROUPED]:
+            raise ValueError(
+                f"{self._first(found[Meaning.GROUPED])}, whose mark may be decimal or may group thousands. "
+                "Set decimal to '.' or ','."
+            )
+        rivals = {
+            Meaning.MINUS_ONE: self._texts(Meaning.ABSENT, Meaning.DASH),
+            Meaning.CROSS: present,
+            Meaning.DASH: self._texts(Meaning.ABSENT),
+        }
+        for meaning, texts in rivals.items():
+            if found[meaning] and texts:
+                raise ValueError(
+                    f"{self._first(found[meaning])}, and the table also holds {listed(texts, 2)}, so its "
+                    f"meaning is unclear. Say what each value means with {_LISTS}."
+                )
+        if found[Meaning.DASH] and present != ["+"]:
+            raise ValueError(
+                f"{self._first(found[Meaning.DASH])}, which may be an absence or a missing cell. "
+                "Put it in false_values or missing_values."
+            )
+        negative = [text_id for text_id in found[Meaning.ABSENT] if self._is_negative(text_id)]
+        if len(negative) == 1 and (self._options.threshold or 0) > 0:
+            raise ValueError(
+                f"{self._first(negative)}, the only negative value, which may stand for a missing cell. "
+                "Put it in missing_values or false_values."
+            )
+
+    def _is_negative(self, text_id: int) -> bool:
+        text = self._cells.texts[text_id]
+        return min(self._spellings.numbers(text), default=0) < 0 and not self._spellings.declared(text)
+
+
+def _is_total(label: str) -> bool:
+    return bool({"total", "totals", "sum", "all"} & set(label.casefold().strip(":").split()))
