@@ -1,0 +1,57 @@
+"""Checks of the numbers and choices that users pass. Each returns the value in a plain Python type."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+def whole_number(name: str, value: Any, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def positive_number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be a positive, finite number, not {value!r}.")
+    return float(value)
+
+
+def share(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, such as 0.9, not {value!r}.")
+    return float(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+# Beyond this range a prior is a point mass in floating point.
+CONCENTRATION_RANGE = (1e-6, 1e6)
+
+
+def concentration(name: str, value: Any) -> float:
+    low, high = CONCENTRATION_RANGE
+    if not low <= positive_number(name, value) <= high:
+        raise ValueError(f"{name} must lie between {low:g} and {high:g}, not {value!r}.")
+    return float(value)
+
+
+def beta_prior(name: str, value: Any) -> tuple[float, float]:
+    try:
+        alpha, beta = value
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{name} must be a Beta's two positive numbers (alpha, beta), not {value!r}."
+        ) from None
+    return concentration(f"{name}'s alpha", alpha), concentration(f"{name}'s beta", beta)
+
+
+def settle(settings: object, **values: Any) -> None:
+    """Store checked values on a frozen dataclass, from its ``__post_init__``."""
+    for name, value in values.items():
+        object.__setattr__(settings, name, value)

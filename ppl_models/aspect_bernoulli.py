@@ -1,0 +1,106 @@
+"""The Aspect Bernoulli model."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro.ops.indexing import Vindex
+from torch import Tensor
+
+from .arguments import beta_prior, concentration, one_of, settle
+from .model import Model, Params, beta_with_mean, program_inputs, sample_parameters
+from .parameter import Parameter
+
+PHANTOM_PROFILES = {"absence": 0.0, "presence": 1.0}
+
+
+@dataclass(frozen=True)
+class AspectBernoulli(Model):
+    """Each cell is explained by one aspect, chosen afresh from its row's memberships.
+
+    ::
+
+        memberships  s[n]    ~ Dirichlet(gamma)         (observation, component)
+        profiles     a[k, t] ~ Beta(alpha, beta)        (component, attribute)
+        aspect       z[n, t] ~ Categorical(s[n])
+                     x[n, t] ~ Bernoulli(a[z[n, t], t])
+
+    The model is Bingham and Kabán's; the priors are our addition. Calling the model runs the program
+    with z summed out, x ~ Bernoulli(s @ a). `enumerated` is the program with z.
+
+    Parameters
+    ----------
+    n_components
+        The number of aspects, phantoms included.
+    phantoms
+        "absence", "presence" or both: pins the last aspects' profiles at 0 or 1.
+    profile_prior
+        (alpha, beta), or None to choose it from the training data.
+    membership_prior
+        gamma, or None to choose it from the training data.
+    """
+
+    phantoms: tuple[str, ...] = ()
+    profile_prior: tuple[float, float] | None = None
+    membership_prior: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        kinds = [self.phantoms] if isinstance(self.phantoms, str) else self.phantoms
+        settle(self, phantoms=tuple(one_of("Each phantom", kind, PHANTOM_PROFILES) for kind in kinds))
+        if len(set(self.phantoms)) < len(self.phantoms):
+            raise ValueError(f"phantoms names a kind twice, {self.phantoms}; one of each kind is enough.")
+        if len(self.phantoms) >= self.n_components:
+            raise ValueError(
+                f"n_components={self.n_components} counts the pinned phantoms {self.phantoms}, "
+                f"which leaves no aspect to fit. Use at least {len(self.phantoms) + 1}."
+            )
+        if self.profile_prior is not None:
+            settle(self, profile_prior=beta_prior("profile_prior", self.profile_prior))
+        if self.membership_prior is not None:
+            settle(self, membership_prior=concentration("membership_prior", self.membership_prior))
+
+    def with_priors(self, density: float) -> Self:
+        return replace(
+            self,
+            profile_prior=self.profile_prior or beta_with_mean(density),
+            membership_prior=self.membership_prior or 1 / self.n_components,
+        )
+
+    def parameters(self) -> dict[str, Parameter]:
+        if self.profile_prior is None or self.membership_prior is None:
+            return self.with_priors(0.5).parameters()
+        pinned = tuple(PHANTOM_PROFILES[kind] for kind in self.phantoms)
+        shares = dist.Dirichlet(torch.full((self.n_components,), self.membership_prior))
+        return {
+            "profiles": Parameter(("component", "attribute"), dist.Beta(*self.profile_prior), pinned),
+            "memberships": Parameter(("observation", "component"), shares),
+        }
+
+    def probability(self, params: Params) -> Tensor:
+        return params["memberships"] @ params["profiles"]
+
+    def enumerated(self, data: Any = None, *, shape: tuple[int, int] | None = None) -> None:
+        """Run the Pyro program that chooses an aspect for every cell, marked for parallel enumeration.
+
+        It has the plates "observation" (dim -2) and "attribute" (dim -1), so its sites are "profiles"
+        (component, attribute), "memberships" (observation, 1, component), and "aspect" and "x"
+        (observation, attribute).
+
+        Parameters
+        ----------
+        data, shape
+            As for calling the model.
+        """
+        model, x, (n_observations, n_attributes) = program_inputs(self, data, shape)
+        rows = pyro.plate("observation", n_observations, dim=-2)
+        params = sample_parameters(model, rows, n_attributes)
+        observed = True if x is None else ~x.isnan()
+        with rows, pyro.plate("attribute", n_attributes, dim=-1) as columns:
+            aspect = pyro.sample(
+                "aspect", dist.Categorical(params["memberships"]), infer={"enumerate": "parallel"}
+            )
+            cell = dist.Bernoulli(Vindex(params["profiles"])[..., aspect, columns]).mask(observed)
+            pyro.sample("x", cell, obs=None if x is None else x.nan_to_num(0.0))

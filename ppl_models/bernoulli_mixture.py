@@ -1,0 +1,101 @@
+"""The mixture of Bernoullis, or latent class model."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+
+from .arguments import beta_prior, concentration, settle
+from .model import Model, Params, beta_with_mean, clamp_probability
+from .parameter import Parameter
+
+
+@dataclass(frozen=True)
+class BernoulliMixture(Model):
+    """Each row belongs to one class, which explains all of its cells.
+
+    ::
+
+        weights   w       ~ Dirichlet(gamma)        (component,)
+        profiles  a[k, t] ~ Beta(alpha, beta)       (component, attribute)
+                  z[n]    ~ Categorical(w)
+                  x[n, t] ~ Bernoulli(a[z[n], t])
+
+    The program sums z out. "memberships" (observation, component) is derived: P(z[n] = k | row n).
+
+    Parameters
+    ----------
+    n_components
+        The number of classes.
+    profile_prior
+        (alpha, beta), or None to choose it from the training data.
+    membership_prior
+        gamma; None stands for 1.
+    """
+
+    profile_prior: tuple[float, float] | None = None
+    membership_prior: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.profile_prior is not None:
+            settle(self, profile_prior=beta_prior("profile_prior", self.profile_prior))
+        if self.membership_prior is not None:
+            settle(self, membership_prior=concentration("membership_prior", self.membership_prior))
+
+    def with_priors(self, density: float) -> Self:
+        return replace(
+            self,
+            profile_prior=self.profile_prior or beta_with_mean(density),
+            membership_prior=self.membership_prior or 1.0,
+        )
+
+    def parameters(self) -> dict[str, Parameter]:
+        if self.profile_prior is None or self.membership_prior is None:
+            return self.with_priors(0.5).parameters()
+        weights = dist.Dirichlet(torch.full((self.n_components,), self.membership_prior))
+        return {
+            "profiles": Parameter(("component", "attribute"), dist.Beta(*self.profile_prior)),
+            "weights": Parameter(("component",), weights),
+        }
+
+    def probability(self, params: Params) -> Tensor:
+        return params["memberships"] @ params["profiles"]
+
+    def derived(self, params: Params, x: Tensor) -> dict[str, Tensor]:
+        return {"memberships": _log_joint_by_class(params, x).softmax(-1)}
+
+    def draw_discrete(self, params: Params, n_observations: int, rng: np.random.Generator) -> Params:
+        chances = params["memberships"] if "memberships" in params else params["weights"]
+        shares = np.broadcast_to(chances.double().numpy(), (n_observations, self.n_components))
+        one_hot = rng.multinomial(1, shares / shares.sum(-1, keepdims=True))
+        return {**params, "memberships": torch.tensor(one_hot, dtype=params["profiles"].dtype)}
+
+    def cell_log_likelihood(self, params: Params, x: Tensor) -> Tensor:
+        # 1 / P(cell | rest of the row) is the posterior mean of 1 / P(cell | class).
+        classes = self.derived(params, x)["memberships"]
+        profiles = clamp_probability(params["profiles"])
+        inverse = torch.where(x == 1, classes @ profiles.reciprocal(), classes @ (1 - profiles).reciprocal())
+        return -inverse.log().masked_fill(x.isnan(), 0.0)
+
+    def row_log_likelihood(self, params: Params, x: Tensor) -> Tensor:
+        return _log_joint_by_class(params, x).logsumexp(-1)
+
+    def observe(self, params: Params, x: Tensor | None) -> None:
+        if x is not None:
+            pyro.factor("x", self.row_log_likelihood(params, x))
+            return
+        weights = params["weights"].unsqueeze(-2)
+        super().observe({**params, "memberships": pyro.sample("class", dist.OneHotCategorical(weights))}, x)
+
+
+def _log_joint_by_class(params: Params, x: Tensor) -> Tensor:
+    """log P(row, class), of shape (..., observation, component)."""
+    profiles = clamp_probability(params["profiles"]).mT
+    ones, zeros = (x == 1).to(profiles.dtype), (x == 0).to(profiles.dtype)
+    log_weights = params["weights"].clamp(min=torch.finfo(profiles.dtype).tiny).log()
+    return ones @ profiles.log() + zeros @ (-profiles).log1p() + log_weights.unsqueeze(-2)

@@ -1,0 +1,60 @@
+"""Logistic principal component analysis."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+
+from .arguments import concentration, settle
+from .model import Model, Params
+from .parameter import Parameter
+
+INTERCEPT_SCALE = 3.0
+LOG_ODDS_SCALE = 2.0
+
+
+@dataclass(frozen=True)
+class LogisticPCA(Model):
+    """The log-odds of the table have low rank. Components are identified only up to a rotation.
+
+    ::
+
+        memberships  u[n, k] ~ Normal(0, 1)                 scores    (observation, component)
+        profiles     v[k, t] ~ Normal(0, profile_scale)     loadings  (component, attribute)
+        intercept    b[t]    ~ Normal(0, 3)                           (attribute,)
+                     x[n, t] ~ Bernoulli(sigmoid(u @ v + b))
+
+    Parameters
+    ----------
+    n_components
+        The rank.
+    profile_scale
+        The loadings' prior standard deviation. None stands for 2 / sqrt(n_components), which gives
+        u @ v a standard deviation of 2 at any rank.
+    """
+
+    profile_scale: float | None = None
+
+    symmetry: ClassVar[str] = "rotation"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.profile_scale is not None:
+            settle(self, profile_scale=concentration("profile_scale", self.profile_scale))
+
+    def with_priors(self, density: float) -> Self:
+        return replace(self, profile_scale=self.profile_scale or LOG_ODDS_SCALE / self.n_components**0.5)
+
+    def parameters(self) -> dict[str, Parameter]:
+        if self.profile_scale is None:
+            return self.with_priors(0.5).parameters()
+        return {
+            "profiles": Parameter(("component", "attribute"), dist.Normal(0.0, self.profile_scale)),
+            "intercept": Parameter(("attribute",), dist.Normal(0.0, INTERCEPT_SCALE)),
+            "memberships": Parameter(("observation", "component"), dist.Normal(0.0, 1.0)),
+        }
+
+    def probability(self, params: Params) -> Tensor:
+        return torch.sigmoid(params["memberships"] @ params["profiles"] + params["intercept"].unsqueeze(-2))

@@ -1,0 +1,72 @@
+"""Tables drawn from a model."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .arguments import whole_number
+from .data import BinaryMatrix
+
+if TYPE_CHECKING:
+    from .model import Model
+
+
+class Simulation(NamedTuple):
+    """A simulated table (observation, attribute), and the parameters it was drawn from."""
+
+    data: BinaryMatrix
+    params: dict[str, np.ndarray]
+
+
+def simulate(
+    model: "Model",
+    n_observations: int | None,
+    n_attributes: int | None,
+    given: Mapping[str, Any],
+    seed: int | None,
+) -> Simulation:
+    values = {str(name): torch.tensor(np.array(given[name], dtype=np.float64)) for name in given}
+    n_rows, n_columns = _table_shape(model, n_observations, n_attributes, values)
+    rng = np.random.default_rng(seed)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        for name, parameter in model.parameters().items():
+            prior = parameter.site_prior(model.n_components, n_columns)
+            if name not in values:
+                drawn = prior.sample((n_rows,) if parameter.per_row else ())
+                values[name] = parameter.with_pinned(drawn.double())
+            elif not _in_support(prior.support, parameter.without_pinned(values[name])):
+                raise ValueError(f"params[{name!r}] has values outside its range, {parameter.prior.support}.")
+    params = model.draw_discrete(values, n_rows, rng)
+    ones = rng.random((n_rows, n_columns)) < model.probability(params).numpy()
+    return Simulation(BinaryMatrix(ones), {name: value.numpy() for name, value in params.items()})
+
+
+def _in_support(support: torch.distributions.constraints.Constraint, value: Tensor) -> bool:
+    return bool(support.check(value).all())
+
+
+def _table_shape(
+    model: "Model", n_observations: int | None, n_attributes: int | None, values: Mapping[str, Tensor]
+) -> tuple[int, int]:
+    dims = {"memberships": ("observation", "component")} | {
+        name: parameter.dims for name, parameter in model.parameters().items()
+    }
+    sizes = {"observation": n_observations, "component": model.n_components, "attribute": n_attributes}
+    for name, value in values.items():
+        if name not in dims:
+            raise ValueError(f"{type(model).__name__} has no parameter {name!r}; it has {', '.join(dims)}.")
+        for axis, size in zip(dims[name], value.shape, strict=False):
+            if sizes[axis] is None:
+                sizes[axis] = size
+        expected = tuple(sizes[axis] for axis in dims[name])
+        if tuple(value.shape) != expected:
+            raise ValueError(
+                f"params[{name!r}] has shape {tuple(value.shape)}, but its axes {dims[name]} need {expected}."
+            )
+    return whole_number("n_observations", sizes["observation"]), whole_number(
+        "n_attributes", sizes["attribute"]
+    )
