@@ -1,0 +1,97 @@
+"""Giving components the same identity in every draw, chain and restart."""
+
+import numpy as np
+from scipy.linalg import orthogonal_procrustes
+from scipy.optimize import linear_sum_assignment
+
+from ppl_models import Model
+
+from .axes import Axes
+from .solvers.contract import Arrays
+
+# This many rows, evenly spaced, are enough to tell components apart.
+MATCHING_ROWS = 2000
+MAX_ROUNDS = 4
+
+
+class Components:
+    """Matches and reorders one model's components. A change of components is a matrix (old, new)."""
+
+    def __init__(self, model: Model) -> None:
+        self._axes = Axes(model)
+        self._rotates = model.symmetry == "rotation"
+        self._size = model.n_components
+        self._n_free = self._size - max(len(parameter.pinned) for parameter in model.parameters().values())
+
+    def align(self, draws: Arrays, reference: Arrays | None = None) -> None:
+        """Relabel each of the draws (chain, draw, ...) in place, to match a reference or else their mean.
+
+        Only labels change, so chains that found different components still differ afterwards.
+        """
+        places = list(np.ndindex(draws["profiles"].shape[:2]))
+        target = self._features(reference or {name: value[0, -1] for name, value in draws.items()})
+        for _ in range(MAX_ROUNDS):
+            mean, n_moved = np.zeros_like(target), 0
+            for place in places:
+                draw = {name: value[place] for name, value in draws.items()}
+                features = self._features(draw)
+                change = self._matching(features, target)
+                mean += change.T @ features / len(places)
+                if change.trace() < self._size - 1e-6:
+                    n_moved += 1
+                    self.apply(draw, change)
+                    for name, value in draw.items():
+                        draws[name][place] = value
+            if reference is not None or not n_moved:
+                return
+            target = mean
+
+    def standard_order(self, params: Arrays) -> np.ndarray:
+        """The change that puts the most used components first and keeps pinned ones last."""
+        memberships, profiles = params["memberships"], params["profiles"]
+        if self._rotates:
+            axes = np.linalg.eigh(profiles @ profiles.T + memberships.T @ memberships)[1][:, ::-1]
+            turned = axes.T @ profiles
+            largest = np.take_along_axis(turned, np.abs(turned).argmax(1)[:, None], 1)[:, 0]
+            return axes * np.where(largest < 0, -1, 1)
+        return self._permutation(np.argsort(-np.abs(memberships[:, : self._n_free]).mean(0), kind="stable")).T
+
+    def apply(self, arrays: Arrays, change: np.ndarray) -> None:
+        """Change the components of every array, replacing one at a time to spare memory."""
+        for name, value in arrays.items():
+            dims = self._axes[name]
+            if "component" not in dims:
+                continue
+            axis = dims.index("component") - len(dims)
+            if self._rotates:
+                arrays[name] = np.moveaxis(
+                    np.moveaxis(value, axis, -1) @ change.astype(value.dtype), -1, axis
+                )
+            else:
+                arrays[name] = value.take(change.argmax(0), axis)
+
+    def distance(self, first: Arrays, second: Arrays) -> float:
+        """The share of membership that differs between two solutions once their components are matched."""
+        change = self._matching(self._features(second), self._features(first))
+        ours, theirs = first["memberships"], second["memberships"] @ change
+        return float(np.abs(ours - theirs).sum() / max(np.abs(ours).sum() + np.abs(theirs).sum(), 1e-300))
+
+    def _features(self, params: Arrays) -> np.ndarray:
+        """Each component's memberships and profile as one vector: (component, feature)."""
+        memberships = params["memberships"]
+        memberships = memberships[:: 1 + len(memberships) // MATCHING_ROWS].T.astype(float)
+        profiles = params["profiles"].astype(float)
+        if not self._rotates:
+            # An unused component's profile is noise from the prior, and should not steer the matching.
+            use = np.sqrt((memberships**2).sum(1, keepdims=True)) + 1e-12
+            profiles = use * (profiles - (use * profiles).sum(0) / use.sum())
+        return np.hstack([part / (np.sqrt((part**2).sum()) + 1e-300) for part in (memberships, profiles)])
+
+    def _matching(self, features: np.ndarray, target: np.ndarray) -> np.ndarray:
+        if self._rotates:
+            return orthogonal_procrustes(features.T, target.T)[0]
+        likeness = features[: self._n_free] @ target[: self._n_free].T
+        return self._permutation(linear_sum_assignment(likeness, maximize=True)[1])
+
+    def _permutation(self, free_order: np.ndarray) -> np.ndarray:
+        return np.eye(self._size)[[*free_order, *range(self._n_free, self._size)]]

@@ -1,0 +1,48 @@
+"""The axes of everything that a fit holds, and the quantities that a model derives."""
+
+import numpy as np
+
+from ppl_models import BinaryMatrix, Model
+from ppl_models.model import cells_from_codes
+
+from .runtime.memory import work_values
+from .solvers.contract import HYPERPARAMETERS, Arrays
+from .solvers.generic.solver import as_tensors
+
+
+class Axes(dict[str, tuple[str, ...]]):
+    """The axes of a model's parameters, hyperparameters and derived quantities, by name."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(dict.fromkeys(HYPERPARAMETERS, ("component",)))
+        self.update({name: parameter.dims for name, parameter in model.parameters().items()})
+
+    def __missing__(self, derived: str) -> tuple[str, ...]:
+        return "observation", "component"
+
+    def per_row(self, name: str) -> bool:
+        return "observation" in self[name]
+
+    def shared(self, arrays: Arrays) -> Arrays:
+        """Those of the arrays that have no axis of rows."""
+        return {name: value for name, value in arrays.items() if not self.per_row(name)}
+
+    def at_rows(self, arrays: Arrays, rows: slice | np.ndarray) -> Arrays:
+        """Keep some rows of the arrays that have rows, behind any leading axes."""
+        return {
+            name: value[(..., rows, *[slice(None)] * (len(self[name]) - 1))] if self.per_row(name) else value
+            for name, value in arrays.items()
+        }
+
+
+def with_derived(model: Model, data: BinaryMatrix, params: Arrays) -> Arrays:
+    """Add the model's derived quantities to parameters, which may have leading axes of draws."""
+    if type(model).derived is Model.derived:
+        return params
+    axes, profiles = Axes(model), params["profiles"]
+    values_per_row = max(data.shape[1], profiles.size // data.shape[1])
+    blocks = []
+    for rows in data.row_blocks(work_values() // values_per_row * data.shape[1]):
+        derived = model.derived(as_tensors(axes.at_rows(params, rows)), cells_from_codes(data.codes(rows)))
+        blocks.append({name: value.numpy().astype(profiles.dtype) for name, value in derived.items()})
+    return params | {name: np.concatenate([block[name] for block in blocks], -2) for name in blocks[0]}

@@ -1,0 +1,94 @@
+"""Rank-normalised split R-hat and effective sample sizes (Vehtari et al., 2021), for many scalars at once.
+
+ArviZ gives the same numbers, but takes a millisecond for each scalar. Every function maps draws of shape
+(chain, draw, n) to (n,), with NaN for a scalar that never varies or for chains under four draws long.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+
+import numpy as np
+from scipy import fft
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from .runtime.memory import work_values
+
+Statistic = Callable[[np.ndarray], np.ndarray]
+
+MIN_DRAWS = 4
+
+
+def _in_blocks(statistic: Statistic) -> Statistic:
+    """Hand a statistic blocks of shape (scalar, chain, draw)."""
+
+    @wraps(statistic)
+    def blocked(draws: np.ndarray) -> np.ndarray:
+        n_chains, n_draws, size = draws.shape
+        result = np.full(size, np.nan)
+        if n_draws < MIN_DRAWS:
+            return result
+        step = max(1, work_values() // (8 * n_chains * n_draws))
+        for first in range(0, size, step):
+            block = np.ascontiguousarray(np.moveaxis(draws[..., first : first + step], -1, 0), dtype=float)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                result[first : first + step] = np.where(np.ptp(block, (1, 2)) > 0, statistic(block), np.nan)
+        return result
+
+    return blocked
+
+
+@_in_blocks
+def r_hat(draws: np.ndarray) -> np.ndarray:
+    halves = _split(draws)
+    folded = np.abs(halves - np.median(halves, (1, 2), keepdims=True))
+    return np.fmax(_scale_reduction(_normal_scores(halves)), _scale_reduction(_normal_scores(folded)))
+
+
+@_in_blocks
+def ess_bulk(draws: np.ndarray) -> np.ndarray:
+    return _effective_size(_normal_scores(_split(draws)))
+
+
+@_in_blocks
+def ess_tail(draws: np.ndarray) -> np.ndarray:
+    cuts = np.quantile(draws, (0.05, 0.95), axis=(1, 2), keepdims=True)
+    return np.fmin(*(_effective_size(_split(draws <= cut).astype(float)) for cut in cuts))
+
+
+def _split(draws: np.ndarray) -> np.ndarray:
+    half = draws.shape[2] // 2
+    return np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    size = draws[0].size
+    twice_ranks = (2 * rankdata(draws.reshape(len(draws), -1), axis=1)).astype(np.intp)
+    scores = ndtri((np.arange(2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+    return scores[twice_ranks].reshape(draws.shape)
+
+
+def _scale_reduction(draws: np.ndarray) -> np.ndarray:
+    length = draws.shape[2]
+    within, between = draws.var(2, ddof=1).mean(1), draws.mean(2).var(1, ddof=1)
+    return np.sqrt((length - 1) / length + between / within)
+
+
+def _effective_size(draws: np.ndarray) -> np.ndarray:
+    """Sums pairs of autocorrelations while they stay positive, never letting them rise (Geyer)."""
+    _, n_chains, length = draws.shape
+    padded = fft.next_fast_len(2 * length, real=True)
+    power = np.abs(fft.rfft(draws - draws.mean(2, keepdims=True), padded)) ** 2
+    covariance = fft.irfft(power.mean(1), padded)[:, :length] / length
+    within = covariance[:, :1] * length / (length - 1)
+    correlation = 1 - (within - covariance) / (covariance[:, :1] + draws.mean(2).var(1, ddof=1)[:, None])
+    correlation[:, 0] = 1
+    n_pairs = max(1, (length - 1) // 2)
+    even = correlation[:, : 2 * n_pairs : 2]
+    pairs = even + correlation[:, 1 : 2 * n_pairs : 2]
+    kept = np.logical_and.accumulate(pairs > 0, axis=1)
+    kept[:, -1] = False
+    first_dropped = np.take_along_axis(even, kept.sum(1, keepdims=True), 1)[:, 0]
+    time = 2 * (np.minimum.accumulate(pairs, axis=1) * kept).sum(1) - 1 + first_dropped.clip(min=0)
+    size = n_chains * length
+    return size / np.maximum(time, 1 / np.log10(size))

@@ -1,0 +1,178 @@
+"""What is wrong with a fit, in plain words, and what to try."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from textwrap import fill
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .agreement import MAX_R_HAT, MIN_ESS, SAME_MODE, Agreement, chain_groups
+from .draws import arrays_of
+
+if TYPE_CHECKING:
+    from .result import Fit
+
+# A rival is a different solution whose objective is within this many nats of the best.
+CLOSE_NATS = 5.0
+RIVAL_DISTANCE = 0.1
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnostics:
+    """The verdict on a fit. Print it to read it.
+
+    Attributes
+    ----------
+    problems
+        Reasons not to trust the fit yet, each with what to try.
+    notes
+        What else is worth knowing about it.
+    """
+
+    problems: list[str]
+    notes: list[str]
+
+    @property
+    def ok(self) -> bool:
+        """Whether there are no problems."""
+        return not self.problems
+
+    def __repr__(self) -> str:
+        count = len(self.problems)
+        lines = ["No problems found." if self.ok else f"{count} problem{'s' * (count > 1)} found:"]
+        lines += [fill(text, 100, initial_indent="- ", subsequent_indent="  ") for text in self.problems]
+        lines += ["Notes:"] * bool(self.notes)
+        lines += [fill(text, 100, initial_indent="- ", subsequent_indent="  ") for text in self.notes]
+        return "\n".join(lines)
+
+
+class Finding(NamedTuple):
+    is_problem: bool
+    text: str
+
+
+def diagnose(result: "Fit") -> Diagnostics:
+    checks = (_stopping, _restarts, _chains, _divergences, _components, _intervals)
+    findings = [finding for check in checks for finding in check(result)]
+    return Diagnostics(
+        [finding.text for finding in findings if finding.is_problem],
+        [finding.text for finding in findings if not finding.is_problem] + list(result.run.notes),
+    )
+
+
+def _stopping(result: "Fit") -> Iterator[Finding]:
+    run = result.run
+    if run.interrupted:
+        yield Finding(True, "The fit was interrupted before its end. Run it again, or resume its checkpoint.")
+    elif not run.converged and run.kind != "mcmc":
+        limit = "steps" if run.kind == "variational" else "max_iterations"
+        yield Finding(True, f"Not converged: the {run.objective} was still rising. Raise {limit}.")
+
+
+def _restarts(result: "Fit") -> Iterator[Finding]:
+    distances = np.array(result.run.restart_distances)
+    if len(distances) == 1:
+        yield Finding(False, "With one restart there is no telling whether a better mode exists.")
+    if len(distances) < 2:
+        return
+    gaps = result.run.restart_objectives[0] - np.array(result.run.restart_objectives)
+    reached = int((distances <= SAME_MODE).sum())
+    if reached > 1:
+        yield Finding(False, f"{reached} of {len(distances)} restarts reached the best mode.")
+    else:
+        yield Finding(
+            True,
+            f"Only 1 of {len(distances)} restarts reached the best mode, so a better one may exist. The next "
+            f"best is {gaps[1]:,.1f} nats lower and differs in {distances[1]:.0%} of the memberships. "
+            "Try more restarts or fewer components.",
+        )
+    rivals = np.flatnonzero((distances > RIVAL_DISTANCE) & (gaps < CLOSE_NATS))
+    if len(rivals):
+        yield Finding(
+            True,
+            f"A rival mode is close: only {gaps[rivals[0]]:.1f} nats below the best, it differs in "
+            f"{distances[rivals[0]]:.0%} of the memberships. The data do not choose between them, and the "
+            "intervals cover just one. Try fewer components, or compare fits from several seeds.",
+        )
+
+
+def _chains(result: "Fit") -> Iterator[Finding]:
+    if result.run.kind != "mcmc":
+        return
+    draws = arrays_of(result.posterior)
+    found = Agreement(result.run.max_r_hat or np.nan, result.run.min_ess or np.nan)
+    figures = f"the largest aligned R-hat is {found.r_hat:.3f} and the smallest ESS is {found.ess:,.0f}"
+    if result.posterior.sizes["chain"] == 1:
+        yield Finding(False, "One chain cannot show whether other modes exist. Use at least chains=2.")
+    if found.is_good:
+        yield Finding(False, f"The chains agree: {figures}.")
+    elif np.isnan(found.r_hat):
+        yield Finding(True, "Not converged: the chains are too short to judge, or never moved. Raise draws.")
+    elif found.r_hat > MAX_R_HAT and len(groups := chain_groups(result.model, draws)) > 1:
+        yield Finding(
+            True,
+            f"The chains are in different modes, grouped as {' and '.join(map(str, groups))}: {figures}. "
+            "Predictions average over the modes, but pooled components mix unlike things. Try fewer "
+            "components, or read each group of chains by itself in result.posterior.",
+        )
+    else:
+        yield Finding(
+            True,
+            f"Not converged: {figures}; they should be at most {MAX_R_HAT} and at least {MIN_ESS}. "
+            "Raise tune and draws, or try fewer components.",
+        )
+
+
+def _divergences(result: "Fit") -> Iterator[Finding]:
+    if "diverging" in result.sample_stats and (count := int(result.sample_stats["diverging"].sum())):
+        yield Finding(
+            True,
+            f"There were {count} divergences in {result.sample_stats['diverging'].size:,} draws, so part of "
+            "the posterior was missed. Raise target_accept, use larger concentrations, or use Gibbs.",
+        )
+
+
+def empty_components(result: "Fit") -> np.ndarray:
+    """A mask (component,) of those that no row uses, or that say nothing where memberships need not sum to 1."""
+    memberships = np.abs(result.params["memberships"].to_numpy())
+    use, peak = memberships.mean(0), memberships.max(0)
+    empty = (use <= 0.1 * use.mean()) & (peak <= 0.3 * peak.max())
+    if not np.allclose(memberships.sum(1), 1, atol=1e-3):
+        strength = np.abs(result.params["profiles"].to_numpy()).max(1)
+        empty |= strength <= 0.1 * strength.max()
+    return empty
+
+
+def _components(result: "Fit") -> Iterator[Finding]:
+    labels, empty = result.components, empty_components(result)
+    if empty.any():
+        yield Finding(
+            True,
+            f"{empty.sum()} of {len(labels)} components are empty ({', '.join(map(str, labels[empty]))}). "
+            f"They do predictions no harm, but mean nothing: try n_components={max(1, (~empty).sum())}.",
+        )
+    if result.model.symmetry == "rotation":
+        return
+    profiles = result.params["profiles"].to_numpy()
+    alike = 0.1 * np.sqrt((profiles[~empty] ** 2).sum() / max(1, (~empty).sum()))
+    twins = [
+        f"{labels[first]} and {labels[second]}"
+        for first, second in combinations(np.flatnonzero(~empty), 2)
+        if np.linalg.norm(profiles[first] - profiles[second]) <= alike
+    ]
+    if twins:
+        shown = "; ".join(twins[:5]) + f"; and {len(twins) - 5} more pairs" * (len(twins) > 5)
+        yield Finding(True, f"Some components are duplicates ({shown}). Try fewer components.")
+
+
+def _intervals(result: "Fit") -> Iterator[Finding]:
+    advice = "For intervals to publish, use Gibbs or NUTS."
+    caveats = {
+        "variational": f"SVI's intervals are approximate, and tend to be too narrow. {advice}",
+        "around_mode": f"Intervals are approximate: they come from a short chain around one mode. {advice}",
+        "point": "There are no intervals, because draws=0.",
+    }
+    if result.run.kind in caveats:
+        yield Finding(False, caveats[result.run.kind])

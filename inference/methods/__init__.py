@@ -1,0 +1,1 @@
+"""The ways of fitting: a frozen settings object and its loop each."""

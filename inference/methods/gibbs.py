@@ -1,0 +1,151 @@
+"""Gibbs sampling, with the priors left unset sampled too."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from ppl_models import BinaryMatrix, Model
+from ppl_models.arguments import settle, whole_number
+
+from ..agreement import agreement, chain_groups
+from ..alignment import Components
+from ..axes import with_derived
+from ..runtime.backend import Backend
+from ..runtime.job import Job
+from ..runtime.progress import Progress
+from ..solvers import solver_for, solver_type
+from ..solvers.contract import HYPERPARAMETERS, Arrays, Ascent, Chain
+from ..solvers.generic import Solver
+from .draw_counts import count_draws, keep_draw
+from .method import Method, Outcome, Run
+from .pairing import unsupported
+
+USUAL_DRAWS = 500
+STARTS_PER_CHAIN = 3
+START_ASCENT = Ascent(max_iterations=100)
+TARGET_R_HAT = 1.015
+TARGET_ESS = 400
+# Chains are not lengthened past this many sweeps a draw, nor past this many N x T x K terms each.
+MOST_THINNING = 128
+MOST_TERMS = 3e10
+
+
+@dataclass(frozen=True)
+class Gibbs(Method):
+    """A compiled sampler for Aspect Bernoulli, MCMM and the Bernoulli mixture.
+
+    Priors left unset are sampled too, for each component, under a log-normal hyperprior. Each chain starts
+    from a short search of its own, so chains that can settle in different modes do.
+
+    Parameters
+    ----------
+    chains
+        The number of chains.
+    tune
+        Draws that each chain makes first and discards.
+    draws
+        Draws that each chain keeps. None stands for 500, or fewer if memory is short.
+    thin
+        Sweeps for each draw. None starts low and doubles the chains' length, keeping the number of draws,
+        until R-hat is at most 1.015 and ESS at least 400, or a limit on the work is reached.
+    """
+
+    chains: int = 4
+    tune: int = 250
+    draws: int | None = None
+    _: KW_ONLY
+    thin: int | None = None
+
+    def __post_init__(self) -> None:
+        settle(
+            self,
+            chains=whole_number("chains", self.chains),
+            tune=whole_number("tune", self.tune, minimum=0),
+            draws=None if self.draws is None else whole_number("draws", self.draws),
+            thin=None if self.thin is None else whole_number("thin", self.thin),
+        )
+
+    def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
+        if not solver_type(model).has_gibbs:
+            raise unsupported(model, "Gibbs")
+        n_draws = count_draws(self.draws, USUAL_DRAWS, model, data, self.chains)
+        solver = solver_for(model, data, Backend(threads=job.threads_each(self.chains)))
+        thin = self.thin or solver.sweeps_per_draw
+        with job.progress("Sampling", self.chains * (self.tune + n_draws)) as progress:
+            tasks = [
+                (solver, job.rng("chain", index), index, self.tune, n_draws, thin, progress)
+                for index in range(self.chains)
+            ]
+            chains, draws = _gathered(job.spread(_begin, tasks))
+        while self.thin is None and _should_lengthen(solver, draws, thin):
+            # The later half of the old draws' span is kept, which also lengthens the warm-up.
+            n_kept = n_draws // 4
+            thin *= 2
+            with job.progress(
+                f"Sampling on, {thin} sweeps a draw", self.chains * (n_draws - n_kept)
+            ) as progress:
+                more = [(solver, chain, n_draws - n_kept, thin, progress) for chain in chains]
+                chains, later = _gathered(job.spread(_advance, more))
+            for name, value in draws.items():
+                value[:, :n_kept] = value[:, n_draws - 2 * n_kept + 1 :: 2]
+                value[:, n_kept:] = later.pop(name)
+        log_likelihood = draws.pop("total_log_likelihood")
+        run = Run("mcmc", "log-likelihood", notes=(f"Each draw is {thin} sweeps after the last.",))
+        return Outcome(
+            model, run, draws, list(log_likelihood), None, {"total_log_likelihood": log_likelihood}
+        )
+
+
+def _begin(
+    solver: Solver,
+    rng: np.random.Generator,
+    index: int,
+    tune: int,
+    n_draws: int,
+    thin: int,
+    progress: Progress,
+) -> tuple[Chain, Arrays]:
+    attempts = range(1 + index * STARTS_PER_CHAIN, 1 + (index + 1) * STARTS_PER_CHAIN)
+    modes = (solver.find_mode(solver.start(rng, attempt), START_ASCENT) for attempt in attempts)
+    chain = solver.chain(max(modes, key=lambda mode: mode.trace[-1]).params, rng, "per_component")
+    for _ in range(tune):
+        chain.sweep(thin, tuning=True)
+        progress.advance()
+    return _advance(solver, chain, n_draws, thin, progress)
+
+
+def _advance(
+    solver: Solver, chain: Chain, n_draws: int, thin: int, progress: Progress
+) -> tuple[Chain, Arrays]:
+    kept: Arrays = {}
+    log_likelihood = np.empty(n_draws)
+    for index in range(n_draws):
+        chain.sweep(thin)
+        draw = chain.draw()
+        keep_draw(kept, draw, index, n_draws)
+        log_likelihood[index] = solver.total_log_likelihood(draw)
+        progress.advance()
+    return chain, with_derived(solver.model, solver.data, kept) | {"total_log_likelihood": log_likelihood}
+
+
+def _gathered(results: list[tuple[Chain, Arrays]]) -> tuple[list[Chain], Arrays]:
+    chains, draws = zip(*results, strict=True)
+    return list(chains), {name: np.stack([each.pop(name) for each in draws]) for name in list(draws[0])}
+
+
+def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
+    model, log_likelihood = solver.model, draws["total_log_likelihood"]
+    n_chains, n_draws = log_likelihood.shape
+    terms = 2 * thin * n_draws * np.prod(solver.data.shape, dtype=float) * model.n_components
+    if 2 * thin > MOST_THINNING or terms > MOST_TERMS or n_draws < 100:
+        return False
+    labelled = {name: value for name, value in draws.items() if value is not log_likelihood}
+    Components(model).align(labelled)
+    found = agreement(
+        {name: labelled[name] for name in labelled if name not in HYPERPARAMETERS}, log_likelihood
+    )
+    # Few draws leave R-hat noisy and ESS capped, however well the chains mix.
+    target_r_hat = max(TARGET_R_HAT, 1 + 30 / (n_chains * n_draws))
+    if found.r_hat <= target_r_hat and found.ess >= min(TARGET_ESS, n_chains * n_draws / 5):
+        return False
+    return thin < 4 * solver.sweeps_per_draw or len(chain_groups(model, labelled)) == 1

@@ -1,0 +1,111 @@
+"""EM and MAP: the posterior mode, and draws around it."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from ppl_models import BinaryMatrix, Model
+from ppl_models.arguments import positive_number, settle, whole_number
+
+from ..runtime.backend import backend_on, device_name
+from ..runtime.job import Job
+from ..solvers import solver_for, solver_type
+from ..solvers.contract import Arrays, Ascent
+from ..solvers.generic import Solver
+from .draw_counts import count_draws, keep_draw
+from .method import Method, Outcome, Run
+from .pairing import unsupported
+from .priors import with_chosen_priors
+from .restarts import search_modes
+
+USUAL_DRAWS = 200
+
+
+@dataclass(frozen=True)
+class MAP(Method):
+    """The posterior mode in logit and softmax coordinates, for any model.
+
+    MCMM is fitted by Saund's alternating ascent, the models that have `EM` by that, and the rest by L-BFGS.
+    The draws come from a short Markov chain that starts at the mode.
+
+    Parameters
+    ----------
+    restarts
+        Independent starts, of which the best is kept. None stands for 8, or as few as 2 on a large table.
+    draws
+        Draws around the mode; 0 skips them. None stands for 200, or fewer if memory is short.
+    use_prior
+        False gives maximum likelihood. Its draws still use the priors.
+    max_iterations
+        The most iterations of one restart.
+    tolerance
+        A restart ends when an iteration gains less than this, in nats for each observed cell.
+    device
+        "cpu" or "cuda".
+    compiled
+        False runs the plain torch code that a GPU uses, in place of the compiled kernels.
+    """
+
+    restarts: int | None = None
+    draws: int | None = None
+    use_prior: bool = True
+    _: KW_ONLY
+    max_iterations: int = Ascent.max_iterations
+    tolerance: float = Ascent.tolerance
+    device: str = "cpu"
+    compiled: bool = True
+
+    def __post_init__(self) -> None:
+        settle(
+            self,
+            restarts=None if self.restarts is None else whole_number("restarts", self.restarts),
+            draws=None if self.draws is None else whole_number("draws", self.draws, minimum=0),
+            use_prior=bool(self.use_prior),
+            max_iterations=whole_number("max_iterations", self.max_iterations),
+            tolerance=positive_number("tolerance", self.tolerance),
+            device=device_name(self.device),
+            compiled=bool(self.compiled),
+        )
+
+    def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
+        backend = backend_on(self.device, self.compiled, job.n_jobs)
+        n_draws = count_draws(self.draws, USUAL_DRAWS, model, data)
+        if self.use_prior or n_draws:
+            model = with_chosen_priors(model, data, job)
+        ascent = Ascent(self.use_prior, self.max_iterations, self.tolerance)
+        search = search_modes(model, data, ascent, self.restarts, backend, job)
+        mode = search.best
+        draws = _draws_around(solver_for(model, data, backend), mode.params, n_draws, job) if n_draws else {}
+        run = Run(
+            kind="around_mode" if n_draws else "point",
+            objective="log posterior" if self.use_prior else "log-likelihood",
+            converged=mode.converged,
+            restart_objectives=search.objectives,
+            restart_distances=search.distances,
+        )
+        return Outcome(model, run, draws, search.traces, mode.params)
+
+
+@dataclass(frozen=True)
+class EM(MAP):
+    """Accelerated expectation-maximisation, for Aspect Bernoulli and the Bernoulli mixture.
+
+    It never lowers its objective, works in blocks of rows, and accepts a Dask array. It takes the
+    arguments of `MAP`, and finds the same mode.
+    """
+
+    def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
+        if not solver_type(model).has_em:
+            raise unsupported(model, "EM")
+        return super()._run(model, data, job)
+
+
+def _draws_around(solver: Solver, mode: Arrays, n_draws: int, job: Job) -> Arrays:
+    warm_up = min(max(n_draws // 4, 20), 50)
+    chain = solver.chain(mode, job.rng("draws"))
+    kept: Arrays = {}
+    with job.progress("Drawing around the mode", warm_up + n_draws) as progress:
+        for index in range(-warm_up, n_draws):
+            chain.sweep(solver.sweeps_per_draw, tuning=index < 0)
+            if index >= 0:
+                keep_draw(kept, chain.draw(), index, n_draws)
+            progress.advance()
+    return {name: value[None] for name, value in kept.items()}

@@ -1,0 +1,8 @@
+from dataclasses import dataclass
+
+from .method import Method
+
+
+@dataclass(frozen=True)
+class NUTS(Method):
+    pass

@@ -1,0 +1,69 @@
+"""Ascents from several starts, ranked and compared."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_models import BinaryMatrix, Model
+
+from ..alignment import Components
+from ..axes import with_derived
+from ..runtime.backend import Backend
+from ..runtime.job import Job
+from ..runtime.progress import Progress
+from ..solvers import solver_for
+from ..solvers.contract import Ascent, Mode
+from ..solvers.generic import Solver
+
+MOST_RESTARTS = 8
+FEWEST_RESTARTS = 2
+# Restarts are cut back on tables so large that all of them would pass this many N x T x K terms a sweep.
+RESTART_TERMS = 400_000_000
+
+
+class Search(NamedTuple):
+    """The best mode; and for every restart, best first, its trace and its distance from the best."""
+
+    best: Mode
+    traces: list[np.ndarray]
+    distances: tuple[float, ...]
+
+    @property
+    def objectives(self) -> tuple[float, ...]:
+        return tuple(float(trace[-1]) for trace in self.traces)
+
+
+def usual_restarts(model: Model, data: BinaryMatrix) -> int:
+    terms = data.shape[0] * data.shape[1] * model.n_components
+    return max(FEWEST_RESTARTS, min(MOST_RESTARTS, RESTART_TERMS // terms))
+
+
+def search_modes(
+    model: Model, data: BinaryMatrix, ascent: Ascent, restarts: int | None, backend: Backend, job: Job
+) -> Search:
+    restarts = restarts or usual_restarts(model, data)
+    # A Dask array's blocks, or a GPU, already keep the hardware busy with one restart.
+    in_turn = data.storage == "dask" or backend.device != "cpu"
+    threads = job.n_jobs if in_turn else job.threads_each(restarts)
+    solver = solver_for(model, data, replace(backend, threads=threads))
+    with job.progress("Seeking the mode", restarts) as progress:
+        tasks = [
+            (solver, ascent, job.rng("restart", attempt), attempt, progress) for attempt in range(restarts)
+        ]
+        modes = [_restart(*task) for task in tasks] if in_turn else job.spread(_restart, tasks)
+    modes.sort(key=lambda mode: -mode.trace[-1])
+    best, *others = (with_derived(solver.model, data, mode.params) for mode in modes)
+    distances = (0.0, *(Components(model).distance(best, other) for other in others))
+    return Search(modes[0], [mode.trace for mode in modes], distances)
+
+
+def _restart(
+    solver: Solver, ascent: Ascent, rng: np.random.Generator, attempt: int, progress: Progress
+) -> Mode:
+    def report(objective: float) -> None:
+        progress.advance(0, f"objective {objective:,.1f}")
+
+    mode = solver.find_mode(solver.start(rng, attempt), replace(ascent, report=report))
+    progress.advance()
+    return mode

@@ -1,0 +1,1 @@
+"""What a computation runs on and within: threads, workers, devices, memory and global state."""

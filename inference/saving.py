@@ -1,0 +1,116 @@
+"""Writing a fit to one netCDF file. docs/saved-format.md describes the file."""
+
+import io
+import json
+import os
+from dataclasses import asdict, fields
+from typing import TYPE_CHECKING, Any
+
+import h5netcdf
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ppl_models import BinaryMatrix
+
+from .runtime.files import replacing
+from .runtime.memory import work_values
+
+if TYPE_CHECKING:
+    from .result import Fit
+
+FORMAT_VERSION = 1
+VERSION_ATTRIBUTE = "ppl_models_format"
+RECORD_ATTRIBUTE = "ppl_models_record"
+#: Stands in the record for a model's argument that JSON cannot hold.
+NOT_SAVED = "<not saved>"
+
+
+def save(result: "Fit", path: str | os.PathLike[str]) -> None:
+    data = result.data
+    attributes = {
+        VERSION_ATTRIBUTE: FORMAT_VERSION,
+        RECORD_ATTRIBUTE: json.dumps(_record(result), default=_plain),
+    }
+    groups = {
+        "posterior": result.posterior,
+        "sample_stats": result.sample_stats,
+        "estimate": result.params,
+        "trace": xr.Dataset({"objective": (("iteration", "run"), result.trace.to_numpy())}),
+        "metadata": _metadata_group(data.metadata),
+        "encoder": xr.Dataset(
+            {
+                name: ([f"{name}_axis_{axis}" for axis in range(value.ndim)], value)
+                for name, value in result._encoder.items()
+            }
+        ),
+    }
+    tree = xr.DataTree.from_dict(
+        {name: group for name, group in groups.items() if group.data_vars}
+        | {
+            "observed_data": xr.Dataset(
+                coords={dim: result.params[dim] for dim in ("observation", "attribute")}
+            )
+        }
+    )
+    tree.attrs = attributes
+    with replacing(path) as temporary:
+        tree.to_netcdf(temporary, engine="h5netcdf")
+        with h5netcdf.File(temporary, "a") as file:
+            _write_cells(file["observed_data"], data)
+
+
+def _record(result: "Fit") -> dict[str, Any]:
+    model, data = result.model, result.data
+    return {
+        "model": {
+            "module": type(model).__module__,
+            "class": type(model).__qualname__,
+            "arguments": {field.name: getattr(model, field.name) for field in fields(model) if field.init},
+        },
+        "method": {"class": type(result.method).__name__, "arguments": result.method._settings()},
+        "seed": result.seed,
+        "run": asdict(result.run),
+        "versions": result.versions,
+        "data": {
+            "storage": data.storage,
+            "density": data.density,
+            "image_shape": data.image_shape,
+            "axis_names": [data.observations.name, data.attributes.name],
+            "metadata_columns": list(data.metadata.columns),
+            "reading": asdict(data._reading),
+        },
+    }
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else NOT_SAVED
+
+
+def _metadata_group(metadata: pd.DataFrame) -> xr.Dataset:
+    """Parquet bytes, because netCDF has no categories, and no missing value for text or integers."""
+    if metadata.columns.empty:
+        return xr.Dataset()
+    table = metadata.reset_index(drop=True).set_axis(map(str, range(metadata.shape[1])), axis=1)
+    for name, column in table.items():
+        if pd.api.types.infer_dtype(column).startswith("mixed"):
+            table[name] = column.map(str, na_action="ignore")
+    buffer = io.BytesIO()
+    table.to_parquet(buffer)
+    return xr.Dataset({"parquet": ("byte", np.frombuffer(buffer.getvalue(), np.uint8))})
+
+
+def _write_cells(group: Any, data: BinaryMatrix) -> None:
+    """Write block by block, so that a sparse or Dask table is never dense as a whole."""
+    blocks = data.row_blocks(work_values())
+    cells = group.create_variable(
+        "x",
+        ("observation", "attribute"),
+        np.int8,
+        fillvalue=np.int8(-1),
+        chunks=(blocks[0].stop, data.shape[1]),
+        compression="gzip",
+        compression_opts=1,
+    )
+    for rows in blocks:
+        cells[rows] = data.codes(rows)

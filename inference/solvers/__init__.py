@@ -1,0 +1,17 @@
+"""Each model's fast updates and compiled kernels: arrays in, arrays out."""
+
+from ppl_models import BinaryMatrix, Model
+
+from ..runtime.backend import Backend
+from .generic import Solver
+
+# Found by exact type, so that a subclass with another prior cannot inherit a wrong sampler.
+FAST_SOLVERS: dict[type[Model], type[Solver]] = {}
+
+
+def solver_type(model: Model) -> type[Solver]:
+    return FAST_SOLVERS.get(type(model), Solver)
+
+
+def solver_for(model: Model, data: BinaryMatrix, backend: Backend | None = None) -> Solver:
+    return solver_type(model)(model, data, backend or Backend())
