@@ -1,5 +1,6 @@
 """The Aspect Bernoulli model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -48,7 +49,8 @@ class AspectBernoulli(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        kinds = [self.phantoms] if isinstance(self.phantoms, str) else self.phantoms
+        is_many = isinstance(self.phantoms, Iterable) and not isinstance(self.phantoms, str)
+        kinds = self.phantoms if is_many else [self.phantoms]
         settle(self, phantoms=tuple(one_of("Each phantom", kind, PHANTOM_PROFILES) for kind in kinds))
         if len(set(self.phantoms)) < len(self.phantoms):
             raise ValueError(f"phantoms names a kind twice, {self.phantoms}; one of each kind is enough.")
@@ -97,8 +99,9 @@ class AspectBernoulli(Model):
         model, x, (n_observations, n_attributes) = program_inputs(self, data, shape)
         rows = pyro.plate("observation", n_observations, dim=-2)
         params = sample_parameters(model, rows, n_attributes)
-        observed = True if x is None else ~x.isnan()
-        with rows, pyro.plate("attribute", n_attributes, dim=-1) as columns:
+        with rows as index, pyro.plate("attribute", n_attributes, dim=-1) as columns:
+            x = None if x is None else x[index]
+            observed = True if x is None else ~x.isnan()
             aspect = pyro.sample(
                 "aspect", dist.Categorical(params["memberships"]), infer={"enumerate": "parallel"}
             )

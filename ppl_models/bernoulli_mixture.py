@@ -71,6 +71,8 @@ class BernoulliMixture(Model):
 
     def draw_discrete(self, params: Params, n_observations: int, rng: np.random.Generator) -> Params:
         chances = params["memberships"] if "memberships" in params else params["weights"]
+        if not dist.constraints.simplex.check(chances).all():
+            raise ValueError("Each row of params['memberships'] must be class probabilities that sum to 1.")
         shares = np.broadcast_to(chances.double().numpy(), (n_observations, self.n_components))
         one_hot = rng.multinomial(1, shares / shares.sum(-1, keepdims=True))
         return {**params, "memberships": torch.tensor(one_hot, dtype=params["profiles"].dtype)}

@@ -1,6 +1,7 @@
 """Saund's Multiple Cause Mixture Model."""
 
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Self
 
 import pyro
@@ -58,7 +59,7 @@ class MCMM(Model):
         for name in ("profile_prior", "membership_prior"):
             prior = getattr(self, name)
             if prior is not None:
-                pair = (prior, prior) if isinstance(prior, int | float) else prior
+                pair = (prior, prior) if isinstance(prior, Real) else prior
                 settle(self, **{name: beta_prior(name, pair)})
 
     def with_priors(self, density: float) -> Self:

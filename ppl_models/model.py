@@ -101,10 +101,13 @@ class Model(ABC):
             Subsample this many rows in the plate "observation".
         """
         model, x, (n_observations, n_attributes) = program_inputs(self, data, shape)
+        if batch_size is not None:
+            batch_size = whole_number("batch_size", batch_size)
         rows = pyro.plate("observation", n_observations, subsample_size=batch_size, dim=-1)
         params = sample_parameters(model, rows, n_attributes)
         with rows as index:
-            model.observe(params, x if x is None or batch_size is None else x[index])
+            # A guide may have chosen the rows, even where batch_size is None.
+            model.observe(params, None if x is None else x[index])
 
     def simulate(
         self,
@@ -153,7 +156,10 @@ def program_inputs(
     if (data is None) == (shape is None):
         raise ValueError("Pass either data to condition on, or shape=(observations, attributes) to draw.")
     if shape is not None:
-        return model.with_priors(0.5), None, shape
+        if np.shape(shape) != (2,):
+            raise ValueError(f"shape must be a pair, (observations, attributes), not {shape!r}.")
+        n_rows, n_columns = (whole_number("Each side of shape", side) for side in shape)
+        return model.with_priors(0.5), None, (n_rows, n_columns)
     ready = isinstance(data, Tensor) and data.is_floating_point() and data.dim() == 2 and data.numel() > 0
     if not (ready and ((data == 0) | (data == 1) | data.isnan()).all()):
         data = cells_from_codes(BinaryMatrix(data).codes(), torch.get_default_dtype())

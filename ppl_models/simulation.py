@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .arguments import whole_number
 from .data import BinaryMatrix
+from .parameter import Parameter
 
 if TYPE_CHECKING:
     from .model import Model
@@ -28,7 +29,7 @@ def simulate(
     given: Mapping[str, Any],
     seed: int | None,
 ) -> Simulation:
-    values = {str(name): torch.tensor(np.array(given[name], dtype=np.float64)) for name in given}
+    values = {str(name): torch.tensor(np.asarray(given[name], dtype=np.float64).copy()) for name in given}
     n_rows, n_columns = _table_shape(model, n_observations, n_attributes, values)
     rng = np.random.default_rng(seed)
     with torch.random.fork_rng(devices=[]):
@@ -38,15 +39,21 @@ def simulate(
             if name not in values:
                 drawn = prior.sample((n_rows,) if parameter.per_row else ())
                 values[name] = parameter.with_pinned(drawn.double())
-            elif not _in_support(prior.support, parameter.without_pinned(values[name])):
-                raise ValueError(f"params[{name!r}] has values outside its range, {parameter.prior.support}.")
+            else:
+                _check_values(name, parameter, values[name])
     params = model.draw_discrete(values, n_rows, rng)
     ones = rng.random((n_rows, n_columns)) < model.probability(params).numpy()
     return Simulation(BinaryMatrix(ones), {name: value.numpy() for name, value in params.items()})
 
 
-def _in_support(support: torch.distributions.constraints.Constraint, value: Tensor) -> bool:
-    return bool(support.check(value).all())
+def _check_values(name: str, parameter: Parameter, value: Tensor) -> None:
+    free, support = parameter.without_pinned(value), parameter.prior.support
+    if not support.check(free).all():
+        raise ValueError(f"params[{name!r}] has values outside its range, {support}.")
+    if not torch.allclose(parameter.with_pinned(free), value):
+        raise ValueError(
+            f"The last components of params[{name!r}] are pinned: set them to {parameter.pinned}."
+        )
 
 
 def _table_shape(
@@ -67,6 +74,5 @@ def _table_shape(
             raise ValueError(
                 f"params[{name!r}] has shape {tuple(value.shape)}, but its axes {dims[name]} need {expected}."
             )
-    return whole_number("n_observations", sizes["observation"]), whole_number(
-        "n_attributes", sizes["attribute"]
-    )
+    n_rows = whole_number("n_observations", sizes["observation"])
+    return n_rows, whole_number("n_attributes", sizes["attribute"])
