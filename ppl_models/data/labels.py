@@ -87,7 +87,7 @@ def join_metadata(metadata: Any, observations: pd.Index) -> pd.DataFrame:
     if is_default_numbering(labels) and 0 < (positions < 0).sum() < len(positions):
         # Joined to rows labelled from 1, a table that is merely numbered from 0 would be off by one.
         raise ValueError(
-            f"The metadata is only numbered from 0, and lacks the row {listed(observations[positions < 0], 3)}. "
+            f"The metadata is only numbered from 0, and lacks {listed(observations[positions < 0], 3)}. "
             "Index it by the table's row labels."
         )
     if (positions < 0).all():

@@ -53,7 +53,7 @@ def paleo(table: Literal["501x139", "124x139"] = "501x139") -> BinaryMatrix:
     sites = pd.Series(site_lines).str.extract(_SITE_LINE).set_index("site")
     sites["starred"] = sites["starred"] == "*"
     return BinaryMatrix(
-        np.loadtxt(cells, skiprows=1, ndmin=2),
+        np.loadtxt(cells, comments="*", skiprows=1, ndmin=2),  # A starred site's line ends in a star.
         observations=sites.index,
         attributes=[genus.strip() for genus in genera],
         metadata=sites.astype({"mn_unit": "int64", "age_ma": "float64", "starred": "int64"}),

@@ -17,17 +17,20 @@ def read_baskets(cells: Cells, options: Options) -> tuple[BinaryMatrix, bool]:
     """Return the matrix, and whether the file lists only presences: baskets always do."""
     is_filled = cells.ids != BLANK
     rows, ids = np.repeat(np.arange(len(cells.lengths)), cells.lengths)[is_filled], cells.ids[is_filled]
-    if _has_header(cells, rows, ids, options):
-        rows, ids = rows[rows > rows[0]], ids[rows > rows[0]]
+    top = rows[0] + 1 if _has_header(cells, rows, ids, options) else 0
+    if top:
+        rows, ids = rows[rows >= top], ids[rows >= top]
         if not len(ids):
             raise ValueError("The table is empty: nothing follows the header.")
     is_first = np.diff(rows, prepend=-1) > 0
     if _has_labels(cells, ids, is_first, options):
         observations = _labels(cells, rows[is_first], ids[is_first], is_filled)
         rows, ids = (np.cumsum(is_first) - 1)[~is_first], ids[~is_first]
+    elif options.blanks == "absent":
+        rows, observations = rows - top, pd.RangeIndex(len(cells.lengths) - top)
     else:
-        rows = _number_baskets(cells, rows, is_first, options)
-        observations = pd.RangeIndex(rows[-1] + 1)
+        _refuse_gaps(cells, rows, options)
+        rows, observations = np.cumsum(is_first) - 1, pd.RangeIndex(is_first.sum())
     columns, attributes = number_labels(cells, ids)
     _refuse_packed_cells(rows, attributes, options)
     cells.notes.append("baskets: each line lists what is present")
@@ -47,8 +50,9 @@ def _has_header(cells: Cells, rows: np.ndarray, ids: np.ndarray, options: Option
     is_top = rows == rows[0]
     if np.count_nonzero(np.diff(rows)) + 1 >= _ENOUGH_LINES and _stand_apart(ids, is_top):
         raise ValueError(
-            f"Line {cells.lines[rows[0]]} ({listed(cells.texts[ids[is_top]], 3)}) shares nothing with the other "
-            "lines, and may be a header or a basket. Set header=True or header=False, or use skip_lines."
+            f"Line {cells.lines[rows[0]]} ({listed(cells.texts[ids[is_top]], 3)}) shares nothing with the "
+            "other lines, and may be a header or a basket. Set header=True or header=False, "
+            "or leave it out with skip_lines."
         )
     return False
 
@@ -58,8 +62,8 @@ def _has_labels(cells: Cells, ids: np.ndarray, is_first: np.ndarray, options: Op
         return bool(options.row_labels or cells.row_labels)
     if is_first.sum() >= _ENOUGH_LINES and _stand_apart(ids, is_first):
         raise ValueError(
-            f"The first cells ({listed(cells.texts[ids[is_first][:3]])}) occur nowhere else, and may be labels "
-            "or items. Set row_labels=True or row_labels=False."
+            f"The first cells ({listed(cells.texts[ids[is_first][:3]])}) occur nowhere else, and may be "
+            "labels or items. Set row_labels=True or row_labels=False."
         )
     return False
 
@@ -72,16 +76,13 @@ def _labels(cells: Cells, rows: np.ndarray, ids: np.ndarray, is_filled: np.ndarr
     return cells.labels(ids)
 
 
-def _number_baskets(cells: Cells, rows: np.ndarray, is_first: np.ndarray, options: Options) -> np.ndarray:
-    if options.blanks == "absent":
-        return rows - rows[0]
+def _refuse_gaps(cells: Cells, rows: np.ndarray, options: Options) -> None:
     gaps = np.flatnonzero(np.diff(rows) > 1)
     if len(gaps) and options.blanks is None:
         raise ValueError(
             f"Line {cells.lines[rows[gaps[0]] + 1]} is blank, and may be an empty basket or a gap. "
             "Set blanks to 'absent' to keep such lines as baskets, or to 'missing' to leave them out."
         )
-    return np.cumsum(is_first) - 1
 
 
 def _refuse_packed_cells(rows: np.ndarray, attributes: pd.Index, options: Options) -> None:

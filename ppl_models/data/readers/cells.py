@@ -47,6 +47,11 @@ class Cells:
         return pd.Index(texts, name=name or None)
 
 
+def _tidy(text: str) -> str:
+    """Remove differences that nobody can see in a spreadsheet."""
+    return unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " ").strip())
+
+
 def collect(rows: Iterable[tuple[int, Sequence[str]]], options: Options, **facts: Any) -> Cells:
     """Gather (line, cells) pairs, leaving out `options.skip_lines`."""
     numbers: defaultdict[str, int] = defaultdict(count(1).__next__, {"": BLANK})
@@ -58,7 +63,7 @@ def collect(rows: Iterable[tuple[int, Sequence[str]]], options: Options, **facts
             lengths.append(len(row))
             lines.append(line)
             options.check_cells(max(len(ids), len(lines)))
-    tidied = np.array([unicodedata.normalize("NFC", text.strip()) for text in numbers], dtype=object)
+    tidied = np.array([_tidy(text) for text in numbers], dtype=object)
     renumbered, texts = pd.factorize(tidied)
     if len(texts) == 1:
         raise ValueError("The table is empty.")

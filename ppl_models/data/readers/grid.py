@@ -11,7 +11,7 @@ from .options import Options
 
 @dataclass
 class Grid:
-    """R rows by C columns. The first row and every column hold something."""
+    """R rows by C columns. The first row, and the first and last columns, hold something."""
 
     cells: Cells
     ids: np.ndarray  # (R, C)
@@ -27,9 +27,10 @@ class Grid:
         return replace(self, ids=self.ids[keep], lines=self.lines[keep], is_short=self.is_short[keep])
 
     def split_header(self) -> tuple[np.ndarray, "Grid"]:
-        """Return the header's ids, of shape (C,), and the rows below it."""
-        names, body = self.ids[0], self.rows(slice(1, None))
-        if not len(body.ids):
+        """Return the header's ids and the rows below it, without the columns that are wholly blank."""
+        used = np.flatnonzero(self.ids.any(axis=0))
+        names, body = self.ids[0, used], replace(self, ids=self.ids[:, used]).rows(slice(1, None))
+        if not len(body.ids) or not (body.ids.any() or self.cells.header):
             raise ValueError(
                 f"The table is empty: nothing follows the header on line {self.lines[0]}. "
                 "If that line is data, set header=False."
@@ -44,8 +45,8 @@ class Grid:
             row = int(np.argmax(body.ids[:, unnamed[0]] != BLANK))
             raise ValueError(
                 f"Line {body.lines[row]} holds {self.cells.texts[body.ids[row, unnamed[0]]]!r} in column "
-                f"{unnamed[0] + 1}, which has no name in the header on line {self.lines[0]}. Name the column, "
-                "quote cells that contain the separator, or correct header, separator or skip_lines."
+                f"{used[unnamed[0]] + 1}, which has no name in the header on line {self.lines[0]}. "
+                "Name it, quote cells that contain the separator, or correct header, separator or skip_lines."
             )
         return names, body
 
@@ -56,7 +57,7 @@ class Grid:
         )
 
     def refuse_short_lines(self, options: Options) -> None:
-        """A cell lost from the middle of a line would shift the rest, and look just like blanks left off its end."""
+        """A cell lost from the middle of a line shifts the rest, and looks like a blank left off its end."""
         short = self.is_short & self.ids.any(axis=1)
         if short.any() and (options.blanks is None or self.cells.separator == " "):
             row = int(np.argmax(short))
@@ -80,11 +81,12 @@ def find_grid(cells: Cells, options: Options) -> Grid:
     if len(titles):
         first_title = cells.texts[ids[titles[0], np.argmax(filled[titles[0]])]]
         cells.notes.append(f"skipped {len(titles)} line(s) above the table, starting {first_title[:60]!r}")
-    # A Parquet file has no margins: its last rows are rows even when they hold only nulls.
-    rows = slice(used_rows[len(titles)], None if cells.header else used_rows[-1] + 1)
+    # A worksheet runs on below its table. Elsewhere a blank last row was written, and may be data.
+    is_worksheet = cells.separator is None and not cells.header
+    rows = slice(used_rows[len(titles)], used_rows[-1] + 1 if is_worksheet else None)
     columns = np.flatnonzero(filled[rows].any(axis=0))
     is_short = (cells.lengths[rows] <= columns[-1]) & (cells.separator is not None)
-    return Grid(cells, ids[rows][:, columns], cells.lines[rows], is_short, len(titles) > 0)
+    return Grid(cells, ids[rows, columns[0] : columns[-1] + 1], cells.lines[rows], is_short, len(titles) > 0)
 
 
 def _count_titles(cells: Cells, ids: np.ndarray, used_rows: np.ndarray) -> int:

@@ -125,8 +125,8 @@ def _one_each(grid: Grid, rows: np.ndarray, names: list[str], name: str) -> np.n
         row = int(np.argmax(differs))
         raise ValueError(
             f"The metadata {name!r} is {grid.cells.texts[ids[row]]!r} on line {grid.lines[row]}, but "
-            f"{grid.cells.texts[chosen[rows[row]]]!r} on another line of the same observation. Make them agree, "
-            "or leave the column out by naming the others in columns."
+            f"{grid.cells.texts[chosen[rows[row]]]!r} on another line of the same observation. "
+            "Make them agree, or leave the column out by naming the others in columns."
         )
     return chosen
 

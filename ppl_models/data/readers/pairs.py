@@ -1,5 +1,7 @@
 """Build a sparse matrix from listed pairs of observation and attribute."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -15,9 +17,11 @@ def number_labels(cells: Cells, ids: np.ndarray, name: str | None = None) -> tup
     """Return each cell's position among the distinct labels, and those labels in order of appearance."""
     positions, distinct = pd.factorize(ids)
     labels = cells.labels(distinct, name)
-    alike = labels[labels.astype(str).str.casefold().duplicated(keep=False)]
-    if len(alike):
-        cells.notes.append(f"kept apart, though they differ only in case: {listed(alike, 6)}")
+    plain = labels.astype(str).str.normalize("NFKC").str.casefold().str.replace(r"\s|\.$", "", regex=True)
+    if len(alike := labels[plain.duplicated(keep=False)]):
+        note = f"kept apart, though they differ only in case, spaces or a final period: {listed(alike, 6)}"
+        cells.notes.append(note)
+        warnings.warn(f"Some labels were {note}. If they are the same, spell them alike.", stacklevel=4)
     return positions, labels
 
 
@@ -29,7 +33,7 @@ def from_pairs(
     unlisted: str,
     options: Options,
 ) -> BinaryMatrix:
-    """`pairs` has a row, a column and a code for each listed cell; `metadata` is indexed by the observations."""
+    """`pairs` has a row, column and code for each listed cell; `metadata` is indexed by observation."""
     pairs = pairs.drop_duplicates()
     rows, columns, listed_codes = (pairs[name].to_numpy() for name in ("row", "column", "code"))
     observations, shape = metadata.index, (len(metadata), len(attributes))

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from enum import Enum, auto
 
 from .options import Options
@@ -31,7 +32,9 @@ class Meaning(Enum):
 
 def read_numbers(text: str, decimal: str | None, separator: str | None) -> tuple[float, ...]:
     """Return the numbers that a text may stand for: none, one, or two where "1,000" is either 1 or 1000."""
-    text = text.replace("\N{MINUS SIGN}", "-")
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    if separator is None and "," not in text:
+        decimal = "."  # The numbers in a workbook or a Parquet file have no mark of their own.
     readings = []
     if _NUMBER.fullmatch(text) and {".": ",", ",": ".", None: " "}[decimal] not in text:
         readings.append(float(text.replace(",", ".")))

@@ -48,10 +48,10 @@ def read_table(
     Parameters
     ----------
     path : str or Path
-        Delimited text, the same compressed (.gz), an Excel workbook (.xlsx, .xlsm) or Parquet (.parquet, .pq).
+        Delimited text, plain or gzip (.gz), an Excel workbook (.xlsx, .xlsm) or Parquet (.parquet, .pq).
     layout : {"wide", "long", "baskets"}
         A line for each observation and a column for each attribute; a line for each pair of them, perhaps
-        with a value; or a line for each observation that names what is present. The last two stay sparse.
+        with a value; or a line for each observation that names what is present. The last two are sparse.
     transpose : bool
         Swap observations and attributes, as for a table with a line for each attribute.
     header : bool, optional
@@ -135,7 +135,7 @@ def read_table(
 
 
 def _split_metadata(metadata: Any) -> tuple[tuple[str, ...], list[Path | pd.DataFrame]]:
-    if isinstance(metadata, str) and (Path(metadata).suffix or Path(metadata).is_file()):
+    if isinstance(metadata, str) and Path(metadata).expanduser().is_file():
         metadata = Path(metadata)
     names, tables = [], []
     for item in as_tuple(metadata):

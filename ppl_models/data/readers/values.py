@@ -103,15 +103,14 @@ class Values:
         texts = self._texts(Meaning.UNKNOWN)
         others = f" (nor are {listed(text[:80] for text in texts[1:])})" if len(texts) > 1 else ""
         counts = "For counts or scores, set threshold. " if any(map(self._spellings.numbers, texts)) else ""
+        is_mostly_names = (
+            self._options.layout == "wide" and not counts and self.are(Meaning.UNKNOWN).mean() > 0.4
+        )
+        layout = " For a list of pairs or baskets, set layout." if is_mostly_names else ""
         raise ValueError(
             f"{self._first(unknown[:1])}, which is not a presence, an absence or a missing value{others}. "
-            f"{counts}Say what a value means with {_LISTS}; name columns that are not attributes in metadata; "
-            "leave out lines that are not data with skip_lines."
-            + (
-                " For a list of pairs or baskets, set layout."
-                if self._options.layout == "wide" and self.are(Meaning.UNKNOWN).mean() > 0.4
-                else ""
-            )
+            f"{counts}Say what a value means with {_LISTS}; name columns that are not attributes in "
+            f"metadata or row_labels; leave out lines that are not data with skip_lines.{layout}"
         )
 
     def _refuse_ambiguous(self) -> None:

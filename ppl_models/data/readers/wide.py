@@ -68,7 +68,7 @@ def _has_header(grid: Grid, options: Options, spellings: Spellings) -> bool:
     names = first[1:] or first
     if not all(map(spellings.is_value, names)):
         return True
-    could_be_header = all(names) and len(set(names)) == len(names)
+    could_be_header = all(names) and len(set(first)) == len(first)
     if not could_be_header:
         if grid.skipped_titles:
             raise grid.unclear_header()  # The "title" may be a row with a label and no marks.
@@ -103,15 +103,20 @@ def _find_label_column(
 
 def _holds_labels(grid: Grid, column: int, name: str, options: Options, spellings: Spellings) -> bool:
     ids = grid.ids[grid.ids.any(axis=1), column]
-    texts = grid.cells.texts[pd.unique(ids)].tolist()
-    if not all(map(spellings.is_value, texts)):
-        return True
+    positions, distinct = pd.factorize(ids)
+    texts = grid.cells.texts[distinct].tolist()
+    is_value = np.array([spellings.is_value(text) for text in texts], dtype=bool)
     are_distinct = len(texts) == len(ids) and all(texts)
+    if not is_value.all():
+        # A stray value among zeros and ones is better reported as that than as repeated labels.
+        return are_distinct or bool((is_value & (distinct != BLANK))[positions].mean() <= 0.5)
     if _NAMES_LABELS.fullmatch(name) and (are_distinct or options.threshold is not None):
         return True
-    if not are_distinct or (options.threshold is None and all(map(spellings.numbers, texts))):
-        return False
-    if len(ids) <= 2 and options.threshold is None and np.isin(ids, grid.ids[:, column + 1 :]).any():
+    # In a table of one or two rows, zeros and ones are distinct by chance.
+    by_chance = options.threshold is None and (
+        all(map(spellings.numbers, texts)) or np.isin(ids, grid.ids[:, column + 1 :]).any()
+    )
+    if any(texts) and (not are_distinct or by_chance):
         return False
     raise ValueError(
         f"The first column {name!r} ({listed(texts, 3)}) may hold labels or data. "
@@ -120,15 +125,19 @@ def _holds_labels(grid: Grid, column: int, name: str, options: Options, spelling
 
 
 def _without_spacers(grid: Grid, has_labels: bool, options: Options) -> Grid:
-    is_empty = ~grid.ids.any(axis=1)
+    is_filled = grid.ids.any(axis=1)
     # Without labels, a line of separators may be an observation with nothing in it.
-    may_be_data = is_empty & ~grid.is_short & (not has_labels)
+    may_be_data = ~is_filled & ~grid.is_short & (not has_labels)
     if may_be_data.any() and options.blanks is None and not grid.cells.header:
-        raise ValueError(
-            f"Line {grid.lines[np.argmax(may_be_data)]} is blank, and may be an observation or a gap. Keep it "
-            "by setting blanks to 'absent' or 'missing', or leave it out with skip_lines."
-        )
-    return grid.rows(~is_empty | may_be_data) if is_empty.any() else grid
+        line = grid.lines[np.argmax(may_be_data)]
+        if line < grid.lines[is_filled][-1]:
+            raise ValueError(
+                f"Line {line} is blank, and may be an observation or a gap. Keep it by setting blanks to "
+                "'absent' or 'missing', or leave it out with skip_lines."
+            )
+        grid.cells.notes.append(f"left out blank lines from line {line} on; setting blanks keeps them")
+        return grid.rows(is_filled)
+    return grid if is_filled.all() else grid.rows(is_filled | may_be_data)
 
 
 def _row_labels(grid: Grid, column: int | None, names: list[str]) -> pd.Index:
@@ -138,15 +147,16 @@ def _row_labels(grid: Grid, column: int | None, names: list[str]) -> pd.Index:
     remedy = "If that column does not hold the labels, set row_labels to the one that does, or to False."
     if not ids.all():
         raise ValueError(
-            f"Line {grid.lines[np.argmin(ids)]} has no label. Give it one, or leave it out with skip_lines. {remedy}"
+            f"Line {grid.lines[np.argmin(ids)]} has no label. Give it one, or leave it out with "
+            f"skip_lines. {remedy}"
         )
     labels = grid.cells.labels(ids, names[column])
     if not labels.is_unique:
         second = int(np.argmax(labels.duplicated()))
         lines = grid.lines[ids == ids[second]]
         raise ValueError(
-            f"The label {str(labels[second])!r} is on lines {lines[0]} and {lines[1]}. Rename or merge them. "
-            f"{remedy} For a list of pairs or baskets, set layout; for counts with no labels, threshold."
+            f"The label {str(labels[second])!r} is on lines {lines[0]} and {lines[1]}. Rename or merge "
+            f"them. {remedy} For pairs or baskets, set layout; for counts with no labels, threshold."
         )
     return labels
 

@@ -1,0 +1,91 @@
+"""The long and basket layouts."""
+
+import pytest
+
+from ppl_models.data import BinaryMatrix
+
+LONG, BASKETS = {"layout": "long"}, {"layout": "baskets"}
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("site,genus / p,a / q,a / q,b / q,b / r,", LONG),
+        ("p,a / q,a / q,b / r,", {**LONG, "header": False}),
+        (",site,genus / 1,p,a / 2,q,a / 3,q,b / 4,r,", LONG),
+        ("site,genus,n / p,a,3 / q,a,1 / q,b,2 / q,b,5 / r,,", {**LONG, "threshold": 1}),
+        ("site,genus,n / p,a,1 / p,b,0 / q,a,1 / q,b,1 / r,a,0 / r,b,0", LONG),
+        ("site,genus,n / p,a,1 / q,a,1 / q,b,1 / r,a,0", {**LONG, "blanks": "absent"}),
+        ("by,genus,site,day / m,a,p,1 / m,a,q,2 / k,b,q,2 / k,,r,3", {**LONG, "columns": ["site", "genus"]}),
+        ("g,s,n / a,p,1 / a,q,1 / b,q,1 / b,r,0", {**LONG, "transpose": True, "blanks": "absent"}),
+        ("p,a / q, a, b, b, / r", {**BASKETS, "row_labels": True}),
+        ("site items / p a / q a b / r", {**BASKETS, "row_labels": True, "header": True, "separator": " "}),
+    ],
+)
+def test_many_lists_give_one_sparse_table(read_text, text, options):
+    matrix = read_text(text, **options)
+    assert (list(matrix.observations), list(matrix.attributes)) == (["p", "q", "r"], ["a", "b"])
+    assert (matrix.storage, matrix.codes().tolist()) == ("sparse", [[1, 0], [1, 1], [0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "codes"),
+    [
+        ("s,g,n / p,a,1 / q,b,0", {**LONG, "blanks": "missing"}, [[1, -1], [-1, 0]]),
+        ("s,g,n / p,a,1 / q,b,NA", LONG, [[1, 0], [0, -1]]),
+        ("1 2 / 2", BASKETS, [[1, 1], [0, 1]]),
+        ("\na\n\nb\n\n", {**BASKETS, "blanks": "absent"}, [[0, 0], [1, 0], [0, 0], [0, 1], [0, 0]]),
+        ("a\n\nb\n", {**BASKETS, "blanks": "missing"}, [[1, 0], [0, 1]]),
+        ("whole milk;tea / tea", BASKETS, [[1, 1], [0, 1]]),
+        ('"a, b",c / c', BASKETS, [[1, 1], [0, 1]]),
+    ],
+)
+def test_cells(read_text, text, options, codes):
+    assert read_text(text, **options).codes().tolist() == codes
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("p,a / p,b / q,a", LONG, "header=False"),
+        ("s,g / p,a / s,g / q,a", LONG, "Line 3 repeats line 1"),
+        ("s,g / p,a / ,b", LONG, "Line 3 has no 's'"),
+        ("s,g,n / p,a,1 / q,,1", LONG, "Line 3 has a value"),
+        ("s,g,n / p,a,3", LONG, "Line 2.*threshold"),
+        ("s,g / p,a", {**LONG, "threshold": 1}, "column of values"),
+        ("s,g / p,", LONG, "empty"),
+        ("s,g,n / p,a,1 / q,b,0", LONG, "not listed.*blanks"),
+        ("s,g,n / p,a,1 / p,a,0", LONG, "Line 3.*Combine"),
+        ("s,g,n / p,a,1 / p,a,1", {**LONG, "threshold": 2}, "Combine"),
+        ("s,g,n,by / p,a,1,m", LONG, "Choose them with columns"),
+        ("s,g,age / p,a,3 / p,b,4", {**LONG, "metadata": ["age"]}, "'age' is '3' on line 2"),
+        ("a,b /  / b", BASKETS, "Line 2 is blank"),
+        ("a b / b", BASKETS, "separator"),
+        ("a,b;c / b", BASKETS, "separator"),
+        ('"a,b" / "b,c"', BASKETS, "one cell"),
+        ("first,second / a,b / a / b,a", BASKETS, "header=True"),
+        ("p,a / q,a,b / r,b / s,a", BASKETS, "row_labels=True"),
+        ("p,a / ,b", {**BASKETS, "row_labels": True}, "Line 2 has no label"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_refused(read_text, text, options, message):
+    with pytest.raises(ValueError, match=message):
+        read_text(text, **options)
+
+
+def test_long_metadata_has_a_row_for_each_observation(read_text):
+    matrix = read_text("s,age,g / p,3,a / q,4.5,a / p,,b", metadata=["age"], **LONG)
+    assert matrix.metadata.to_dict() == {"age": {"p": 3, "q": 4.5}}
+
+
+def test_labels_that_nearly_agree_are_pointed_out(read_text):
+    with pytest.warns(UserWarning, match="'Ursus', 'ursus.'"):
+        assert read_text("s,g / p,Ursus / q,ursus.", **LONG).shape == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "lacking"), [("s,g / p,b", LONG, 0), ("b", BASKETS, 0), ("s,b / p,1", {}, -1)]
+)
+def test_a_list_of_presences_lacks_only_what_is_absent(read_text, text, options, lacking):
+    trained = BinaryMatrix([[1, 0]], attributes=["a", "b"])
+    assert trained.match_columns(read_text(text, **options)).codes().tolist() == [[lacking, 1]]
