@@ -2,7 +2,8 @@
 
 Numba's own vectoriser gives up on loops that carry several sums or choose among components. Kernels that
 compute on `Lanes` values are vector code by construction, and LLVM splits them to suit any processor.
-Arithmetic and comparisons work as on scalars; a comparison gives a mask for `where`.
+Arithmetic and comparisons work as on scalars; a comparison gives a mask for `where`. With AVX2 a value takes
+two of the sixteen registers, so an inner loop should carry no more than about four.
 
 Numba's disk cache does not notice edits to this file: clear ``__pycache__`` after changing it.
 """
@@ -26,7 +27,6 @@ inlined = njit(forceinline=True, error_model="numpy")
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
-_BYTES = ir.VectorType(ir.IntType(8), WIDTH)
 _FUSABLE = ("contract",)
 
 
@@ -115,33 +115,46 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
+def _stored_as(array: Any) -> ir.VectorType | None:
+    if array.layout != "C" or array.dtype not in (types.float32, types.int8, types.int16):
+        return None
+    return _FLOATS if array.dtype == types.float32 else ir.VectorType(ir.IntType(array.dtype.bitwidth), WIDTH)
+
+
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    """WIDTH values of a C-contiguous float32 or int8 array, from a flat offset. Bounds are not checked."""
-    if array.layout != "C" or array.dtype not in (types.float32, types.int8):
-        return None
+    """WIDTH values of a C-contiguous float32, int8 or int16 array, from an unchecked flat offset."""
+    stored = _stored_as(array)
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        if array.dtype == types.float32:
-            return builder.load(_address(context, builder, array, *args, _FLOATS), align=4)  # type: ignore[call-arg]
-        codes = builder.load(_address(context, builder, array, *args, _BYTES), align=1)  # type: ignore[call-arg]
-        return builder.sitofp(codes, _FLOATS)
+        vector = builder.load(_address(context, builder, array, args[0], args[1], stored), align=1)
+        return vector if stored == _FLOATS else builder.sitofp(vector, _FLOATS)
 
-    return _lanes(array, types.intp), generate
+    return None if stored is None else (_lanes(array, types.intp), generate)
+
+
+@intrinsic
+def load_one(_: Any, array: Any, offset: Any) -> Any:
+    """One float32 from an unchecked flat offset, in every lane. It skips the test for a negative index."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        value = builder.load(_address(context, builder, array, args[0], args[1], ir.FloatType()))
+        return _broadcast(context, builder, value, types.float32)
+
+    return (_lanes(array, types.intp), generate) if _stored_as(array) == _FLOATS else None
 
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     """The reverse of `load`."""
-    if array.layout != "C" or array.dtype not in (types.float32, types.int8):
-        return None
+    stored = _stored_as(array)
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        vector = args[2] if array.dtype == types.float32 else builder.fptosi(args[2], _BYTES)
-        builder.store(vector, _address(context, builder, array, args[0], args[1], vector.type), align=1)
+        vector = args[2] if stored == _FLOATS else builder.fptosi(args[2], stored)
+        builder.store(vector, _address(context, builder, array, args[0], args[1], stored), align=1)
         return context.get_dummy_value()
 
-    return types.void(array, types.intp, value), generate
+    return None if stored is None else (types.void(array, types.intp, value), generate)
 
 
 @intrinsic
@@ -234,6 +247,14 @@ def uniform(_: Any, stream: Any) -> Any:
 def random_stream(rng: np.random.Generator) -> np.ndarray:
     """The state of `uniform`: four words for each lane."""
     return rng.integers(1, 2**32, size=(4, WIDTH), dtype=np.uint32)
+
+
+@inlined
+def aligned_zeros(size: int) -> np.ndarray:
+    """float32 zeros that begin on a cache line, so that no vector straddles two."""
+    room = np.zeros(size + WIDTH, np.float32)
+    skip = (WIDTH - np.intp(room.ctypes.data) // 4 % WIDTH) % WIDTH
+    return room[skip : skip + size]
 
 
 def padded(array: np.ndarray, fill: float, dtype: type = np.float32) -> np.ndarray:
