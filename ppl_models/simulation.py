@@ -48,7 +48,7 @@ def simulate(
 
 def _check_values(name: str, parameter: Parameter, value: Tensor) -> None:
     free, support = parameter.without_pinned(value), parameter.prior.support
-    if not support.check(free).all():
+    if support is not None and not support.check(free).all():
         raise ValueError(f"params[{name!r}] has values outside its range, {support}.")
     if not torch.allclose(parameter.with_pinned(free), value):
         raise ValueError(

@@ -270,7 +270,7 @@ def _positions(positions: Any, size: int, axis: str) -> np.ndarray:
 def _checked_image_shape(shape: Any, n_columns: int) -> tuple[int, int] | None:
     if shape is None:
         return None
-    is_pair = np.shape(shape) == (2,) and all(isinstance(side, Integral) and side > 0 for side in shape)
+    is_pair = np.shape(shape) == (2,) and all(isinstance(side, Integral) and int(side) > 0 for side in shape)
     if not is_pair or int(shape[0]) * int(shape[1]) != n_columns:
         raise ValueError(
             f"image_shape must be a height and a width whose product is {n_columns}, not {shape}."

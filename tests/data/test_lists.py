@@ -52,6 +52,7 @@ def test_cells(read_text, text, options, codes):
         ("s,g / p,a / ,b", LONG, "Line 3 has no 's'"),
         ("s,g,n / p,a,1 / q,,1", LONG, "Line 3 has a value"),
         ("s,g,n / p,a,3", LONG, "Line 2.*threshold"),
+        ("s,g,remark / p,a,checked", LONG, "'checked'.*metadata or leave it out of columns"),
         ("s,g / p,a", {**LONG, "threshold": 1}, "column of values"),
         ("s,g / p,", LONG, "empty"),
         ("s,g,n / p,a,1 / q,b,0", LONG, "not listed.*blanks"),

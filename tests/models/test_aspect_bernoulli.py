@@ -56,6 +56,18 @@ def test_enumeration_under_vectorised_particles(phantoms, n_particles, x, draw_s
     assert -elbo.loss(conditioned(model, stacked), no_guide, x) == pytest.approx(sum(summed) / n_particles)
 
 
+def test_enumeration_takes_the_rows_that_a_guide_chose(x, draw_sites):
+    model, rows = AspectBernoulli(3), torch.tensor([5, 1])
+    sites = draw_sites(model, 2, 4)
+
+    def guide(_):
+        pyro.plate("observation", 6, subsample=rows)
+
+    enumerated = -TraceEnum_ELBO(max_plate_nesting=2).loss(conditioned(model, sites), guide, x)
+    summed = poutine.replay(poutine.condition(model, sites), poutine.trace(guide).get_trace(x))
+    assert enumerated == pytest.approx(poutine.trace(summed).get_trace(x).log_prob_sum().item())
+
+
 @with_phantoms
 def test_infer_discrete_finds_the_likeliest_aspect(phantoms, x, draw_sites):
     model = AspectBernoulli(3, phantoms)

@@ -26,6 +26,9 @@ class Grid:
     def rows(self, keep: np.ndarray | slice) -> "Grid":
         return replace(self, ids=self.ids[keep], lines=self.lines[keep], is_short=self.is_short[keep])
 
+    def without_blank_rows(self) -> "Grid":
+        return self.rows(np.flatnonzero(self.ids.any(axis=1)))
+
     def split_header(self) -> tuple[np.ndarray, "Grid"]:
         """Return the header's ids and the rows below it, without the columns that are wholly blank."""
         used = np.flatnonzero(self.ids.any(axis=0))

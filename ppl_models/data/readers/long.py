@@ -24,7 +24,7 @@ def read_long(cells: Cells, options: Options) -> tuple[BinaryMatrix, bool]:
         names = cells.texts[header].tolist()
     else:
         names = [str(number + 1) for number in range(grid.ids.shape[1])]
-    grid = grid.rows(grid.ids.any(axis=1))
+    grid = grid.without_blank_rows()
     grid.refuse_short_lines(options)
     roles = _find_roles(names, options)
     cells.notes.append(

@@ -67,7 +67,7 @@ def _read_metadata(path: Path, label_name: str | None, table_options: Options) -
     try:
         cells = read_cells(path, options)
         header, grid = find_grid(cells, options).split_header()
-        grid = grid.rows(grid.ids.any(axis=1))
+        grid = grid.without_blank_rows()
         names = cells.texts[header].tolist()
         if len(set(names)) < len(names):
             raise ValueError("Two columns have the same name. Rename one.")

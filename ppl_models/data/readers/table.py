@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ from .sources import read_cells
 from .wide import read_wide
 
 _LAYOUTS = {"wide": read_wide, "long": read_long, "baskets": read_baskets}
-_Metadata = str | os.PathLike[str] | pd.DataFrame
+_Metadata: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 def read_table(

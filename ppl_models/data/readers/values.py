@@ -107,10 +107,15 @@ class Values:
             self._options.layout == "wide" and not counts and self.are(Meaning.UNKNOWN).mean() > 0.4
         )
         layout = " For a list of pairs or baskets, set layout." if is_mostly_names else ""
+        other_column = (
+            "name columns that are not attributes in metadata or row_labels"
+            if self._options.layout == "wide"
+            else "if the column holds no values, name it in metadata or leave it out of columns"
+        )
         raise ValueError(
             f"{self._first(unknown[:1])}, which is not a presence, an absence or a missing value{others}. "
-            f"{counts}Say what a value means with {_LISTS}; name columns that are not attributes in "
-            f"metadata or row_labels; leave out lines that are not data with skip_lines.{layout}"
+            f"{counts}Say what a value means with {_LISTS}; {other_column}; "
+            f"leave out lines that are not data with skip_lines.{layout}"
         )
 
     def _refuse_ambiguous(self) -> None:

@@ -136,7 +136,7 @@ def _without_spacers(grid: Grid, has_labels: bool, options: Options) -> Grid:
                 "'absent' or 'missing', or leave it out with skip_lines."
             )
         grid.cells.notes.append(f"left out blank lines from line {line} on; setting blanks keeps them")
-        return grid.rows(is_filled)
+        return grid.without_blank_rows()
     return grid if is_filled.all() else grid.rows(is_filled | may_be_data)
 
 
