@@ -4,6 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .analysis.attributes import expand_query, top_attributes
+    from .analysis.checks import check
+    from .analysis.comparison import compare
+    from .analysis.noise import denoise
+    from .analysis.phantom import clean_memberships, noise_share, phantoms
+    from .analysis.recovery import recovery_check
+    from .analysis.suspects import suspect_cells
     from .fitting import ConvergenceWarning, fit
     from .loading import load
     from .methods.gibbs import Gibbs
@@ -20,12 +27,32 @@ __all__ = [
     "ConvergenceWarning",
     "Fit",
     "Gibbs",
+    "check",
+    "clean_memberships",
+    "compare",
+    "denoise",
+    "expand_query",
     "fit",
     "load",
+    "noise_share",
+    "phantoms",
+    "recovery_check",
+    "suspect_cells",
+    "top_attributes",
 ]
 
 # Names are imported on first use, because torch takes seconds to import and `ppl-models --help` needs none.
 _HOMES = {
+    "expand_query": "analysis.attributes",
+    "top_attributes": "analysis.attributes",
+    "check": "analysis.checks",
+    "compare": "analysis.comparison",
+    "denoise": "analysis.noise",
+    "clean_memberships": "analysis.phantom",
+    "noise_share": "analysis.phantom",
+    "phantoms": "analysis.phantom",
+    "recovery_check": "analysis.recovery",
+    "suspect_cells": "analysis.suspects",
     "fit": "fitting",
     "ConvergenceWarning": "fitting",
     "load": "loading",

@@ -1,0 +1,110 @@
+"""The attributes that go with a component, or with a query."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_models import BinaryMatrix
+from ppl_models.arguments import one_of, share, whole_number
+
+from ..draws import pooled_draws
+from ..result import Fit
+from .arguments import bounds
+from .noise import Truth
+from .phantom import phantom_kinds
+
+
+def top_attributes(
+    result: Fit, top: int = 10, *, by: str = "probability", interval: float = 0.9
+) -> pd.DataFrame:
+    """List each component's leading attributes.
+
+    Parameters
+    ----------
+    result
+        A fit.
+    top
+        The number of attributes for each component.
+    by
+        "probability" ranks by the profile itself: a weight under MCMM, and a loading under logistic PCA.
+        "distinctiveness" ranks by the profile minus the mean profile of the other components, weighted by
+        their use and leaving out phantoms.
+    interval
+        The probability between "lower" and "upper", which are NaN for a fit without draws.
+
+    Returns
+    -------
+    DataFrame
+        A row for each component and rank: "component", "rank" (from 1), "attribute", "estimate", "lower"
+        and "upper".
+    """
+    is_real = phantom_kinds(result) == ""
+    top, interval = whole_number("top", top), share("interval", interval)
+    contrasts = np.eye(len(is_real))
+    if one_of("by", by, ("probability", "distinctiveness")) == "distinctiveness":
+        others = (1 - contrasts) * is_real * np.abs(result.params["memberships"].to_numpy()).mean(0)
+        contrasts -= others / np.maximum(others.sum(1, keepdims=True), 1e-300)
+    estimates, draws = contrasts @ result.params["profiles"].to_numpy(), pooled_draws(result)["profiles"]
+    tables = []
+    for label, contrast, estimate in zip(result.components, contrasts, estimates, strict=True):
+        leading = np.argsort(-estimate, kind="stable")[:top]
+        lower, upper = bounds(contrast @ draws[..., leading], interval)
+        columns = {
+            "component": label,
+            "rank": 1 + np.arange(len(leading)),
+            "attribute": result.data.attributes[leading],
+            "estimate": estimate[leading],
+            "lower": lower,
+            "upper": upper,
+        }
+        tables.append(pd.DataFrame(columns))
+    return pd.concat(tables, ignore_index=True)
+
+
+def expand_query(result: Fit, query: Any, top: int = 10) -> pd.Series:
+    """Find the attributes that go with a few given ones.
+
+    The query is a new row in which its attributes are present and nothing is known of the rest.
+
+    Parameters
+    ----------
+    result
+        A fit.
+    query
+        Attributes' labels: a list, or one string with spaces or commas between them.
+    top
+        The number of attributes to return.
+
+    Returns
+    -------
+    Series
+        Of shape (top,), highest first: each other attribute's probability without the phantoms.
+    """
+    truth, top = Truth(result, phantom_kinds(result) != ""), whole_number("top", top)
+    attributes = result.data.attributes
+    codes = np.full((1, len(attributes)), -1, np.int8)
+    codes[0, _query_positions(query, attributes)] = 1
+    ((_, _, draws),) = truth.blocks(BinaryMatrix.from_codes(codes, attributes=attributes))
+    chances = pd.Series(truth.mean(draws, codes)[0], attributes.rename("attribute"), name="probability")
+    return chances[codes[0] < 0].sort_values(ascending=False, kind="stable").head(top)
+
+
+def _query_positions(query: Any, attributes: pd.Index) -> list[int]:
+    known = {str(label): position for position, label in enumerate(attributes)}
+    if isinstance(query, str):
+        # A label may itself hold spaces, so commas take precedence over them.
+        parts = [query] if query in known else [part.strip() for part in query.split(",")]
+        words = [word for part in parts for word in ([part] if part in known else re.findall(r"\S+", part))]
+    else:
+        words = list(map(str, query if isinstance(query, Iterable) else [query]))
+    if not words:
+        raise ValueError(f"The query is empty. Name at least one attribute, such as {attributes[0]!r}.")
+    if unknown := [word for word in words if word not in known]:
+        near = [match for word in unknown for match in get_close_matches(word, known, 2)]
+        remedy = f"The nearest are {near}." if near else "See result.data.attributes."
+        raise ValueError(f"The query names {unknown}, which the table has no attribute for. {remedy}")
+    return [known[word] for word in words]

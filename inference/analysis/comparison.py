@@ -1,0 +1,212 @@
+"""The choice of a model, by cross-validation."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import MISSING, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ppl_models import BinaryMatrix, Model
+from ppl_models.arguments import one_of, whole_number
+
+from ..fitting import ConvergenceWarning, check_arguments
+from ..methods.gibbs import Gibbs
+from ..methods.method import Method
+from ..methods.modes import EM, MAP
+from ..methods.pairing import methods_for, unsupported
+from ..prediction import PREDICTION_DRAWS, draws_by_block
+from ..result import Fit
+from ..runtime.job import Job
+from ..runtime.memory import work_values
+from ..runtime.progress import Progress
+from ..solvers import solver_for, solver_type
+from .evidence import SMALLEST_CHANCE, require_integrable, row_log_evidence
+from .refitting import column_means, refit
+from .splits import CellFold, RowFold, cell_folds, row_folds
+
+# A model is as good as the best one unless it is this many paired standard errors worse.
+CLEARLY_WORSE = 2.0
+
+
+class FoldScore(NamedTuple):
+    """The held-out loss of each row (observation,), under a model and under the column means."""
+
+    loss: np.ndarray
+    baseline: np.ndarray
+    converged: bool
+
+
+def compare(
+    models: Iterable[Model],
+    data: Any,
+    method: Method | None = None,
+    *,
+    folds: int = 5,
+    holdout: str = "cells",
+    seed: int | None = None,
+    progress: bool = True,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Score models on the same held-out parts of a table, and recommend one.
+
+    Every fit starts afresh and takes its unset priors from its own training part. The recommended model
+    has the fewest components among those within two paired standard errors of the best.
+
+    Parameters
+    ----------
+    models
+        Such as ``[AspectBernoulli(k) for k in range(2, 9)]``. They may be of different kinds.
+    data
+        A table (observation, attribute), as for `fit`.
+    method
+        How to fit them. None stands for ``MAP()``, which is `EM` for the models that have it.
+    folds
+        The number of parts, each held out in turn.
+    holdout
+        "cells" predicts scattered cells from the rest of their rows. "rows" scores whole new rows, with
+        their memberships integrated out.
+    seed, progress, n_jobs
+        As for `fit`. The fits go through joblib, and so through any backend that is active.
+
+    Returns
+    -------
+    DataFrame
+        A row for each model, in the order given: "model", "n_components", "log_loss" (nats for each
+        held-out cell), "difference" from the best model and its paired standard error "se", the column
+        means' log loss "baseline", the "gain" over that with its "gain_se", "converged" (in every fold)
+        and "recommended".
+
+    Warns
+    -----
+    ConvergenceWarning
+        Once, if any of the fits did not converge.
+    UserWarning
+        If no model beats the column means.
+    """
+    method = MAP() if method is None else method
+    by_rows = one_of("holdout", holdout, ("cells", "rows")) == "rows"
+    candidates = _checked_models(models, method, by_rows)
+    table, job = BinaryMatrix(data), Job.checked(seed, progress, n_jobs)
+    parts = (row_folds if by_rows else cell_folds)(table, whole_number("folds", folds, 2), job.rng("folds"))
+    n_fits = len(candidates) * len(parts)
+    fold_jobs = [
+        Job(int(job.rng("fold", index).integers(2**32)), n_jobs=job.threads_each(n_fits))
+        for index in range(len(parts))
+    ]
+    # Compiled kernels release the interpreter's lock. Pyro and torch's small steps need processes.
+    is_compiled = isinstance(method, MAP | Gibbs) and all(solver_type(each).has_gibbs for each in candidates)
+    with job.progress("Comparing models", n_fits) as bar:
+        tasks = [
+            (model, table, method, part, fold_job, bar)
+            for model in candidates
+            for part, fold_job in zip(parts, fold_jobs, strict=True)
+        ]
+        scores = job.spread(_score_fold, tasks, "threads" if is_compiled else "processes")
+    scored_rows = np.concatenate([part.rows for part in parts])
+    n_cells = np.bincount(scored_rows, minlength=table.shape[0]) * (table.row_observed if by_rows else 1)
+    by_model = [scores[first : first + len(parts)] for first in range(0, n_fits, len(parts))]
+    found = _tabulate(candidates, by_model, n_cells)
+    _warn(found, sum(not score.converged for score in scores), n_fits)
+    found.attrs.update(holdout=holdout, folds=len(parts), seed=job.seed)
+    return found
+
+
+def _checked_models(models: Any, method: Method, by_rows: bool) -> list[Model]:
+    candidates = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else [models]
+    if not candidates:
+        raise ValueError("models is empty. Pass a list such as [AspectBernoulli(k) for k in range(2, 9)].")
+    for model in candidates:
+        check_arguments(model, method)
+        if type(method) in (EM, Gibbs) and type(method).__name__ not in methods_for(model):
+            raise unsupported(model, type(method).__name__)
+        if by_rows:
+            require_integrable(model)
+    return candidates
+
+
+def _score_fold(
+    model: Model, data: BinaryMatrix, method: Method, fold: CellFold | RowFold, job: Job, progress: Progress
+) -> FoldScore:
+    result = refit(model, fold.training(data), method, job)
+    means = column_means(result.data)
+    if isinstance(fold, CellFold):
+        losses = [_loss(fold.values, chances) for chances in (_predict(result, fold), means[fold.columns])]
+    else:
+        rows = data.take(fold.rows)
+        baseline = [_loss(rows.codes(block), means).sum(1) for block in rows.row_blocks(work_values())]
+        losses = [-row_log_evidence(result, rows, job.rng("evidence")), np.concatenate(baseline)]
+    progress.advance()
+    loss, baseline_loss = (np.bincount(fold.rows, each, data.shape[0]) for each in losses)
+    return FoldScore(loss, baseline_loss, result.run.converged)
+
+
+def _predict(result: Fit, fold: CellFold) -> np.ndarray:
+    solver, chances = solver_for(result.model, result.data), np.empty(len(fold.rows))
+    for block, draws in draws_by_block(result, None, PREDICTION_DRAWS):
+        cells = slice(*np.searchsorted(fold.rows, (block[0], block[-1] + 1)))
+        chances[cells] = solver.mean_probability(draws)[fold.rows[cells] - block[0], fold.columns[cells]]
+    return chances
+
+
+def _loss(codes: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    return -np.log(np.where(codes == 1, chances, 1 - chances).clip(SMALLEST_CHANCE, 1)) * (codes >= 0)
+
+
+def _tabulate(models: list[Model], scores: list[list[FoldScore]], n_cells: np.ndarray) -> pd.DataFrame:
+    losses = np.array([np.sum([fold.loss for fold in each], 0) for each in scores])
+    baseline = np.sum([fold.baseline for fold in scores[0]], 0)
+    difference, se = mean_and_error(losses - losses[losses.sum(1).argmin()], n_cells)
+    gain, gain_se = mean_and_error(baseline - losses, n_cells)
+    table = pd.DataFrame(
+        {
+            "model": list(map(_name, models)),
+            "n_components": [model.n_components for model in models],
+            "log_loss": losses.sum(1) / n_cells.sum(),
+            "difference": difference,
+            "se": se,
+            "baseline": baseline.sum() / n_cells.sum(),
+            "gain": gain,
+            "gain_se": gain_se,
+            "converged": [all(fold.converged for fold in each) for each in scores],
+        }
+    )
+    contenders = table[difference <= CLEARLY_WORSE * se].sort_values(["n_components", "log_loss"])
+    return table.assign(recommended=table.index == contenders.index[0])
+
+
+def mean_and_error(by_row: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean (model,) for each cell of sums (model, observation), and its standard error.
+
+    A row's cells share its memberships, so the rows are the independent units.
+    """
+    mean, n_rows = by_row.sum(1) / n_cells.sum(), np.count_nonzero(n_cells)
+    squares = ((by_row - mean[:, None] * n_cells) ** 2).sum(1)
+    return mean, np.sqrt(squares * n_rows / max(n_rows - 1, 1)) / n_cells.sum()
+
+
+def _name(model: Model) -> str:
+    """The call that makes the model, without the arguments left at their defaults."""
+    settings = [
+        f"{setting.name}={getattr(model, setting.name)!r}"
+        for setting in fields(model)[1:]
+        if setting.default is MISSING or getattr(model, setting.name) != setting.default
+    ]
+    return f"{type(model).__name__}({', '.join([str(model.n_components), *settings])})"
+
+
+def _warn(table: pd.DataFrame, n_unconverged: int, n_fits: int) -> None:
+    if n_unconverged:
+        warnings.warn(
+            f"{n_unconverged} of {n_fits} fits did not converge, so the scores of "
+            f"{', '.join(table['model'][~table['converged']])} may be too poor. Let the method run longer.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    if (table["gain"] <= 0).all():
+        warnings.warn(
+            f"No model beats the column means, whose log loss is {table['baseline'][0]:.4f}. The table may "
+            "have no structure that these models can find: try fewer components, or another model.",
+            stacklevel=3,
+        )

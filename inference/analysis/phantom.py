@@ -1,0 +1,124 @@
+"""Phantoms: the aspects that stand for noise, and memberships without them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_models import AspectBernoulli, Model
+from ppl_models.aspect_bernoulli import PHANTOM_PROFILES
+
+from ..diagnostics import empty_components
+from ..result import Fit
+from .arguments import require_fit
+
+# An absence phantom has under this share of the table's density; a presence phantom, of its share of zeros.
+MOST_DENSITY = 0.4
+# What it adds to the column means is under this share of what a typical aspect adds.
+MOST_CHARACTER = 0.25
+
+
+def phantoms(result: Fit) -> pd.DataFrame:
+    """Find the aspects that absorb noise.
+
+    An absence phantom is in use, has far fewer ones than the table, and has no attributes of its own, as
+    even a rare topic does. A presence phantom is the same with zeros and ones exchanged.
+
+    Returns
+    -------
+    DataFrame
+        A row for each phantom, indexed by component: "kind" ("absence" or "presence"), "mean_profile",
+        "share" (its mean membership) and "pinned". Only Aspect Bernoulli has any.
+    """
+    kinds = phantom_kinds(result)
+    n_pinned = len(result.model.parameters()["profiles"].pinned)
+    columns = {
+        "kind": kinds,
+        "mean_profile": result.params["profiles"].to_numpy().mean(1),
+        "share": result.params["memberships"].to_numpy().mean(0),
+        "pinned": np.arange(len(kinds)) >= len(kinds) - n_pinned,
+    }
+    return pd.DataFrame(columns, result.components)[kinds != ""]
+
+
+def clean_memberships(result: Fit, new_rows: Any = None) -> pd.DataFrame:
+    """Memberships (observation, component) with the phantoms left out and the rest scaled to sum to 1.
+
+    Parameters
+    ----------
+    result
+        A fit. Without phantoms, its memberships are returned as they are.
+    new_rows
+        A table (n, attribute) to use instead of the training rows; see `Fit.transform`.
+    """
+    is_real = phantom_kinds(result) == ""
+    found = _memberships(result, new_rows)
+    if is_real.all():
+        return found
+    return pd.DataFrame(renormalised(found.to_numpy()[:, is_real]), found.index, found.columns[is_real])
+
+
+def noise_share(result: Fit, new_rows: Any = None) -> pd.DataFrame:
+    """Each row's membership of the phantoms: (observation,) by "absence", "presence" and "total".
+
+    Parameters
+    ----------
+    result
+        A fit. Without phantoms, every share is 0.
+    new_rows
+        A table (n, attribute) to use instead of the training rows; see `Fit.transform`.
+    """
+    kinds, found = phantom_kinds(result), _memberships(result, new_rows)
+    shares = {kind: found.to_numpy()[:, kinds == kind].sum(1) for kind in PHANTOM_PROFILES}
+    return pd.DataFrame(shares | {"total": sum(shares.values())}, found.index)
+
+
+def has_aspects(model: Model) -> bool:
+    """Whether each cell is drawn from one component, which is what the noise formulas rest on."""
+    return isinstance(model, AspectBernoulli) and type(model).probability is AspectBernoulli.probability
+
+
+def phantom_kinds(result: Fit) -> np.ndarray:
+    """For each component (component,): "absence", "presence", or "" for one that is no phantom."""
+    require_fit(result)
+    model, data = result.model, result.data
+    kinds = np.full(model.n_components, "", dtype=object)
+    if not has_aspects(model):
+        return kinds
+    seen = data.column_observed > 0
+    if seen.any():
+        profiles = result.params["profiles"].to_numpy()[:, seen]
+        means = data.column_ones[seen] / data.column_observed[seen]
+        shares, in_use = result.params["memberships"].to_numpy().mean(0), ~empty_components(result)
+        kinds[in_use & _is_blank(profiles, means, shares)] = "absence"
+        kinds[in_use & _is_blank(1 - profiles, 1 - means, shares)] = "presence"
+    pinned = getattr(model, "phantoms", ())
+    n_free = model.n_components - len(pinned)
+    if (kinds[:n_free] != "").all():
+        # Noise needs something to be the noise of.
+        kinds[:] = ""
+    kinds[n_free:] = pinned
+    return kinds
+
+
+def renormalised(memberships: np.ndarray) -> np.ndarray:
+    """Scale shares (..., component) to sum to 1. A row that is all noise gets equal ones."""
+    lifted = memberships + 1e-30
+    return lifted / lifted.sum(-1, keepdims=True)
+
+
+def _is_blank(profiles: np.ndarray, column_means: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    is_faint = profiles.mean(1) < MOST_DENSITY * column_means.mean()
+    if is_faint.all():
+        return ~is_faint
+    character = np.linalg.norm(np.maximum(profiles - column_means, 0), axis=1)
+    typical = np.average(character[~is_faint], weights=shares[~is_faint] + 1e-30)
+    return is_faint & (character <= MOST_CHARACTER * typical)
+
+
+def _memberships(result: Fit, new_rows: Any) -> pd.DataFrame:
+    if new_rows is not None:
+        return result.transform(new_rows)
+    return pd.DataFrame(
+        result.params["memberships"].to_numpy(), result.data.observations, result.components, copy=True
+    )

@@ -1,0 +1,84 @@
+"""Parts of a table held out from a fit."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ppl_models import BinaryMatrix
+
+from ..runtime.memory import work_values
+
+# A fold scores at most this many cells. More would add little precision, and fill a sparse table with gaps.
+MOST_CELLS = 1_000_000
+# Integrating a row's memberships out costs far more for each cell.
+MOST_CELLS_IN_ROWS = 100_000
+FEWEST_ROWS = 100
+
+
+class CellFold(NamedTuple):
+    """Held-out cells, each array of shape (cell,), in the order of their rows."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    def training(self, data: BinaryMatrix) -> BinaryMatrix:
+        return data.without_cells(self.rows, self.columns)
+
+
+class RowFold(NamedTuple):
+    """Held-out rows, of shape (n,)."""
+
+    rows: np.ndarray
+
+    def training(self, data: BinaryMatrix) -> BinaryMatrix:
+        return data.take(np.setdiff1d(np.arange(data.shape[0]), self.rows))
+
+
+def cell_folds(data: BinaryMatrix, n_folds: int, rng: np.random.Generator) -> list[CellFold]:
+    """Deal the observed cells, or on a large table a sample of them, into folds of equal size."""
+    _require_enough(data.n_observed, n_folds, "observed cells")
+    rate = min(1, n_folds * MOST_CELLS / data.n_observed)
+    places, values = [], []
+    for rows in data.row_blocks(work_values()):
+        codes = data.codes(rows).ravel()
+        chosen = np.flatnonzero((rng.random(codes.size) < rate) & (codes >= 0))
+        places.append(rows.start * data.shape[1] + chosen)
+        values.append(codes[chosen])
+    cells = (*np.divmod(np.concatenate(places), data.shape[1]), np.concatenate(values))
+    fold_of = rng.permutation(len(cells[0])) % n_folds
+    return [CellFold(*(part[fold_of == fold] for part in cells)) for fold in range(n_folds)]
+
+
+def row_folds(data: BinaryMatrix, n_folds: int, rng: np.random.Generator) -> list[RowFold]:
+    """Deal the rows that have an observed cell, or on a large table a sample of them, into folds."""
+    rows = rng.permutation(np.flatnonzero(data.row_observed))
+    _require_enough(len(rows), n_folds, "rows with an observed cell")
+    most = max(FEWEST_ROWS, MOST_CELLS_IN_ROWS // data.shape[1])
+    return [RowFold(np.sort(rows[fold::n_folds][:most])) for fold in range(n_folds)]
+
+
+def hide_presences(
+    data: BinaryMatrix, count: int, rng: np.random.Generator
+) -> tuple[BinaryMatrix, np.ndarray]:
+    """Turn ``count`` random ones into zeros. Return the new table and their sorted flat positions (count,)."""
+    chosen = np.sort(rng.choice(data.n_ones, count, replace=False))
+    blocks, places, passed = [], [], 0
+    for rows in data.row_blocks(work_values()):
+        codes = data.codes(rows)
+        ones = np.flatnonzero(codes == 1)
+        first, last = np.searchsorted(chosen, (passed, passed + len(ones)))
+        hidden = ones[chosen[first:last] - passed]
+        codes.flat[hidden] = 0
+        blocks.append(codes if data.storage == "dense" else sparse.csr_array(codes))
+        places.append(rows.start * data.shape[1] + hidden)
+        passed += len(ones)
+    thinned = np.vstack(blocks) if data.storage == "dense" else sparse.vstack(blocks)
+    table = BinaryMatrix.from_codes(thinned, observations=data.observations, attributes=data.attributes)
+    return table, np.concatenate(places)
+
+
+def _require_enough(count: int, n_folds: int, what: str) -> None:
+    if count < n_folds:
+        raise ValueError(f"folds={n_folds} needs as many {what}, but the table has {count}. Use fewer folds.")

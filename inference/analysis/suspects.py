@@ -1,0 +1,123 @@
+"""The recorded cells that are most likely to be wrong."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.arguments import one_of, share, whole_number
+
+from ..result import Fit
+from ..runtime.memory import require
+from .arguments import bounds
+from .noise import NOISE_DRAWS, Truth
+from .phantom import phantom_kinds
+
+#: For each kind of error: the value that was recorded, and the phantom that accounts for it.
+ERRORS = {"false absence": (0, "absence"), "added presence": (1, "presence")}
+BY_PHANTOM, BY_MODEL = "probability of noise", "model probability"
+# Beyond this many cells times draws, cells are screened at the posterior mean before any draw is used.
+MOST_TERMS = 2e8
+SCREENING_MARGIN = 10
+
+
+def suspect_cells(
+    result: Fit, top: int = 20, *, kind: str | None = None, interval: float = 0.9
+) -> pd.DataFrame:
+    """List the likeliest false absences and added presences.
+
+    Parameters
+    ----------
+    result
+        A fit.
+    top
+        The number of cells.
+    kind
+        "false absence" or "added presence". None stands for the kinds that the fit has a phantom for, or,
+        if it has no phantom, for half of each.
+    interval
+        The probability between "lower" and "upper", which are NaN for a fit without draws.
+
+    Returns
+    -------
+    DataFrame
+        A row for each cell, likeliest first: "observation", "attribute", "recorded", "kind", "probability",
+        "lower", "upper" and "ranked_by". Where a phantom accounts for the kind, "ranked_by" is "probability
+        of noise": the probability that the recorded value is wrong. Otherwise it is "model probability":
+        how strongly the model expected the other value, which ranks cells but is no chance of an error.
+    """
+    present, top = set(phantom_kinds(result)), whole_number("top", top)
+    interval = share("interval", interval)
+    explained = [name for name, (_, phantom) in ERRORS.items() if phantom in present]
+    kinds = (explained or list(ERRORS)) if kind is None else [one_of("kind", kind, ERRORS)]
+    found = pd.concat([Suspicion(result, name).worst(top, interval) for name in kinds])
+    if not explained:
+        # The rarer value always surprises the model more, and would fill the whole list.
+        found = found.sort_index(kind="stable").head(top)
+    return found.sort_values("probability", ascending=False, kind="stable").head(top).reset_index(drop=True)
+
+
+class Suspicion:
+    """Scores the training cells for one kind of error."""
+
+    def __init__(self, result: Fit, kind: str) -> None:
+        self._result, self._kind = result, kind
+        self._recorded, phantom = ERRORS[kind]
+        kinds = phantom_kinds(result)
+        self.ranked_by = BY_PHANTOM if phantom in kinds else BY_MODEL
+        self._truth = Truth(result, (kinds != "") & (phantom in kinds))
+        self._n_draws = min(NOISE_DRAWS, result.posterior.sizes["chain"] * result.posterior.sizes["draw"])
+        self._screens = self._n_draws * np.prod(result.data.shape, dtype=float) > MOST_TERMS
+
+    def scores(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield, by blocks of rows, the flat positions (cell,) of cells that could be wrong, and scores."""
+        for block, codes, draws in self._truth.blocks():
+            if self._screens:
+                draws = {name: value.mean(0, keepdims=True) for name, value in draws.items()}
+            places = np.flatnonzero(codes == self._recorded)
+            chances = self._truth.mean(draws, codes).ravel()[places]
+            yield block[0] * codes.shape[1] + places, np.abs(self._recorded - chances)
+
+    def worst(self, top: int, interval: float) -> pd.DataFrame:
+        """The highest scores, indexed by rank."""
+        data = self._result.data
+        count = min(top * (SCREENING_MARGIN if self._screens else 1), data.n_observed)
+        require(16 * count * self._n_draws, f"Intervals for {count:,} cells", "Lower top")
+        rows, columns = np.divmod(self._highest(count), data.shape[1])
+        draws = np.abs(self._recorded - self._cell_draws(rows, columns))
+        lower, upper = bounds(draws, interval)
+        table = pd.DataFrame(
+            {
+                "observation": data.observations[rows],
+                "attribute": data.attributes[columns],
+                "recorded": self._recorded,
+                "kind": self._kind,
+                "probability": draws.mean(0),
+                "lower": lower,
+                "upper": upper,
+                "ranked_by": self.ranked_by,
+            }
+        )
+        return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True).head(top)
+
+    def _highest(self, count: int) -> np.ndarray:
+        best_places, best = np.empty(0, int), np.empty(0)
+        for places, scores in self.scores():
+            contends = scores > (best.min(initial=np.inf) if len(best) == count else -1)
+            best_places, best = np.r_[best_places, places[contends]], np.r_[best, scores[contends]]
+            if len(best) > count:
+                kept = np.argpartition(-best, count)[:count]
+                best_places, best = best_places[kept], best[kept]
+        return np.sort(best_places)
+
+    def _cell_draws(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """P(truly 1) of shape (draw, cell), for cells in the order of their rows."""
+        if not len(rows):
+            return np.empty((1, 0))
+        distinct, among = np.unique(rows, return_inverse=True)
+        parts = []
+        for block, codes, draws in self._truth.blocks(self._result.data.take(distinct)):
+            inside = (among >= block[0]) & (among <= block[-1])
+            cells = (slice(None), among[inside] - block[0], columns[inside])
+            parts.append(np.concatenate([chances[cells] for chances in self._truth.each(draws, codes)]))
+        return np.hstack(parts)
