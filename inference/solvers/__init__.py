@@ -1,12 +1,13 @@
 """Each model's fast updates and compiled kernels: arrays in, arrays out."""
 
-from ppl_models import BinaryMatrix, Model
+from ppl_models import MCMM, BinaryMatrix, Model
 
 from ..runtime.backend import Backend
 from .generic import Solver
+from .multiple_cause import MultipleCauseSolver
 
 # Found by exact type, so that a subclass with another prior cannot inherit a wrong sampler.
-FAST_SOLVERS: dict[type[Model], type[Solver]] = {}
+FAST_SOLVERS: dict[type[Model], type[Solver]] = {MCMM: MultipleCauseSolver}
 
 
 def solver_type(model: Model) -> type[Solver]:

@@ -1,0 +1,5 @@
+"""The fast solver of the Multiple Cause Mixture Model."""
+
+from .solver import MultipleCauseSolver
+
+__all__ = ["MultipleCauseSolver"]

@@ -1,0 +1,145 @@
+"""The log-likelihood by row and by column with its gradient, from the kernels or from plain torch."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ppl_models import MCMM
+from ppl_models.mcmm import MIXING_FUNCTIONS
+from ppl_models.model import cells_from_codes
+
+from ...runtime.backend import Backend
+from ...runtime.memory import work_values
+from ..contract import Arrays
+from ..lanes import WIDTH, padded
+from .blocks import slices
+from .factors import joined_weights, named_weights
+from .kernels import add_chances, score_rows
+
+# Columns are summed in float32 over this many rows, and in float64 from there on.
+TASK_ROWS = 512
+# The gradient divides by 1 - m |c|, which must not be 0.
+STRONGEST = 1 - 2.0**-24
+
+Blocks = Iterable[tuple[slice, np.ndarray]]
+
+
+class Scores(NamedTuple):
+    """The log-likelihood of each row or column (unit,), and its slopes in that unit's values (cause, unit)."""
+
+    totals: Any
+    slopes: Any
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    model: MCMM
+    backend: Backend
+
+    def __call__(self, blocks: Blocks, activities: Tensor, weights: Tensor) -> tuple[Scores, Scores]:
+        """The rows' and the columns' scores, as tensors."""
+        if not self.backend.compiled:
+            return self._plain(blocks, activities, weights)
+        rows, columns = self.compiled(blocks, activities.numpy(), weights.numpy())
+        return Scores(*map(torch.from_numpy, rows)), Scores(*map(torch.from_numpy, columns))
+
+    def compiled(
+        self, blocks: Blocks, activities: np.ndarray, weights: np.ndarray, with_gradient: bool = True
+    ) -> tuple[Scores, Scores]:
+        """The rows' and the columns' scores, as float64 arrays."""
+        n_causes, n_columns = weights.shape
+        mixing, packed_activities, packed_weights = self._packed(activities, weights)
+        by_row, row_slopes = np.empty(len(packed_activities)), np.empty(packed_activities.shape)
+        # The columns' totals lie above their slopes.
+        columns = np.zeros((1 + n_causes, packed_weights.shape[1]))
+
+        def score(task: tuple[slice, np.ndarray]) -> np.ndarray:
+            rows, codes = task
+            part, scratch = np.zeros(columns.shape, np.float32), np.zeros((n_causes, WIDTH), np.float32)
+            inputs = padded(codes, -1, np.int8), packed_activities[rows], packed_weights, with_gradient
+            score_rows(mixing, *inputs, by_row[rows], row_slopes[rows], part[0], part[1:], scratch)
+            return part
+
+        for block in blocks:
+            for part in self.backend.map(score, _cut(*block, TASK_ROWS)):
+                columns += part
+        return (
+            Scores(by_row, row_slopes.T[: len(activities)]),
+            Scores(columns[0, :n_columns], columns[1:, :n_columns]),
+        )
+
+    def mean_probability(self, draws: Arrays) -> np.ndarray:
+        """P(x = 1) of shape (n, attribute), averaged over the leading axis of the draws."""
+        n_draws, n_rows = draws["memberships"].shape[:2]
+        n_columns = draws["profiles"].shape[-1]
+        mean = np.empty((n_rows, n_columns))
+
+        def average(rows: slice) -> None:
+            ones, zeros = padded(np.zeros((2, *mean[rows].shape), np.float32), 0)
+            for index in range(n_draws):
+                draw = {name: value[index] for name, value in draws.items()}
+                add_chances(*self._packed(draw["memberships"][rows].T, joined_weights(draw)), ones, zeros)
+            mean[rows] = (ones / np.add(ones, zeros, dtype=np.float64))[:, :n_columns]
+
+        self.backend.map(average, slices(n_rows, TASK_ROWS))
+        return mean
+
+    def _packed(self, activities: np.ndarray, weights: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+        """The kernels' form of the mixing function and the factors."""
+        by_row = np.ones((activities.shape[1], len(weights)), np.float32)
+        by_row[:, : len(activities)] = activities.T
+        by_column = padded(weights, 0)
+        np.maximum(np.minimum(by_column, STRONGEST, out=by_column), -STRONGEST, out=by_column)
+        return MIXING_FUNCTIONS.index(self.model.mixing), by_row, by_column
+
+    @torch.enable_grad()
+    def _plain(self, blocks: Blocks, activities: Tensor, weights: Tensor) -> tuple[Scores, Scores]:
+        n_rows, n_columns = activities.shape[1], weights.shape[1]
+        rows = Scores(activities.new_empty(n_rows), torch.empty_like(activities))
+        columns = Scores(weights.new_zeros(n_columns), torch.zeros_like(weights))
+        weights = weights.detach().requires_grad_()
+        for block in blocks:
+            # Autograd keeps a few arrays of a block's size for each cause.
+            for part, codes in _cut(*block, max(1, work_values() // weights.numel())):
+                own = activities[:, part].detach().requires_grad_()
+                params = named_weights(self.model, weights) | {"memberships": own.T}
+                cells = self.model.cell_log_likelihood(params, cells_from_codes(codes).to(own.device))
+                rows.slopes[:, part], weight_slopes = torch.autograd.grad(cells.sum(), (own, weights))
+                rows.totals[part] = cells.detach().sum(1)
+                columns.totals.add_(cells.detach().sum(0))
+                columns.slopes.add_(weight_slopes)
+        return rows, columns
+
+
+def _cut(rows: slice, codes: np.ndarray, step: int) -> list[tuple[slice, np.ndarray]]:
+    return [
+        (slice(rows.start + part.start, rows.start + part.stop), codes[part])
+        for part in slices(len(codes), step)
+    ]
+
+
+class CompiledLogLikelihood(torch.autograd.Function):
+    """The log-likelihood of some codes. The gradient comes from the same pass, and has no derivative itself."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, likelihood: Likelihood, codes: np.ndarray, activities: Tensor, weights: Tensor
+    ) -> Tensor:
+        factors = activities.detach().numpy(), weights.detach().numpy()
+        rows, columns = likelihood.compiled(
+            [(slice(0, len(codes)), codes)], *factors, any(ctx.needs_input_grad)
+        )
+        ctx.save_for_backward(
+            torch.from_numpy(rows.slopes).to(activities.dtype),
+            torch.from_numpy(columns.slopes).to(weights.dtype),
+        )
+        return activities.new_tensor(rows.totals.sum())
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(outer * slopes for slopes in ctx.saved_tensors)
