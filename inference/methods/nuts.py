@@ -1,8 +1,135 @@
-from dataclasses import dataclass
+"""Pyro's No-U-Turn sampler on the model's own program."""
 
-from .method import Method
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+import pyro.infer
+import torch
+from pyro.infer.autoguide import init_to_value
+
+from ppl_models import BinaryMatrix, Model
+from ppl_models.arguments import settle, share, whole_number
+from ppl_models.model import cells_from_codes
+
+from ..runtime.isolation import isolated_pyro
+from ..runtime.job import Job
+from ..runtime.memory import require
+from ..runtime.progress import Progress
+from ..solvers import solver_for
+from ..solvers.contract import Arrays, Ascent
+from ..solvers.generic import Solver
+from ..solvers.generic.coordinates import Coordinates
+from .draw_counts import count_draws
+from .method import Method, Outcome, Run
+from .priors import with_chosen_priors
+
+USUAL_DRAWS = 500
+START_ASCENT = Ascent(max_iterations=100)
+# A mode is not a typical draw. Each start is moved off its mode by this much in free coordinates.
+START_SPREAD = 0.5
 
 
 @dataclass(frozen=True)
 class NUTS(Method):
-    pass
+    """Pyro's No-U-Turn sampler, for any model. It is the reference, and far slower than `Gibbs`.
+
+    Each chain starts near a mode of its own, found from a random start, and chains run in separate
+    processes. Priors left unset are chosen from the data first, and then held fixed.
+
+    Parameters
+    ----------
+    chains
+        The number of chains.
+    tune
+        Draws that each chain makes first, to adapt its step size and mass, and discards.
+    draws
+        Draws that each chain keeps. None stands for 500, or fewer if memory is short.
+    target_accept
+        The acceptance rate to adapt to. Raise it if there are divergences.
+    max_tree_depth
+        A draw takes at most 2 ** max_tree_depth gradients.
+    """
+
+    chains: int = 4
+    tune: int = 500
+    draws: int | None = None
+    _: KW_ONLY
+    target_accept: float = 0.8
+    max_tree_depth: int = 10
+
+    def __post_init__(self) -> None:
+        settle(
+            self,
+            chains=whole_number("chains", self.chains),
+            tune=whole_number("tune", self.tune, minimum=0),
+            draws=None if self.draws is None else whole_number("draws", self.draws),
+            target_accept=share("target_accept", self.target_accept),
+            max_tree_depth=whole_number("max_tree_depth", self.max_tree_depth),
+        )
+
+    def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
+        n_draws = count_draws(self.draws, USUAL_DRAWS, model, data, self.chains)
+        # Autograd may keep a few float64 arrays of the table's size for each component.
+        n_bytes = 32 * data.shape[0] * data.shape[1] * (1 + model.n_components)
+        require(n_bytes, "One gradient of NUTS, which needs the whole table,", "Use SVI or fewer rows")
+        solver = solver_for(with_chosen_priors(model, data, job), data)
+        with job.progress("Sampling", self.chains * (self.tune + n_draws)) as progress:
+            tasks = [
+                (self, solver, n_draws, job.rng("chain", index), index, progress)
+                for index in range(self.chains)
+            ]
+            chains = job.spread(_chain, tasks, prefer="processes")
+        draws = {name: np.stack([chain.pop(name) for chain in chains]) for name in list(chains[0])}
+        stats = {name: draws.pop(name) for name in ("diverging", "total_log_likelihood")}
+        traces = list(stats["total_log_likelihood"])
+        return Outcome(solver.model, Run("mcmc", "log-likelihood"), draws, traces, None, stats)
+
+
+def _chain(
+    settings: NUTS, solver: Solver, n_draws: int, rng: np.random.Generator, index: int, progress: Progress
+) -> Arrays:
+    """One chain's draws and statistics, each with a leading axis of draws."""
+    model, data = solver.model, solver.data
+    with isolated_pyro(rng), _one_thread():
+        coordinates = Coordinates(model, data.shape[1])
+        mode = solver.find_mode(solver.start(rng, 1 + index), START_ASCENT).params
+        start = {
+            name: coordinates.transforms[name](free + START_SPREAD * torch.randn_like(free))
+            for name, free in coordinates.free(mode).items()
+        }
+        kernel = pyro.infer.NUTS(
+            model,
+            target_accept_prob=settings.target_accept,
+            max_tree_depth=settings.max_tree_depth,
+            max_plate_nesting=1,
+            init_strategy=init_to_value(values=start),
+        )
+        sampler = pyro.infer.MCMC(
+            kernel, n_draws, settings.tune, hook_fn=lambda *_: progress.advance(), disable_progbar=True
+        )
+        sampler.run(cells_from_codes(data.codes()))
+        draws = {
+            name: coordinates.parameters[name].with_pinned(value).numpy()
+            for name, value in sampler.get_samples().items()
+        }
+        log_likelihood = [
+            solver.total_log_likelihood({name: value[draw] for name, value in draws.items()})
+            for draw in range(n_draws)
+        ]
+    return {name: value.astype(np.float32) for name, value in draws.items()} | {
+        "diverging": np.isin(np.arange(n_draws), sampler._diagnostics[0]["divergences"]),
+        "total_log_likelihood": np.array(log_likelihood),
+    }
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums round differently on more threads, and a trajectory magnifies that into other draws."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

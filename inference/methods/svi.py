@@ -1,8 +1,0 @@
-from dataclasses import dataclass
-
-from .method import Method
-
-
-@dataclass(frozen=True)
-class SVI(Method):
-    pass

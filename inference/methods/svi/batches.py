@@ -1,0 +1,62 @@
+"""The rows and the random numbers of each step, which follow from the seed and the step's number alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ppl_models import BinaryMatrix
+
+from ...runtime.job import Job
+from ...runtime.memory import require, work_values
+
+# Below this size a step's cost is mostly overhead, so smaller batches would add noise and save little.
+BATCH_CELLS = 4_000_000
+BATCH_ROWS = (256, 4096)
+
+
+class Batch(NamedTuple):
+    """Positions (n,) of rows in rising order, their int8 codes (n, T), and the step's random stream."""
+
+    rows: Tensor
+    codes: np.ndarray
+    step: int
+    rng: np.random.Generator
+
+
+def usual_batch_size(shape: tuple[int, int]) -> int:
+    return min(shape[0], int(np.clip(BATCH_CELLS // shape[1], *BATCH_ROWS)))
+
+
+class Batches:
+    """Each pass shuffles the rows, and cuts them into nearly equal batches of at most ``size``."""
+
+    def __init__(self, data: BinaryMatrix, size: int, job: Job, device: str) -> None:
+        self.data, self.job, self.device = data, job, device
+        self.per_pass = -(-data.shape[0] // size)
+        self._pass = -1
+        self._cuts: list[np.ndarray] = []
+
+    def at(self, step: int) -> Batch:
+        this_pass, place = divmod(step, self.per_pass)
+        if this_pass != self._pass:
+            order = self.job.rng("rows", this_pass).permutation(self.data.shape[0])
+            self._cuts, self._pass = np.array_split(order, self.per_pass), this_pass
+        rows = np.sort(self._cuts[place])
+        positions = torch.as_tensor(rows, device=self.device)
+        return Batch(positions, self.data.codes(rows), step, self.job.rng("step", step))
+
+
+def in_memory(data: BinaryMatrix) -> BinaryMatrix:
+    """Read a Dask table once: every batch of shuffled rows would compute all of its blocks."""
+    if data.storage != "dask":
+        return data
+    n_cells = data.shape[0] * data.shape[1]
+    sparse_bytes = 5 * (data.n_ones + n_cells - data.n_observed)
+    require(min(n_cells, sparse_bytes), "SVI's copy of the Dask table", "Use EM, which leaves it in blocks")
+    if n_cells <= sparse_bytes:
+        return BinaryMatrix.from_codes(data.codes())
+    blocks = [sparse.csr_array(data.codes(rows)) for rows in data.row_blocks(work_values())]
+    return BinaryMatrix.from_codes(sparse.vstack(blocks, format="csr"))

@@ -1,0 +1,94 @@
+"""SVI's checkpoint file. docs/training.md describes the format."""
+
+import hashlib
+import json
+import zipfile
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppl_models import BinaryMatrix, Model
+
+from ...runtime.files import replacing
+from ...runtime.memory import work_values
+from ...solvers.contract import Arrays
+
+FORMAT_VERSION = 1
+VERSION_ENTRY = "ppl_models_checkpoint"
+REMEDY = "Give another path for checkpoint, or delete the file to start afresh."
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A file, and the run that it must belong to: its "data", "model" and "settings"."""
+
+    path: Path
+    identity: dict[str, dict[str, Any]]
+
+    @classmethod
+    def of(cls, path: str, model: Model, data: BinaryMatrix, settings: dict[str, Any]) -> "Checkpoint":
+        digest = hashlib.sha256()
+        for rows in data.row_blocks(work_values()):
+            digest.update(data.codes(rows).tobytes())
+        identity = {
+            "data": {"shape": data.shape, "cells": digest.hexdigest()},
+            "model": {"class": type(model).__qualname__} | _arguments(model),
+            "settings": settings,
+        }
+        return cls(Path(path).expanduser(), _as_stored(identity))
+
+    def write(self, record: dict[str, Any], arrays: Arrays) -> None:
+        header: dict[str, Any] = {VERSION_ENTRY: FORMAT_VERSION, "record": json.dumps(self.identity | record)}
+        with replacing(self.path) as temporary, temporary.open("wb") as file:
+            np.savez(file, **header, **arrays)
+
+    def read(self) -> tuple[dict[str, Any], Arrays]:
+        try:
+            with self.path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = dict(archive)
+            version, record = int(arrays.pop(VERSION_ENTRY)), json.loads(str(arrays.pop("record")))
+        except (zipfile.BadZipFile, IsADirectoryError, EOFError, KeyError, ValueError) as error:
+            raise ValueError(
+                f"{self.path} is not a whole SVI checkpoint: it is truncated, damaged or another kind of file "
+                f"({error}). {REMEDY}"
+            ) from error
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"The checkpoint {self.path} has format version {version}, which is newer than the "
+                f"{FORMAT_VERSION} that this release reads. Upgrade ppl-models."
+            )
+        for subject, present in self.identity.items():
+            # Only what the file names is compared, so that a later release may add arguments.
+            for name, saved in record[subject].items():
+                if saved != present.get(name):
+                    raise self.mismatch(subject, f"{name} is {saved!r} there, and {present.get(name)!r} here")
+        return record, arrays
+
+    def check_shapes(self, saved: Arrays, present: Arrays) -> None:
+        for name in sorted((saved.keys() | present.keys()) - {"trace"}):
+            if name not in saved or name not in present or saved[name].shape != present[name].shape:
+                raise self.mismatch("guide", f"{name.partition('/')[2]!r} is missing or has another shape")
+
+    def mismatch(self, subject: str, detail: str) -> ValueError:
+        return ValueError(
+            f"The checkpoint {self.path} differs from this run in its {subject}: {detail}. {REMEDY}"
+        )
+
+
+def changed_arguments(old: Model, new: Model) -> dict[str, Any]:
+    before = _arguments(old)
+    return {name: value for name, value in _arguments(new).items() if value != before[name]}
+
+
+def _arguments(model: Model) -> dict[str, Any]:
+    return _as_stored({field.name: getattr(model, field.name) for field in fields(model) if field.init})
+
+
+def _as_stored(value: Any) -> Any:
+    """As it would come back from JSON. Of an object that is no array, only the type is kept."""
+    text = json.dumps(
+        value, default=lambda item: item.tolist() if hasattr(item, "tolist") else type(item).__name__
+    )
+    return json.loads(text)

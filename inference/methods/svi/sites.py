@@ -1,0 +1,139 @@
+"""A model's parameters in logit and softmax coordinates, where the built-in guides are normal."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+from torch.distributions import constraints
+from torch.nn.functional import logsigmoid
+
+from ppl_models import Model
+
+from ...solvers.generic.ascent import FREE_LIMIT
+from ...solvers.generic.coordinates import Coordinates
+
+LOG_TWO_PI = math.log(2 * math.pi)
+
+
+class Site(dist.TorchDistribution):
+    """One parameter's free coordinates. As a distribution it is their prior."""
+
+    arg_constraints: ClassVar[dict] = {}  # type: ignore[misc]
+
+    def __init__(self, name: str, coordinates: Coordinates) -> None:
+        self.name, self.coordinates = name, coordinates
+        self.parameter, self.prior = coordinates.parameters[name], coordinates.priors[name]
+        self.transform = coordinates.transforms[name]
+        super().__init__(event_shape=self._free_shape(), validate_args=False)
+        self.size = self.event_shape.numel()
+
+    def _free_shape(self) -> torch.Size:
+        return torch.Size(self.transform.inverse_shape(self.prior.event_shape))
+
+    def free(self, array: np.ndarray) -> Tensor:
+        """The coordinates of an array with the declared axes."""
+        return self.coordinates.free({self.name: array})[self.name]
+
+    def value(self, free: Tensor) -> Tensor:
+        """The parameter with its declared axes."""
+        return self.parameter.with_pinned(self._site_value(free))
+
+    def _site_value(self, free: Tensor) -> Tensor:
+        return self.transform(free)
+
+    def log_prob(self, free: Tensor) -> Tensor:
+        value = self.transform(free)
+        return self.prior.log_prob(value) + self.transform.log_abs_det_jacobian(free, value)
+
+    def visible(self, noise: Tensor, log_scale: Tensor) -> Tensor:
+        """The part of a shift by ``scale * noise`` that changes the parameter, in the units of ``noise``."""
+        return noise
+
+    def normal_log_density(self, noise: Tensor, log_scale: Tensor) -> Tensor:
+        """The log density of a normal's draw ``loc + scale * noise``, with the gradient of its mean."""
+        squares = self.visible(noise, log_scale.detach()).square()
+        return -self._summed(log_scale + 0.5 * (squares + LOG_TWO_PI))
+
+    def _summed(self, terms: Tensor) -> Tensor:
+        """A total for each row, or a single one for a shared parameter."""
+        return terms.reshape(len(terms), -1).sum(1) if self.parameter.per_row else terms.sum()
+
+
+class BetaSite(Site):
+    """The prior is written in logits: small concentrations put mass where the value rounds to its bound."""
+
+    def __init__(self, name: str, coordinates: Coordinates) -> None:
+        super().__init__(name, coordinates)
+        prior = _unwrapped(self.prior)
+        self._beta = prior.concentration0
+        self._total = prior.concentration1 + self._beta
+        self._log_norm = (prior.concentration1.lgamma() + self._beta.lgamma() - self._total.lgamma()).sum()
+
+    def _site_value(self, free: Tensor) -> Tensor:
+        return self.transform(free.clamp(-FREE_LIMIT, FREE_LIMIT))
+
+    def log_prob(self, free: Tensor) -> Tensor:
+        return self._summed(self._total * logsigmoid(free) - self._beta * free) - self._log_norm
+
+
+class SimplexSite(Site):
+    """A coordinate for every share, since stick-breaking would treat the components unequally.
+
+    Adding a constant to all of them changes nothing, so densities are those of their differences.
+    """
+
+    def _free_shape(self) -> torch.Size:
+        return self.prior.event_shape
+
+    def free(self, array: np.ndarray) -> Tensor:
+        return self.coordinates.site_value(self.name, array).log()
+
+    def _site_value(self, free: Tensor) -> Tensor:
+        return free.log_softmax(-1).clamp(min=-FREE_LIMIT).exp()
+
+    def log_prob(self, free: Tensor) -> Tensor:
+        return self.prior.log_prob(free.softmax(-1)) + self._summed(free.log_softmax(-1))
+
+    def visible(self, noise: Tensor, log_scale: Tensor) -> Tensor:
+        idle = (-log_scale).exp()
+        return noise - idle * ((idle * noise).sum(-1, keepdim=True) / idle.square().sum(-1, keepdim=True))
+
+    def normal_log_density(self, noise: Tensor, log_scale: Tensor) -> Tensor:
+        constant = LOG_TWO_PI - (-2 * log_scale).exp().sum(-1).log()
+        return super().normal_log_density(noise, log_scale) + 0.5 * self._summed(constant)
+
+
+class DirichletSite(SimplexSite):
+    """The prior is written in log shares, for the reason that `BetaSite` gives."""
+
+    def __init__(self, name: str, coordinates: Coordinates) -> None:
+        super().__init__(name, coordinates)
+        self._gamma = _unwrapped(self.prior).concentration
+        self._log_norm = self._gamma.lgamma().sum() - self._gamma.sum(-1).lgamma().sum()
+
+    def log_prob(self, free: Tensor) -> Tensor:
+        return self._summed(self._gamma * free.log_softmax(-1)) - self._log_norm
+
+
+CLOSED_FORMS: dict[type, type[Site]] = {
+    dist.Beta: BetaSite,
+    dist.AffineBeta: BetaSite,
+    dist.Dirichlet: DirichletSite,
+}
+
+
+def sites_of(model: Model, n_attributes: int, device: str = "cpu") -> list[Site]:
+    coordinates = Coordinates(model, n_attributes, device)
+    sites = []
+    for name, whole in coordinates.priors.items():
+        prior = _unwrapped(whole)
+        general = SimplexSite if prior.support is constraints.simplex else Site
+        sites.append(CLOSED_FORMS.get(type(prior), general)(name, coordinates))
+    return sites
+
+
+def _unwrapped(prior: dist.TorchDistribution) -> dist.TorchDistribution:
+    return prior.base_dist if isinstance(prior, dist.Independent) else prior
