@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from . import plots
     from .analysis.attributes import expand_query, top_attributes
     from .analysis.checks import check
     from .analysis.comparison import compare
@@ -11,12 +12,14 @@ if TYPE_CHECKING:
     from .analysis.phantom import clean_memberships, noise_share, phantoms
     from .analysis.recovery import recovery_check
     from .analysis.suspects import suspect_cells
+    from .estimator import BinaryDecomposition
     from .fitting import ConvergenceWarning, fit
     from .loading import load
     from .methods.gibbs import Gibbs
     from .methods.modes import EM, MAP
     from .methods.nuts import NUTS
     from .methods.svi import SVI
+    from .reporting import report
     from .result import Fit
 
 __all__ = [
@@ -24,6 +27,7 @@ __all__ = [
     "MAP",
     "NUTS",
     "SVI",
+    "BinaryDecomposition",
     "ConvergenceWarning",
     "Fit",
     "Gibbs",
@@ -36,7 +40,9 @@ __all__ = [
     "load",
     "noise_share",
     "phantoms",
+    "plots",
     "recovery_check",
+    "report",
     "suspect_cells",
     "top_attributes",
 ]
@@ -57,6 +63,8 @@ _HOMES = {
     "ConvergenceWarning": "fitting",
     "load": "loading",
     "Fit": "result",
+    "report": "reporting",
+    "BinaryDecomposition": "estimator",
     "EM": "methods.modes",
     "MAP": "methods.modes",
     "SVI": "methods.svi",

@@ -1,0 +1,93 @@
+"""From the text of options to the API's models, methods and tables."""
+
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, Model, read_table
+
+from ..loading import METHODS
+from ..methods.method import Method
+from .messages import flag
+from .options import MethodOptions, ModelOptions, ReaderOptions
+
+MODELS = {
+    "aspect-bernoulli": AspectBernoulli,
+    "mcmm": MCMM,
+    "bernoulli-mixture": BernoulliMixture,
+    "logistic-pca": LogisticPCA,
+}
+SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def whole_numbers(name: str, text: str) -> list[int]:
+    """Expand "2-4,8" to [2, 3, 4, 8]."""
+    numbers: set[int] = set()
+    for part in text.split(","):
+        found = re.fullmatch(r"\s*([0-9]{1,6})\s*(?:(?:-|:|\.\.)\s*([0-9]{1,6})\s*)?", part)
+        span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else None
+        if not span:
+            raise ValueError(
+                f"{flag(name)} takes a whole number, a rising range such as 2-8, or a list such as 2,4,8, "
+                f"not {text!r}."
+            )
+        numbers.update(span)
+    return sorted(numbers)
+
+
+def _prior(name: str, text: str) -> float | tuple[float, ...]:
+    try:
+        numbers = tuple(map(float, text.split(",")))
+    except ValueError:
+        raise ValueError(f"{flag(name)} takes numbers such as 0.5 or 0.5,2, not {text!r}.") from None
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def _check_they_apply(given: dict[str, Any], option: str, chosen: str, kinds: dict[str, Any]) -> None:
+    for name in given:
+        takers = [label for label, kind in kinds.items() if name in {field.name for field in fields(kind)}]
+        if chosen not in takers:
+            raise ValueError(
+                f"{flag(name)} does not apply to {option} {chosen}. Leave it out, or use {option} "
+                f"{' or '.join(takers)}."
+            )
+
+
+def models(name: str, components: str, options: ModelOptions) -> list[Model]:
+    """The model at each number of components."""
+    given = options.given()
+    _check_they_apply(given, "--model", name, MODELS)
+    for prior in given.keys() & {"profile_prior", "membership_prior"}:
+        given[prior] = _prior(prior, given[prior])
+    if "phantoms" in given:
+        given["phantoms"] = ",".join(given["phantoms"]).replace("both", "absence,presence").split(",")
+    return [MODELS[name](count, **given) for count in whole_numbers("n_components", components)]
+
+
+def method(name: str, options: MethodOptions) -> Method:
+    kinds = {label.lower(): kind for label, kind in METHODS.items()}
+    _check_they_apply(options.given(), "--method", name, kinds)
+    return kinds[name](**options.given())
+
+
+def table(file: Path, options: ReaderOptions, image_shape: str | None = None) -> BinaryMatrix:
+    given = options.given()
+    if options.row_labels is not None:
+        given["row_labels"] = {"true": True, "false": False}.get(
+            options.row_labels.lower(), options.row_labels
+        )
+    if options.separator is not None:
+        given["separator"] = SEPARATORS.get(options.separator, options.separator)
+    if options.skip_lines:
+        given["skip_lines"] = whole_numbers("skip_lines", ",".join(options.skip_lines))
+    if options.columns and len(options.columns) == 1:
+        given["columns"] = options.columns[0].split(",")
+    if options.metadata:
+        given["metadata"] = [Path(item) if Path(item).is_file() else item for item in options.metadata]
+    sides = None if image_shape is None else re.fullmatch(r"([0-9]+)[,x]([0-9]+)", image_shape)
+    if image_shape is not None and sides is None:
+        raise ValueError(f"--image-shape takes a height and a width such as 16,15, not {image_shape!r}.")
+    return BinaryMatrix(
+        read_table(file, **given), image_shape=(int(sides[1]), int(sides[2])) if sides else None
+    )

@@ -1,0 +1,160 @@
+"""The commands and their options. Each imports the code that does its work only when it runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .messages import plain_messages
+from .options import (
+    ComparisonOptions,
+    MethodName,
+    MethodOptions,
+    ModelName,
+    ModelOptions,
+    ReaderOptions,
+    ReportOptions,
+    with_groups,
+)
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+_TABLE_HELP = "A table: CSV or other delimited text, plain or .gz, .xlsx or .parquet."
+Table = Annotated[Path, typer.Argument(help=_TABLE_HELP, metavar="FILE", show_default=False)]
+SavedFit = Annotated[
+    Path,
+    typer.Argument(help="A saved fit, or the folder that holds fit.nc.", metavar="FIT", show_default=False),
+]
+Folder = Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.", metavar="DIR")]
+Spreadsheet = Annotated[
+    Path | None,
+    typer.Option("--out", "-o", help="The CSV file to write. By default, standard output.", metavar="FILE"),
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace earlier results.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+Jobs = Annotated[int | None, typer.Option(help="The cores to use. By default, all.", metavar="N")]
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"ppl-models {version('ppl-models')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version and exit.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Find the hidden causes in a table of presences and absences."""
+
+
+@app.command()
+@with_groups
+@plain_messages()
+def fit(
+    *,
+    file: Table,
+    components: Annotated[
+        str,
+        typer.Option(
+            "--components",
+            "-k",
+            help="How many: 4, or a range such as 2-8 or 2,4,8 to choose from.",
+            metavar="K",
+        ),
+    ],
+    out: Folder,
+    model: Annotated[ModelName, typer.Option(help=f"{', '.join(ModelName)}.", metavar="NAME")] = ModelName[
+        "aspect-bernoulli"
+    ],
+    method: Annotated[
+        MethodName, typer.Option(help=f"{', '.join(MethodName)}.", metavar="NAME")
+    ] = MethodName.map,
+    image_shape: Annotated[
+        str | None, typer.Option(help="Height and width, if each row is an image.", metavar="H,W")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Fixes the result.", metavar="N")] = 0,
+    jobs: Jobs = None,
+    force: Force = False,
+    quiet: Quiet = False,
+    reader: ReaderOptions,
+    model_options: ModelOptions,
+    method_options: MethodOptions,
+    comparison: ComparisonOptions,
+    page: ReportOptions,
+) -> None:
+    """Fit a model to a file, and write the fit, its tables and a report."""
+    from ..runtime.job import Job
+    from . import arguments, training
+
+    models = arguments.models(model, components, model_options)
+    plan = training.Plan(models, arguments.method(method, method_options), comparison, page)
+    job = Job.checked(seed, not quiet, jobs)
+    training.train(plan, arguments.table(file, reader, image_shape), out, job, force)
+
+
+@app.command()
+@with_groups
+@plain_messages()
+def transform(
+    *, saved: SavedFit, file: Table, out: Spreadsheet = None, force: Force = False, reader: ReaderOptions
+) -> None:
+    """Give the memberships of a file's rows under a saved fit."""
+    from . import applying
+
+    applying.transform(saved, file, reader, out, force)
+
+
+@app.command()
+@with_groups
+@plain_messages()
+def denoise(
+    *,
+    saved: SavedFit,
+    file: Annotated[
+        Path | None, typer.Argument(help=f"{_TABLE_HELP} By default, the fit's own.", metavar="[FILE]")
+    ] = None,
+    out: Spreadsheet = None,
+    force: Force = False,
+    reader: ReaderOptions,
+) -> None:
+    """Give the probability that each cell is truly a 1 under a saved fit."""
+    from . import applying
+
+    applying.denoise(saved, file, reader, out, force)
+
+
+@app.command()
+@with_groups
+@plain_messages()
+def report(
+    *,
+    saved: SavedFit,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", help="The page. By default, report.html beside the fit.", metavar="FILE"),
+    ] = None,
+    force: Force = False,
+    page: ReportOptions,
+) -> None:
+    """Rebuild the report of a saved fit."""
+    from . import applying
+
+    applying.report(saved, page, out, force)
+
+
+@app.command()
+@plain_messages()
+def demo(
+    out: Folder = Path("demo-results"), jobs: Jobs = None, force: Force = False, quiet: Quiet = False
+) -> None:
+    """Fit Aspect Bernoulli and MCMM to handwritten digits, offline."""
+    from ..runtime.job import Job
+    from . import demonstration
+
+    demonstration.run(out, Job.checked(0, not quiet, jobs), force)

@@ -1,0 +1,133 @@
+"""Groups of options. A field has the name of the argument that it sets, and None leaves that to the API."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, is_dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+ModelName = StrEnum(  # type: ignore[misc]
+    "ModelName", [(name, name) for name in ("aspect-bernoulli", "mcmm", "bernoulli-mixture", "logistic-pca")]
+)
+MethodName = StrEnum("MethodName", "map em svi gibbs nuts")
+
+
+def _options_under(heading: str) -> Callable[..., Any]:
+    def option(help: str, metavar: str | None = None, *names: str) -> Any:
+        return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=heading, show_default=False)
+
+    return option
+
+
+_reading, _model, _method, _choice, _page = map(
+    _options_under, ("Reading the file", "The model", "The method", "Choosing from a range", "The report")
+)
+Text = str | None
+Texts = list[str] | None
+Count = int | None
+Number = float | None
+Switch = bool | None
+
+
+@dataclass
+class Group:
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None and value != []}
+
+
+@dataclass
+class ReaderOptions(Group):
+    layout: Annotated[Text, _reading("wide (the default), long or baskets.", "NAME")] = None
+    transpose: Annotated[Switch, _reading("The attributes are in rows.", None, "--transpose")] = None
+    header: Annotated[Switch, _reading("Whether the first line names the columns.")] = None
+    row_labels: Annotated[Text, _reading("The column of labels, or true (the first) or false.", "NAME")] = (
+        None
+    )
+    columns: Annotated[
+        Texts, _reading("In a long table: the observation, attribute and value columns. Repeat it.", "NAME")
+    ] = None
+    metadata: Annotated[
+        Texts, _reading("A column that describes the rows, or a file of them. Repeat it.", "NAME")
+    ] = None
+    threshold: Annotated[Number, _reading("Numbers at or above this are presences.", "X")] = None
+    true_values: Annotated[Texts, _reading("A spelling of presence. Repeat it.", "TEXT")] = None
+    false_values: Annotated[Texts, _reading("A spelling of absence. Repeat it.", "TEXT")] = None
+    missing_values: Annotated[Texts, _reading("A spelling of a missing cell. Repeat it.", "TEXT")] = None
+    blanks: Annotated[Text, _reading("What blank cells are: absent or missing.", "NAME")] = None
+    skip_lines: Annotated[Texts, _reading("Lines to leave out, such as 1-3,8.", "LINES")] = None
+    sheet: Annotated[Text, _reading("The name of a workbook's sheet.", "NAME")] = None
+    separator: Annotated[Text, _reading("The character between cells, or tab or space.", "TEXT")] = None
+    decimal: Annotated[Text, _reading("The decimal mark: a point or a comma.", "TEXT")] = None
+    encoding: Annotated[Text, _reading("The text encoding, if not utf-8.", "NAME")] = None
+    max_megabytes: Annotated[Number, _reading("Refuse a file that unpacks to more.", "X")] = None
+
+
+@dataclass
+class ModelOptions(Group):
+    phantoms: Annotated[Texts, _model("aspect-bernoulli: pin absence, presence or both.", "KIND,...")] = None
+    mixing: Annotated[Text, _model("mcmm: signed, sigmoid or noisy_or.", "NAME")] = None
+    profile_prior: Annotated[Text, _model("A Beta's two numbers. By default, from the data.", "A,B")] = None
+    membership_prior: Annotated[Text, _model("A concentration; for mcmm, a Beta's two.", "A[,B]")] = None
+    profile_scale: Annotated[Number, _model("logistic-pca: the loadings' prior sd.", "X")] = None
+
+
+@dataclass
+class MethodOptions(Group):
+    draws: Annotated[Count, _method("Posterior draws to keep; for gibbs and nuts, in each chain.", "N")] = (
+        None
+    )
+    restarts: Annotated[Count, _method("map, em: independent starts.", "N")] = None
+    use_prior: Annotated[Switch, _method("map, em: without it, maximum likelihood.")] = None
+    max_iterations: Annotated[Count, _method("map, em: the most iterations of a restart.", "N")] = None
+    tolerance: Annotated[Number, _method("map, em: stop below this gain for each cell.", "X")] = None
+    steps: Annotated[Count, _method("svi: the most steps.", "N")] = None
+    batch_size: Annotated[Count, _method("svi: rows in each step.", "N")] = None
+    guide: Annotated[Text, _method("svi: the name of a guide.", "NAME")] = None
+    learning_rate: Annotated[Number, _method("svi: the first step size.", "X")] = None
+    checkpoint: Annotated[
+        Path | None, _method("svi: the file to resume from. By default, one in --out.", "FILE")
+    ] = None
+    checkpoint_every: Annotated[Count, _method("svi: steps between checkpoints.", "N")] = None
+    chains: Annotated[Count, _method("gibbs, nuts: the number of chains.", "N")] = None
+    tune: Annotated[Count, _method("gibbs, nuts: warm-up draws in each chain.", "N")] = None
+    thin: Annotated[Count, _method("gibbs: sweeps for each draw.", "N")] = None
+    target_accept: Annotated[Number, _method("nuts: the acceptance rate to tune for.", "X")] = None
+    max_tree_depth: Annotated[Count, _method("nuts: the most doublings of a path.", "N")] = None
+    device: Annotated[Text, _method("map, em, svi: cpu or cuda.", "NAME")] = None
+
+
+@dataclass
+class ComparisonOptions(Group):
+    folds: Annotated[Count, _choice("The number of folds.", "N")] = None
+    holdout: Annotated[Text, _choice("What each fold hides: cells or rows.", "NAME")] = None
+
+
+@dataclass
+class ReportOptions(Group):
+    title: Annotated[Text, _page("The page's heading.", "TEXT")] = None
+    order_by: Annotated[Text, _page("A metadata column to sort the memberships by.", "NAME")] = None
+    group_by: Annotated[Text, _page("A metadata column to group the memberships by.", "NAME")] = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each `Group` argument as options, and gather them again for the call."""
+    own = inspect.signature(command).parameters
+    groups = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def gathered(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{member: values.pop(member) for member in members[name]})
+        command(**values)
+
+    spread = [each for name in own for each in members.get(name, {name: own[name]}).values()]
+    gathered.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [each.replace(kind=each.KEYWORD_ONLY) for each in spread]
+    )
+    gathered.__annotations__ = {each.name: each.annotation for each in spread}
+    return gathered

@@ -1,0 +1,106 @@
+"""From a table to a folder of results."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from ppl_models import BinaryMatrix, Model
+
+from ..analysis.attributes import top_attributes
+from ..analysis.comparison import compare
+from ..analysis.suspects import suspect_cells
+from ..fitting import fit
+from ..methods.method import Method
+from ..methods.svi import SVI
+from ..plots.arrangement import check_facts
+from ..reporting import report
+from ..result import Fit
+from ..runtime.files import replacing
+from ..runtime.job import Job
+from .messages import flag, say, with_flags
+from .options import ComparisonOptions, ReportOptions
+from .outputs import COMPARISON, FIT, REPORT, by_observation, check_free, write_csv
+
+TABLES = ("profiles.csv", "memberships.csv", "top_attributes.csv", "suspect_cells.csv", COMPARISON)
+RESULT_FILES = (FIT, REPORT, *TABLES)
+CHECKPOINT = "checkpoint"
+SUSPECT_CELLS = 200
+
+
+class Plan(NamedTuple):
+    """What to fit. Several models are compared first."""
+
+    models: list[Model]
+    method: Method
+    comparison: ComparisonOptions
+    page: ReportOptions
+
+
+def train(plan: Plan, data: BinaryMatrix, out: Path, job: Job, force: bool) -> None:
+    _check_plan(plan, data)
+    check_free([out / name for name in RESULT_FILES], force)
+    if job.show_progress:
+        say(data)
+    model, scores = _choose(plan, data, job) if len(plan.models) > 1 else (plan.models[0], None)
+    method, own_checkpoint = plan.method, out / CHECKPOINT
+    if isinstance(method, SVI):
+        method = replace(method, checkpoint=method.checkpoint or own_checkpoint)
+        if Path(method.checkpoint).exists():
+            say(f"Resuming from {method.checkpoint}")
+    result = fit(model, data, method, seed=job.seed, progress=job.show_progress, n_jobs=job.n_jobs)
+    if result.run.interrupted:
+        raise KeyboardInterrupt("Run the same command again to resume." if isinstance(method, SVI) else "")
+    write_results(result, scores, plan.page, out, job)
+    if isinstance(plan.method, SVI) and plan.method.checkpoint is None:
+        own_checkpoint.unlink(missing_ok=True)
+    show(result)
+    print(f"Report, beside the saved fit and its tables: {out / REPORT}")
+
+
+def _check_plan(plan: Plan, data: BinaryMatrix) -> None:
+    if len(plan.models) == 1 and (given := plan.comparison.given()):
+        raise ValueError(f"{flag(next(iter(given)))} applies only to a range, such as --components 2-8.")
+    check_facts(data, order_by=plan.page.order_by, group_by=plan.page.group_by)
+
+
+def _choose(plan: Plan, data: BinaryMatrix, job: Job) -> tuple[Model, pd.DataFrame]:
+    # A checkpoint belongs to one fit, and so not to the folds.
+    method = replace(plan.method, checkpoint=None) if isinstance(plan.method, SVI) else plan.method
+    settings = plan.comparison.given()
+    scores = compare(
+        plan.models, data, method, seed=job.seed, progress=job.show_progress, n_jobs=job.n_jobs, **settings
+    )
+    print(scores.to_string(index=False, float_format="{:.4f}".format), end="\n\n")
+    count = scores.loc[scores["recommended"], "n_components"].item()
+    return next(model for model in plan.models if model.n_components == count), scores
+
+
+def show(result: Fit) -> None:
+    summary, verdict = repr(result), repr(result.diagnostics())
+    print(summary.replace(verdict, with_flags(verdict)), end="\n\n", flush=True)
+
+
+def write_results(result: Fit, scores: pd.DataFrame | None, page: ReportOptions, out: Path, job: Job) -> None:
+    """Write every file aside, and put them in place only when all are whole."""
+    if job.show_progress:
+        say("Writing the tables and the report")
+    data, components = result.data, result.components
+    tables = (
+        pd.DataFrame(result.params["profiles"].to_numpy(), components, data.attributes),
+        by_observation(pd.DataFrame(result.params["memberships"].to_numpy(), data.observations, components)),
+        top_attributes(result),
+        suspect_cells(result, top=SUSPECT_CELLS),
+        scores,
+    )
+    with ExitStack() as staged:
+        result.save(staged.enter_context(replacing(out / FIT)))
+        for name, table in zip(TABLES, tables, strict=True):
+            if table is not None:
+                write_csv([table], staged.enter_context(replacing(out / name)))
+        report(result, staged.enter_context(replacing(out / REPORT)), comparison=scores, **page.given())
+    if scores is None:
+        # One left by an earlier run would be taken for this fit's.
+        (out / COMPARISON).unlink(missing_ok=True)

@@ -1,0 +1,155 @@
+"""Any model and method as a scikit-learn transformer."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ppl_models import AspectBernoulli, BinaryMatrix, Model
+from ppl_models.arguments import positive_number
+
+from .analysis.evidence import require_integrable, row_log_evidence
+from .analysis.splits import row_folds
+from .axes import Axes
+from .draws import estimate
+from .fitting import check_arguments, fit
+from .methods.method import Method
+from .methods.modes import MAP
+from .prediction import fold_in, require_table
+from .runtime.job import Job
+from .solvers import solver_for
+
+USUAL_COMPONENTS = 10
+
+
+class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Turn rows of 0-1 data into memberships of hidden components, as a scikit-learn transformer.
+
+    ``X`` is an array, DataFrame, sparse matrix or BinaryMatrix (observation, attribute). NaN is missing.
+
+    Parameters
+    ----------
+    model
+        Such as ``MCMM(8)``. None stands for ``AspectBernoulli(10)``.
+    method
+        Such as ``Gibbs()``. None stands for ``MAP()``, which is `EM` for the models that have it.
+    n_components
+        Takes the place of the model's own, so that a search can vary it.
+    threshold
+        Numbers at or above it are presences, and those below it absences. None accepts only 0 and 1.
+    random_state
+        An integer is the ``seed`` of `fit`. None draws a fresh one.
+    n_jobs
+        The cores for one fit. None stands for 1, as elsewhere in scikit-learn, and -1 for all.
+
+    Attributes
+    ----------
+    components_
+        The profiles, of shape (component, attribute).
+    result_
+        The `Fit`, for diagnostics, intervals, plots and saving.
+    n_features_in_, feature_names_in_
+        The number of attributes, and their names (attribute,) if all are strings.
+    """
+
+    def __init__(
+        self,
+        model: Model | None = None,
+        method: Method | None = None,
+        *,
+        n_components: int | None = None,
+        threshold: float | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.model, self.method, self.n_components = model, method, n_components
+        self.threshold, self.random_state, self.n_jobs = threshold, random_state, n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the model to X (observation, attribute). ``y`` is ignored."""
+        model = AspectBernoulli(USUAL_COMPONENTS) if self.model is None else self.model
+        method = MAP() if self.method is None else self.method
+        check_arguments(model, method)
+        if self.n_components is not None:
+            model = replace(model, n_components=self.n_components)
+        seed: Any = self.random_state
+        if not isinstance(seed, Integral | None):
+            seed = check_random_state(seed).randint(2**31)
+        n_jobs = 1 if self.n_jobs is None else self.n_jobs
+        self.result_ = fit(
+            model, self._table(X, reset=True), method, seed=seed, progress=False, n_jobs=n_jobs
+        )
+        self.components_ = self.result_.params["profiles"].to_numpy().copy()
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Memberships (n, component) of rows X (n, attribute), each fitted alone with the profiles fixed."""
+        check_is_fitted(self, "result_")
+        return np.asarray(fold_in(self.result_, self._table(X))["memberships"], np.float64)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """P(x = 1), of shape (n, attribute), for memberships X (n, component)."""
+        check_is_fitted(self, "result_")
+        model, memberships = self.result_.model, check_array(X, dtype=np.float64)
+        if memberships.shape[1] != model.n_components:
+            raise ValueError(
+                f"X has {memberships.shape[1]} columns, but needs one for each of the {model.n_components} "
+                "components. Pass memberships, as transform returns them."
+            )
+        if others := [n for n, each in model.parameters().items() if each.per_row and n != "memberships"]:
+            raise ValueError(f"{type(model).__name__} also needs each row's {others}. Use result_.predict.")
+        require_table((len(memberships), self.n_features_in_), "Probabilities")
+        params = Axes(model).shared(estimate(self.result_)) | {"memberships": memberships}
+        one_draw = {name: value[None] for name, value in params.items()}
+        return solver_for(model, self.result_.data).probability(one_draw)[0].astype(np.float64).clip(0, 1)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The log-likelihood of new rows X (n, attribute), in nats for each observed cell. Higher is better.
+
+        The rows' memberships are integrated out by Monte Carlo, and never fitted, so surplus components gain
+        nothing. A large X is scored on a sample of its rows, which is the same for every estimator.
+        """
+        check_is_fitted(self, "result_")
+        require_integrable(self.result_.model)
+        table, job = self._table(X), Job(seed=0)
+        if not table.n_observed:
+            raise ValueError("Every cell of X is missing. Pass rows with something to score.")
+        rows = table.take(row_folds(table, 1, job.rng("rows"))[0].rows)
+        return float(row_log_evidence(self.result_, rows, job.rng("evidence")).sum() / rows.n_observed)
+
+    def _table(self, X: Any, reset: bool = False) -> BinaryMatrix:
+        if isinstance(X, BinaryMatrix):
+            validate_data(self, pd.DataFrame(columns=X.attributes), reset=reset, skip_check_array=True)
+            return X
+        cells = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
+        if self.threshold is not None:
+            cells = _binarised(cells, positive_number("threshold", self.threshold))
+        labels = X.index.to_flat_index() if isinstance(X, pd.DataFrame) else None
+        # scikit-learn resamples rows and allows any index, so labels are kept only where they are sound.
+        sound = labels is not None and labels.is_unique and not labels.hasnans
+        names = getattr(self, "feature_names_in_", None)
+        return BinaryMatrix(cells, observations=labels if sound else None, attributes=names)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+
+def _binarised(cells: Any, threshold: float) -> Any:
+    if not sparse.issparse(cells):
+        return np.where(np.isnan(cells), np.float32(np.nan), cells >= threshold)
+    cells = cells.copy()
+    cells.sum_duplicates()
+    cells.data = _binarised(cells.data, threshold)
+    return cells

@@ -1,0 +1,21 @@
+"""Figures of a fit. Each plot draws on the matplotlib axes ``ax``, or on new ones, and returns them."""
+
+from .assessment import checks, comparison
+from .components import profile_images, profiles, top_attributes
+from .noise import corrections, noise_share
+from .objective import trace
+from .palette import component_colors
+from .rows import memberships
+
+__all__ = [
+    "checks",
+    "comparison",
+    "component_colors",
+    "corrections",
+    "memberships",
+    "noise_share",
+    "profile_images",
+    "profiles",
+    "top_attributes",
+    "trace",
+]

@@ -1,0 +1,130 @@
+"""How well a model does: against other models, and against its own replicates."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from ppl_models import Model
+
+from ..analysis.checks import Detail, _verdict, check_details
+from ..draws import evenly_spaced
+from ..result import Fit
+from .canvas import MEDIUM, WIDTH, add_legend, label_axes, panel, panels
+from .palette import ALERT, INK, REFERENCE
+
+COMPARISON_COLUMNS = ["model", "n_components", "log_loss", "se", "baseline", "recommended"]
+MARKERS = "os^Dv<>p"
+# Dark hues, to keep models apart from the components' colours. Markers and dashes repeat the distinction.
+MODEL_COLORS = (INK, "#8c510a", "#5e3c99", "#01665e")
+DASHES = ("-", "--", "-.", ":")
+MOST_UNITS = 1500
+N_FARTHEST = 10
+UNITS = {
+    "row sums": "ones in a row",
+    "column sums": "ones in a column",
+    "pairwise co-occurrence": "co-occurrence beyond chance",
+    "calibration": "ones in a bin of probability",
+}
+
+
+def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Plot held-out log loss against the number of components, and ring the recommended model.
+
+    A bar is one paired standard error of the difference from the best model, which therefore has none.
+
+    Parameters
+    ----------
+    table
+        The result of `compare`, with a row for each model.
+    ax
+        Where to draw. None makes a figure.
+    """
+    if not isinstance(table, pd.DataFrame) or table.empty or not set(COMPARISON_COLUMNS) <= set(table):
+        raise ValueError(f"Pass the table that compare returns, with the columns {COMPARISON_COLUMNS}.")
+    families = table["model"].astype(str).str.replace(r"\(\d+\)$|(?<=\()\d+, ", "", regex=True).to_numpy()
+    ax, handles, names = panel(ax, (6.4, 3.2)), [], []
+    styles = zip(table.groupby(families, sort=False), cycle(MARKERS), cycle(MODEL_COLORS), cycle(DASHES))
+    for (family, rows), marker, color, dashes in styles:
+        rows = rows.sort_values("n_components")
+        style = {"marker": marker, "color": color, "ls": dashes, "ms": 4, "linewidth": 1, "capsize": 2}
+        handles.append(ax.errorbar(rows["n_components"], rows["log_loss"], rows["se"], **style).lines[0])
+        names.append(family)
+    chosen = table[table["recommended"]]
+    handles += ax.plot(chosen["n_components"], chosen["log_loss"], "o", ms=12, mfc="none", mec=ALERT, mew=1.5)
+    baseline, losses = table["baseline"].iloc[0], table["log_loss"]
+    # A far baseline would flatten the differences that the plot is for.
+    is_near = baseline - losses.max() <= 1.5 * np.ptp(losses) or len(table) == 1
+    line = {"color": "0.5", "linestyle": (0, (4, 3)), "linewidth": 1}
+    handles += [ax.axhline(baseline, **line)] if is_near else ax.plot([], [], linestyle="none")
+    names += ["Recommended", f"Column means{'' if is_near else ', off scale'}: {baseline:.3f}"]
+    add_legend(ax, handles, names, loc="upper left", bbox_to_anchor=(1, 1))
+    ax.xaxis.set_major_locator(MaxNLocator(12, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    ax.ticklabel_format(axis="y", useOffset=False)
+    ax.margins(0.08)
+    label_axes(ax, "Components", "Held-out log loss (nats a cell)")
+    return ax
+
+
+def checks(
+    result: Fit | Model,
+    data: Any = None,
+    *,
+    draws: int = 200,
+    seed: int | None = None,
+    max_rows: int | None = None,
+    ax: Any = None,
+) -> np.ndarray:
+    """Draw a panel for each statistic of `check`, under its verdict.
+
+    A point is a row, column, pair or bin: how far the data lie from the replicates' mean, against that mean.
+    Its band holds 90% of the replicates, and a cross marks a point outside it.
+
+    Parameters
+    ----------
+    result, data, draws, seed, max_rows
+        As for `check`: a fit, or a model and a table (observation, attribute) to check its prior.
+    ax
+        Four axes. None makes a figure.
+
+    Returns
+    -------
+    ndarray of axes, of shape (4,)
+    """
+    return draw_checks(check_details(result, data, draws=draws, seed=seed, max_rows=max_rows), ax)
+
+
+def draw_checks(details: dict[str, Detail], ax: Any = None) -> np.ndarray:
+    axes = panels(ax, len(details), 2, (WIDTH / 2, 2.7))
+    for each, (name, detail) in zip(axes, details.items(), strict=True):
+        verdict = _verdict(detail)
+        _draw_units(each, detail.units)
+        label_axes(each, f"Expected {UNITS.get(name, 'value')}", "Observed \N{MINUS SIGN} expected")
+        title = (
+            f"{name.capitalize()}: {'passes' if verdict['ok'] else 'fails'} (p = {verdict['p_value']:.2g})"
+        )
+        each.set_title(title, fontsize=MEDIUM, loc="left", color=INK if verdict["ok"] else ALERT)
+    return axes
+
+
+def _draw_units(ax: Axes, units: pd.DataFrame) -> None:
+    if units.empty:
+        ax.text(0.5, 0.5, "Nothing to compare", ha="center", fontsize=MEDIUM, transform=ax.transAxes)
+        ax.set(xticks=[], yticks=[])
+        return
+    # An even sample keeps the picture true, and the farthest keep the faults in it.
+    sample = np.arange(len(units))[evenly_spaced(len(units), MOST_UNITS)]
+    farthest = np.argsort(-units["z"].abs().to_numpy())[:N_FARTHEST]
+    units = units.iloc[np.union1d(sample, farthest)]
+    expected, crowding = units["expected"], min(1, (40 / len(units)) ** 0.35)
+    lower, observed, upper = (units[name] - expected for name in ("lower", "observed", "upper"))
+    inside, many = (lower <= observed) & (observed <= upper), len(units) > 300
+    ax.vlines(expected, lower, upper, REFERENCE, linewidth=4 * crowding, rasterized=many)
+    ax.axhline(0, color="0.5", linewidth=0.6)
+    dots: Any = {"rasterized": many, "zorder": 3}
+    ax.scatter(expected[inside], observed[inside], 14 * crowding**1.5, INK, linewidths=0, **dots)
+    ax.scatter(expected[~inside], observed[~inside], 22 * crowding, ALERT, marker="x", linewidths=0.8, **dots)
+    ax.locator_params(axis="x", nbins=5)

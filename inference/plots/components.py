@@ -1,0 +1,149 @@
+"""What each component says of the attributes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.transforms import offset_copy
+
+from ppl_models import BinaryMatrix
+from ppl_models.arguments import whole_number
+
+from ..analysis import attributes as rankings
+from ..result import Fit
+from .arrangement import by_strongest, chosen_positions, distinctive_attributes
+from .canvas import (
+    LINE,
+    MEDIUM,
+    SMALL,
+    WIDTH,
+    add_colorbar,
+    as_text,
+    label_axes,
+    name_ticks,
+    panel,
+    panels,
+    text_inches,
+)
+from .palette import INK, component_colors, component_names, shading, terms
+
+
+def profiles(
+    result: Fit, *, top: int | None = 48, attributes: Sequence[Any] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the profiles (component, attribute) as a heat map.
+
+    Parameters
+    ----------
+    top
+        How many attributes to show: those that best set the components apart, each beside the others of its
+        strongest component. None shows all. Labels are left off when they do not fit.
+    attributes
+        Show these attributes instead, in this order.
+    ax
+        Where to draw. None makes a figure.
+    """
+    values, labels = result.params["profiles"].to_numpy(), result.data.attributes
+    if attributes is None:
+        shown = distinctive_attributes(values, len(labels) if top is None else whole_number("top", top))
+        shown = shown[by_strongest(values[:, shown].T)]
+    else:
+        shown = chosen_positions(attributes, labels, "attributes")
+    names = component_names(result)
+    width = min(WIDTH + text_inches(names), 2.2 + text_inches(names) + 0.3 * len(shown))
+    ax = panel(ax, (width, 0.9 + max(0.9, 0.22 * len(names)) + text_inches(labels[shown])))
+    image = ax.imshow(values[:, shown], aspect="auto", **shading(values))  # type: ignore[arg-type]
+    ax.spines[:].set(visible=True, linewidth=0.5)
+    name_ticks(ax, "x", labels[shown])
+    name_components(ax, result, np.arange(len(names)))
+    part = f"Attribute ({len(shown):,} of {len(labels):,})" if len(shown) < len(labels) else "Attribute"
+    label_axes(ax, part, "Component")
+    add_colorbar(image, ax, terms(result).profile, aspect=min(30, max(10, 2 * len(names))))
+    return ax
+
+
+def name_components(ax: Axes, result: Fit, places: np.ndarray) -> None:
+    """Put each component's name and a patch of its colour on the y axis."""
+    name_ticks(ax, "y", component_names(result), places)
+    ax.tick_params(axis="y", pad=13)
+    beside = offset_copy(ax.get_yaxis_transform(), ax.figure.figure, x=-7, units="points")
+    colors = list(component_colors(result))
+    ax.scatter(0 * places, places, 45, colors, marker="s", linewidths=0, transform=beside, clip_on=False)
+
+
+def image_shape_of(result: Fit, given: tuple[int, int] | None) -> tuple[int, int] | None:
+    return BinaryMatrix(result.data, image_shape=given).image_shape
+
+
+def profile_images(result: Fit, *, image_shape: tuple[int, int] | None = None, ax: Any = None) -> np.ndarray:
+    """Draw each profile as an image, on one scale and in a frame of its component's colour.
+
+    Parameters
+    ----------
+    image_shape
+        Height and width, if the data do not carry them.
+    ax
+        At least one axes for each component. None makes a figure.
+
+    Returns
+    -------
+    ndarray of axes, of shape (component,)
+    """
+    shape = image_shape_of(result, image_shape)
+    if shape is None:
+        raise ValueError("The rows are not known to be images. Pass image_shape=(height, width).")
+    values, names = result.params["profiles"].to_numpy(), component_names(result)
+    columns = _even_columns(len(names), 7)
+    side = min(1.7, WIDTH / columns)
+    axes = panels(ax, len(names), columns, (side + 0.7 / columns, side * min(2, shape[0] / shape[1]) + 0.25))
+    for tile, profile, name, color in zip(axes, values, names, component_colors(result), strict=True):
+        image = tile.imshow(profile.reshape(shape), interpolation="nearest", **shading(values))
+        tile.set(xticks=[], yticks=[])
+        tile.spines[:].set(visible=True, color=color, linewidth=2.5)
+        tile.set_title(as_text(name, max(19, int(13 * side))), fontsize=SMALL, pad=4)
+    add_colorbar(image, axes, terms(result).profile, shrink=0.8)
+    return axes
+
+
+def top_attributes(result: Fit, top: int = 10, *, by: str = "probability", ax: Any = None) -> np.ndarray:
+    """Draw each component's leading attributes, with 90% intervals where the fit has draws.
+
+    Parameters
+    ----------
+    top, by
+        As for `inference.top_attributes`.
+    ax
+        At least one axes for each component. None makes a figure.
+
+    Returns
+    -------
+    ndarray of axes, of shape (component,)
+    """
+    table = rankings.top_attributes(result, top, by=by)
+    names, colors = component_names(result), component_colors(result)
+    width = 1.5 + text_inches(table["attribute"])
+    columns = _even_columns(len(names), max(2, int((WIDTH + 1.5) / width)))
+    axes = panels(ax, len(names), columns, (max(width, 2.2), 0.8 + LINE * table["rank"].nunique()))
+    ends = table[["lower", "estimate", "upper"]]
+    low, high = min(0, ends.min(axis=None)), max(0, ends.max(axis=None))
+    margin = 0.05 * (high - low or 1)
+    for place, (each, label) in enumerate(zip(axes, result.components, strict=True)):
+        rows = table[table["component"] == label]
+        ranks = np.arange(len(rows))
+        each.hlines(ranks, rows["lower"], rows["upper"], colors[label], linewidth=2)
+        each.plot(rows["estimate"], ranks, "o", color=colors[label], ms=5, mec=INK, mew=0.4)
+        each.set(xlim=(low - margin, high + margin), ylim=(len(rows) - 0.4, -0.6), axisbelow=True)
+        each.set_yticks(ranks, [as_text(attribute) for attribute in rows["attribute"]])
+        each.tick_params(axis="y", length=0)
+        each.grid(axis="y", color="0.92", linewidth=0.6)
+        title = names[place] if isinstance(label, str) or "(" in names[place] else f"Component {label}"
+        each.set_title(as_text(title, 22), fontsize=MEDIUM)
+        if place >= len(axes) - columns:
+            label_axes(each, terms(result).profile if by == "probability" else "Lead over the others")
+    return axes
+
+
+def _even_columns(count: int, most: int) -> int:
+    """The columns that fill the fewest rows most evenly."""
+    return -(-count // -(-count // most))

@@ -1,0 +1,156 @@
+"""Noise: how much each row has, and the table without it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from ..analysis import phantom
+from ..analysis.noise import denoise
+from ..draws import evenly_spaced
+from ..result import Fit
+from .arrangement import by_strongest, chosen_positions, is_phantom, row_order
+from .canvas import MEDIUM, WIDTH, add_colorbar, add_legend, label_axes, name_ticks, panel, panels
+from .components import image_shape_of
+from .palette import INK, PHANTOM_COLORS, shading
+
+MOST_POINTS = 5000
+MOST_ROWS = 250
+MOST_COLUMNS = 200
+MOST_IMAGES = 12
+#: Rows are cleaned in all their columns, so a wide table shows fewer.
+MOST_CELLS = 250_000
+MISSING_COLOR = "#f0e442"
+MARKERS = {"absence": "o", "presence": "^"}
+CORRECTED = "Probability of a true 1"
+
+
+def noise_share(result: Fit, *, ax: Axes | None = None) -> Axes:
+    """Plot each row's share of each kind of phantom against its number of ones, with their correlation.
+
+    Parameters
+    ----------
+    result
+        A fit with a phantom. Of more than 5,000 rows, evenly spaced ones are drawn.
+    ax
+        Where to draw. None makes a figure.
+    """
+    kinds = [kind for kind in MARKERS if kind in set(phantom.phantoms(result)["kind"])]
+    if not kinds:
+        raise ValueError(
+            "This fit has no phantom, so its rows have no noise share. Only Aspect Bernoulli has phantoms; "
+            "pin one with phantoms=('absence',)."
+        )
+    shares, ones = phantom.noise_share(result), result.data.row_ones
+    shown = evenly_spaced(len(ones), MOST_POINTS)
+    ax, crowding = panel(ax, (4.6, 3.4)), min(1, (100 / len(ones[shown])) ** 0.3)
+    points, names = [], []
+    for kind in kinds:
+        share = shares[kind].to_numpy()
+        style = {"edgecolors": INK, "linewidths": 0.4 * crowding, "alpha": 0.3 + 0.7 * crowding}
+        style |= {"color": PHANTOM_COLORS[kind], "marker": MARKERS[kind], "rasterized": crowding < 0.5}
+        points.append(ax.scatter(ones[shown], share[shown], 24 * crowding, **style))
+        varies = np.ptp(share) > 0 and np.ptp(ones) > 0
+        correlation = f" (r = {np.corrcoef(ones, share)[0, 1]:.2f})" if varies else ""
+        names.append(kind.capitalize() + correlation.replace("-", "\N{MINUS SIGN}"))
+    add_legend(
+        ax, points, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, markerscale=1 / crowding**0.5
+    )
+    ax.set_ylim(-0.03, 1.03)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    label_axes(ax, "Ones in the row", "Phantom's share of the row")
+    return ax
+
+
+def corrections(
+    result: Fit,
+    *,
+    rows: Sequence[Any] | None = None,
+    image_shape: tuple[int, int] | None = None,
+    ax: Any = None,
+) -> np.ndarray:
+    """Draw the recorded data against what `denoise` makes of them.
+
+    A table is shown as two heat maps with rows and columns sorted by component, and images as two strips.
+
+    Parameters
+    ----------
+    rows
+        The labels of the rows to show. None takes up to 250 evenly spaced rows, and of images the 12 among
+        those that change most. A table shows its 200 most frequent attributes.
+    image_shape
+        Height and width, if the rows are images and the data do not say so.
+    ax
+        Two axes. None makes a figure.
+
+    Returns
+    -------
+    ndarray of axes, of shape (2,)
+    """
+    data, shape = result.data, image_shape_of(result, image_shape)
+    if rows is None:
+        most = int(np.clip(MOST_CELLS // data.shape[1], MOST_IMAGES, MOST_ROWS))
+        positions = row_order(result)[evenly_spaced(data.shape[0], most)]
+    else:
+        positions = chosen_positions(rows, data.observations, "rows")
+    part = data.take(positions)
+    recorded, corrected = part.to_frame(), denoise(result, part)
+    if shape is None:
+        axes = _as_tables(result, recorded, corrected, ax)
+    else:
+        change = (recorded - corrected).abs().sum(axis=1).to_numpy()
+        kept = np.argsort(-change, kind="stable")[:MOST_IMAGES] if rows is None else slice(None)
+        axes = _as_strips(recorded.iloc[kept], corrected.iloc[kept], shape, ax)
+    if np.ma.is_masked(axes[0].images[0].get_array()):
+        key = [Patch(color=MISSING_COLOR)]
+        add_legend(axes[0], key, ["Missing"], loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+    return axes
+
+
+def _show_pair(axes: np.ndarray, recorded: np.ndarray, corrected: np.ndarray, **options: Any) -> None:
+    scale: Any = shading(np.array([0, 1]))
+    scale["cmap"] = colormaps[scale["cmap"]].with_extremes(bad=MISSING_COLOR)
+    for ax, values, title in zip(axes, (recorded, corrected), ("Recorded", "Corrected"), strict=True):
+        image = ax.imshow(values, interpolation="nearest", **scale, **options)
+        ax.spines[:].set(visible=True, linewidth=0.5)
+        ax.set(xticks=[], yticks=[])
+        label_axes(ax, title=title)
+    add_colorbar(image, axes, CORRECTED)
+
+
+def _as_tables(result: Fit, recorded: pd.DataFrame, corrected: pd.DataFrame, ax: Any) -> np.ndarray:
+    n_rows, n_columns = result.data.shape
+    columns = np.argsort(-result.data.column_ones, kind="stable")[:MOST_COLUMNS]
+    real = ~is_phantom(result)
+    columns = columns[by_strongest(result.params["profiles"].to_numpy()[real][:, columns].T)]
+    axes = panels(ax, 2, 2, ((WIDTH + 0.7) / 2, min(4.4, 2.2 + 0.14 * len(recorded))))
+    _show_pair(axes, recorded.to_numpy()[:, columns], corrected.to_numpy()[:, columns], aspect="auto")
+    for each in axes:
+        name_ticks(each, "x", recorded.columns[columns])
+        each.set_xlabel(_part_of(len(columns), n_columns, "attribute"), fontsize=MEDIUM)
+    name_ticks(axes[0], "y", recorded.index)
+    axes[0].set_ylabel(_part_of(len(recorded), n_rows, "observation"), fontsize=MEDIUM)
+    return axes
+
+
+def _as_strips(
+    recorded: pd.DataFrame, corrected: pd.DataFrame, shape: tuple[int, int], ax: Any
+) -> np.ndarray:
+    (height, width), count = shape, len(recorded)
+    side = min(1.2, (WIDTH - 0.5) / count)
+    axes = panels(ax, 2, 1, (side * count + 1.2, min(2, height / width) * side + 0.5))
+    strips = [np.hstack(list(table.to_numpy().reshape(-1, *shape))) for table in (recorded, corrected)]
+    _show_pair(axes, *strips)
+    for each in axes:
+        each.vlines(width * np.arange(1, count) - 0.5, -0.5, height - 0.5, "#8fa3b5", linewidth=1.5)
+    name_ticks(axes[1], "x", recorded.index, width * (np.arange(count) + 0.5) - 0.5)
+    return axes
+
+
+def _part_of(shown: int, total: int, noun: str) -> str:
+    return f"{f'{shown:,} of ' * (shown < total)}{total:,} {noun}{'s' * (total > 1)}"

@@ -1,0 +1,140 @@
+"""The rows' memberships as bars."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from ..result import Fit
+from .arrangement import is_phantom, row_facts, row_order, sorted_by
+from .canvas import LINE, WIDTH, add_legend, as_text, label_axes, name_ticks, panel, room_for_lines
+from .components import name_components
+from .palette import INK, component_colors, component_names, terms
+
+MOST_BARS = 600
+#: Beyond this, stacked colours are too many to tell apart.
+MOST_STACKED = 10
+LANE_HEIGHT = 0.85
+ORDER_TICKS = 9
+
+
+def memberships(
+    result: Fit,
+    *,
+    order_by: str | pd.Series | None = None,
+    group_by: str | pd.Series | None = None,
+    stacked: bool | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a bar for each row, split by component. Past 600 rows, a bar is the mean of neighbouring rows.
+
+    Parameters
+    ----------
+    order_by
+        A metadata column, or a Series (observation,) joined by label, to sort the rows by. None sorts them
+        by their strongest component.
+    group_by
+        The same, to cut the rows into labelled groups.
+    stacked
+        Stack the components, or give each a lane of its own. None stacks up to 10 that sum to 1.
+    ax
+        Where to draw. None makes a figure.
+    """
+    values = result.params["memberships"].to_numpy()
+    n_rows, n_components = values.shape
+    if stacked is None:
+        stacked = n_components <= MOST_STACKED and np.allclose(values.sum(1), 1, atol=1e-3)
+    if stacked and values.min() < 0:
+        raise ValueError("Memberships that can be negative cannot be stacked. Use stacked=False.")
+    order, starts = row_order(result, order_by), np.array([0])
+    if group_by is not None:
+        groups = row_facts(result.data, group_by, "group_by")
+        order = sorted_by(groups, order)
+        starts = np.flatnonzero(np.diff(pd.factorize(groups)[0][order], prepend=-2))
+    edges = np.union1d(np.linspace(0, n_rows, MOST_BARS + 1).astype(int), starts)
+    bars = np.add.reduceat(values[order], edges[:-1]) / np.diff(edges)[:, None]
+
+    height = (
+        0.9 + LINE * n_components if stacked else 1.1 + n_components * np.clip(3 / n_components, 0.22, 0.5)
+    )
+    ax = panel(ax, (WIDTH + 0.7, max(3, height)))
+    (_stack if stacked else _lanes)(ax, result, bars, edges)
+    ax.set_xlim(0, n_rows)
+    ax.vlines(starts[1:], 0, 1, INK, linewidth=min(0.8, 20 / len(starts)), transform=ax.get_xaxis_transform())
+    if n_rows <= room_for_lines(ax, "x"):
+        ax.vlines(edges[1:-1], 0, 1, "white", linewidth=0.6, transform=ax.get_xaxis_transform(), zorder=1)
+
+    caption = f"{n_rows:,} observation{'s' * (n_rows > 1)}"
+    if group_by is not None:
+        _label_groups(ax, groups.iloc[order[starts]], np.append(starts, n_rows))
+        caption += f", grouped by {as_text(groups.name or 'value')}"
+    if order_by is not None:
+        facts = row_facts(result.data, order_by, "order_by")
+        caption += f", in order of {as_text(facts.name or 'value')}"
+    if group_by is None:
+        _label_rows(ax, result.data.observations[order], None if order_by is None else facts.iloc[order])
+    membership = terms(result).membership
+    label_axes(ax, caption, membership if stacked else f"{membership}, by component")
+    return ax
+
+
+def _stack(ax: Axes, result: Fit, bars: np.ndarray, edges: np.ndarray) -> None:
+    names, colors = component_names(result), list(component_colors(result))
+    phantoms_last = np.argsort(is_phantom(result), kind="stable")
+    floor, patches = np.zeros(len(bars)), []
+    for k in phantoms_last:
+        patches.append(_fill(ax, edges, floor, floor + bars[:, k], colors[k]))
+        floor = floor + bars[:, k]
+    ax.set_ylim(0, floor.max() or 1)
+    from_top = [names[k] for k in phantoms_last[::-1]]
+    add_legend(ax, patches[::-1], from_top, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
+
+
+def _lanes(ax: Axes, result: Fit, bars: np.ndarray, edges: np.ndarray) -> None:
+    low, high = min(0, bars.min()), max(1, bars.max())
+    scale = LANE_HEIGHT / (high - low)
+    floors = np.arange(bars.shape[1])[::-1]
+    for floor, lane, color in zip(floors, bars.T, component_colors(result), strict=True):
+        ax.axhspan(floor, floor + LANE_HEIGHT, color="0.96", linewidth=0, zorder=0)
+        zero = floor - low * scale
+        _fill(ax, edges, zero, zero + lane * scale, color)
+    ax.set_ylim(0, floors[0] + LANE_HEIGHT)
+    ax.spines["left"].set_visible(False)
+    name_components(ax, result, floors + LANE_HEIGHT / 2)
+    ax.set_title(
+        f"Each lane runs from {low:.2g} to {high:.2g}", fontsize="x-small", loc="right", color="0.35"
+    )
+
+
+def _fill(ax: Axes, edges: np.ndarray, bottom: Any, top: np.ndarray, color: str) -> Any:
+    return ax.stairs(top, edges, baseline=bottom, fill=True, color=color, linewidth=0)
+
+
+def _label_groups(ax: Axes, labels: pd.Series, bounds: np.ndarray) -> None:
+    """Label the groups, largest first, leaving out any whose label would lie on another's."""
+    centres, gap = (bounds[:-1] + bounds[1:]) / 2, bounds[-1] / room_for_lines(ax, "x")
+    kept: list[int] = []
+    for group in np.argsort(-np.diff(bounds), kind="stable"):
+        if (np.abs(centres[kept] - centres[group]) > gap).all():
+            kept.append(group)
+    kept.sort()
+    name_ticks(ax, "x", [_short(label) for label in labels.iloc[kept]], centres[kept])
+
+
+def _label_rows(ax: Axes, labels: pd.Index, facts: pd.Series | None) -> None:
+    if facts is None:
+        name_ticks(ax, "x", labels, np.arange(len(labels)) + 0.5)
+    elif len(labels) <= room_for_lines(ax, "x"):
+        both = [f"{label} ({_short(fact)})" for label, fact in zip(labels, facts, strict=True)]
+        name_ticks(ax, "x", both, np.arange(len(labels)) + 0.5)
+    else:
+        places = np.linspace(0, len(labels) - 1, min(ORDER_TICKS, room_for_lines(ax, "x"))).astype(int)
+        name_ticks(ax, "x", [_short(fact) for fact in facts.iloc[places]], places + 0.5)
+        ax.tick_params(axis="x", length=3)
+
+
+def _short(fact: Any) -> str:
+    if pd.isna(fact):
+        return "missing"
+    return f"{fact:g}" if isinstance(fact, float) else str(fact)

@@ -1,0 +1,93 @@
+"""Filling the template."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from ..display import headline
+from ..plots.arrangement import check_facts
+from ..result import Fit
+from ..runtime.files import replacing
+from . import sections
+from .blocks import Block, Paragraph
+from .methods import methods
+
+
+def report(
+    result: Fit,
+    path: str | os.PathLike[str],
+    *,
+    title: str | None = None,
+    comparison: pd.DataFrame | None = None,
+    order_by: str | pd.Series | None = None,
+    group_by: str | pd.Series | None = None,
+) -> Path:
+    """Write one HTML page that needs no other file, script or network, and return its path.
+
+    It gives the verdict of the diagnostics, and then the data, components, memberships, noise, checks and a
+    methods paragraph. A part that cannot be made for this fit says why.
+
+    Parameters
+    ----------
+    result
+        A fit of any model by any method.
+    path
+        The file, which is replaced in one step.
+    title
+        The heading. None names the model.
+    comparison
+        A table from `compare`, to show among the checks.
+    order_by, group_by
+        A metadata column or a Series (observation,), as for `plots.memberships`.
+    """
+    if not isinstance(result, Fit):
+        raise ValueError(f"report takes the result of fit or load, not a {type(result).__name__}.")
+    check_facts(result.data, order_by=order_by, group_by=group_by)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    with replacing(path) as temporary:
+        page = templates.get_template("page.html").render(
+            title=title or f"{type(result.model).__name__} fit",
+            headline=headline(result),
+            sections=_sections(result, comparison, order_by, group_by),
+        )
+        temporary.write_text(page, encoding="utf-8")
+    return Path(path).expanduser()
+
+
+def _sections(
+    result: Fit, comparison: pd.DataFrame | None, order_by: Any, group_by: Any
+) -> dict[str, list[Block]]:
+    try:
+        checked, checks = sections.predictive_checks(result)
+    except ValueError as reason:
+        checked, checks = None, [_excuse(reason)]
+    return {
+        "Verdict": _made(sections.verdict(result, checked)),
+        "Data": _made(sections.data(result)),
+        "Components": _made(sections.components(result)),
+        "Memberships": _made(sections.memberships(result, order_by, group_by)),
+        "Noise": _made(sections.phantom_noise(result), sections.suspects(result)),
+        "Checks": checks + _made(sections.choice(comparison), sections.progress(result)),
+        "Methods": _made(methods(result, comparison)),
+    }
+
+
+def _made(*parts: Iterator[Block]) -> list[Block]:
+    blocks: list[Block] = []
+    for part in parts:
+        try:
+            blocks.extend(part)
+        except ValueError as reason:
+            blocks.append(_excuse(reason))
+    return blocks
+
+
+def _excuse(reason: ValueError) -> Paragraph:
+    """The analyses and plots refuse with a ValueError that says why, which stands in for what is left out."""
+    return Paragraph(f"Not shown: {reason}", "aside")

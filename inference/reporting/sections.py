@@ -1,0 +1,128 @@
+"""What each section of the report says. Each yields its blocks as it makes them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from .. import plots
+from ..analysis.checks import _verdict, check_details
+from ..analysis.phantom import has_aspects, phantoms
+from ..analysis.suspects import BY_MODEL, BY_PHANTOM, suspect_cells
+from ..display import overview
+from ..plots.assessment import draw_checks
+from ..plots.palette import component_names, terms
+from ..plots.rows import MOST_BARS
+from ..result import Fit
+from .blocks import Block, Paragraph, picture, table
+
+MOST_PANELS = 30
+SUSPECTS = 15
+RANKINGS = {
+    BY_PHANTOM: "The probability is that of the recorded value being wrong.",
+    BY_MODEL: "The probability is how strongly the model expected the other value. It ranks the cells, but "
+    "is no chance of an error.",
+}
+
+
+def verdict(result: Fit, checked: pd.DataFrame | None) -> Iterator[Block]:
+    found = result.diagnostics()
+    if found.ok:
+        yield Paragraph("The diagnostics found no problems with the fitting.", "good")
+    yield from (Paragraph(f"Problem: {text}", "problem") for text in found.problems)
+    if checked is not None and len(failed := checked.index[~checked["ok"]]):
+        yield Paragraph(
+            f"The model does not reproduce the data's {', '.join(failed)}. See Checks.", "problem"
+        )
+    yield from (Paragraph(text, "aside") for text in found.notes)
+
+
+def data(result: Fit) -> Iterator[Block]:
+    lines = repr(result.data).removeprefix("BinaryMatrix: ").splitlines()
+    yield Paragraph("\n".join(line.strip() for line in lines), "listing")
+
+
+def components(result: Fit) -> Iterator[Block]:
+    summary = overview(result).set_axis(pd.Index(component_names(result), name="component")).reset_index()
+    are_images, too_many = result.data.image_shape is not None, result.model.n_components > MOST_PANELS
+    yield table("The components.", summary.iloc[:, :-1] if are_images else summary)
+    if are_images and not too_many:
+        yield picture("Each component's profile as an image.", plots.profile_images, result)
+        return
+    yield picture("The profiles, over the attributes that best set them apart.", plots.profiles, result)
+    if too_many:
+        yield Paragraph(f"Not shown: a panel for each of more than {MOST_PANELS} components.", "aside")
+    else:
+        intervals = ", with 90% intervals" * (result.run.kind != "point")
+        yield picture(f"Each component's leading attributes{intervals}.", plots.top_attributes, result)
+
+
+def memberships(result: Fit, order_by: Any, group_by: Any) -> Iterator[Block]:
+    caption = f"{terms(result).membership} of each observation, by component."
+    caption += " Each bar is the mean of neighbouring rows." * (result.data.shape[0] > MOST_BARS)
+    yield picture(caption, plots.memberships, result, order_by=order_by, group_by=group_by)
+
+
+def phantom_noise(result: Fit) -> Iterator[Block]:
+    found = phantoms(result)
+    if not has_aspects(result.model):
+        yield Paragraph(
+            f"{type(result.model).__name__} has no phantoms, and so no share of noise in each row. It "
+            "cleans a row by reconstructing it from its components."
+        )
+    elif found.empty:
+        yield Paragraph(
+            "No component is a phantom, so there are no noise shares and no corrected table. The data "
+            "may still hold noise: a phantom appears only where some rows are thinned or padded more than others."
+        )
+        return
+    else:
+        yield Paragraph(
+            "A phantom is a component that stands for noise: an absence phantom erases ones, and a presence "
+            "phantom adds them. It measures how unevenly that has hit the rows, whatever the cause."
+        )
+        yield table("The phantoms.", found.reset_index())
+        yield picture("Each row's share of noise against its number of ones.", plots.noise_share, result)
+    caption = (
+        "Images that the correction changes much." if result.data.image_shape else "Sorted by component."
+    )
+    yield picture(f"The data as recorded and as corrected. {caption}", plots.corrections, result)
+
+
+def suspects(result: Fit) -> Iterator[Block]:
+    cells = suspect_cells(result, top=SUSPECTS)
+    if cells.empty:
+        yield Paragraph("No recorded cell is suspect.")
+    for ranking, rows in cells.groupby("ranked_by"):
+        caption = f"The most suspect cells. {RANKINGS[str(ranking)]}"
+        yield table(caption, rows.drop(columns=["recorded", "ranked_by"]))
+
+
+def predictive_checks(result: Fit) -> tuple[pd.DataFrame, list[Block]]:
+    """The table of `check` and its blocks, from one set of replicates."""
+    details = check_details(result)
+    checked = pd.DataFrame(map(_verdict, details.values()), pd.Index(list(details), name="statistic"))
+    names = {"observed": "misfit", "upper": "limit", "p_value": "p", "ok": "passes", "worst": "worst fits"}
+    return checked, [
+        table(
+            "The data against tables drawn from the fit. Of those, 99% have a misfit under the limit.",
+            checked[list(names)].rename(columns=names).reset_index(),
+        ),
+        picture(
+            "A point is a row, column, pair or bin. Bands hold 90% of drawn tables; crosses lie outside.",
+            draw_checks,
+            details,
+        ),
+    ]
+
+
+def choice(comparison: pd.DataFrame | None) -> Iterator[Block]:
+    if comparison is not None:
+        caption = "Held-out log loss; lower is better. A bar is one standard error of the gap to the best."
+        yield picture(caption, plots.comparison, comparison)
+        columns = ["model", "log_loss", "difference", "se", "converged", "recommended"]
+        yield table("The candidates.", comparison.filter(columns).rename(columns={"se": "standard error"}))
+
+
+def progress(result: Fit) -> Iterator[Block]:
+    yield picture(f"The {result.run.objective} as the fit went on.", plots.trace, result)
