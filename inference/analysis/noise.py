@@ -70,7 +70,7 @@ class Truth:
         self._solver = solver_for(result.model, result.data)
 
     def blocks(self, rows: BinaryMatrix | None = None) -> Iterator[tuple[np.ndarray, np.ndarray, Arrays]]:
-        """Yield positions (n,), codes (n, T) and draws for those rows. No ``rows`` means the training rows."""
+        """Yield positions (n,), codes (n, T) and those rows' draws. No ``rows`` means the training rows."""
         table = self._result.data if rows is None else rows
         for block, draws in draws_by_block(self._result, rows, NOISE_DRAWS):
             yield block, table.codes(block), draws

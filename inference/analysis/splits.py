@@ -62,7 +62,7 @@ def row_folds(data: BinaryMatrix, n_folds: int, rng: np.random.Generator) -> lis
 def hide_presences(
     data: BinaryMatrix, count: int, rng: np.random.Generator
 ) -> tuple[BinaryMatrix, np.ndarray]:
-    """Turn ``count`` random ones into zeros. Return the new table and their sorted flat positions (count,)."""
+    """Turn ``count`` random ones into zeros. Return the new table and their flat positions (count,)."""
     chosen = np.sort(rng.choice(data.n_ones, count, replace=False))
     blocks, places, passed = [], [], 0
     for rows in data.row_blocks(work_values()):
