@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from scipy.special import betaln
 from torch import Tensor
-from torch.nn.functional import logsigmoid
 
 from ..contract import Ascent
 from .factors import LOGIT_LIMIT, Prior
@@ -25,7 +24,7 @@ Scorer = Callable[[Tensor, Tensor], tuple[Scores, Scores]]
 
 
 class Climber:
-    """One factor (cause, unit), with a step length for each value. Its tensors are replaced, never changed."""
+    """One factor (cause, unit), with a step length for each value. It never writes to a tensor it keeps."""
 
     def __init__(self, values: np.ndarray, prior: Prior, use_prior: bool, device: str) -> None:
         self.prior = prior
@@ -34,7 +33,7 @@ class Climber:
         )
         self._normaliser = float(betaln(prior.alpha, prior.beta).sum()) * use_prior
         self._logits = torch.tensor(np.ascontiguousarray(prior.logits(values)), device=device)
-        self._shares, self._log_prior = self._logits.sigmoid(), self._log_prior_at(self._logits)
+        self._shares, self._log_prior = self._shares_and_log_prior(self._logits)
         self._lengths = torch.full_like(self._logits, FIRST_LENGTH)
 
     @property
@@ -50,23 +49,23 @@ class Climber:
         heights, directions = here.totals + self._log_prior, self._uphill(self._shares, here)
         for _ in range(n_steps):
             logits = self._logits.addcmul(directions, self._lengths).clamp_(-LOGIT_LIMIT, LOGIT_LIMIT)
-            shares, log_prior = logits.sigmoid(), self._log_prior_at(logits)
+            shares, log_prior = self._shares_and_log_prior(logits)
             there = score(self.prior.stretched(shares))
             new_heights, new_directions = there.totals + log_prior, self._uphill(shares, there)
-            better, overshot = new_heights >= heights, directions * new_directions < 0
+            better, overshot = new_heights >= heights, (directions * new_directions).neg_().clamp_(min=0)
             # After a refused step the values that overshot take the blame, or all of them if none did.
-            others = torch.where(better, GROWTH, torch.where(overshot.any(0), 1.0, SHRINKAGE))
-            self._lengths = (self._lengths * torch.where(overshot, SHRINKAGE, others)).clamp_(
-                SHORTEST, LONGEST
-            )
-            self._logits = torch.where(better, logits, self._logits)
-            self._shares = torch.where(better, shares, self._shares)
-            self._log_prior = torch.where(better, log_prior, self._log_prior)
-            heights = torch.where(better, new_heights, heights)
-            directions = torch.where(better, new_directions, directions)
+            others = torch.where(better, GROWTH, torch.where(overshot.sum(0) > 0, 1.0, SHRINKAGE))
+            factors = overshot.mul_(SHRINKAGE - others).add_(others)
+            self._lengths = factors.mul_(self._lengths).clamp_(SHORTEST, LONGEST)
+            # With weights of 0 and 1, lerp is an exact `where`, and several times as fast.
+            taken = better.to(logits.dtype)
+            self._logits, self._shares = self._logits.lerp(logits, taken), self._shares.lerp(shares, taken)
+            self._log_prior, heights = self._log_prior.lerp(log_prior, taken), heights.maximum(new_heights)
+            directions = directions.lerp(new_directions, taken)
 
-    def _log_prior_at(self, logits: Tensor) -> Tensor:
-        return ((self._alpha + self._beta) * logsigmoid(logits) - self._beta * logits).sum(0)
+    def _shares_and_log_prior(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        shares = logits.sigmoid()
+        return shares, shares.log().mul_(self._alpha + self._beta).addcmul_(-self._beta, logits).sum(0)
 
     def _uphill(self, shares: Tensor, scores: Scores) -> Tensor:
         rest = 1 - shares

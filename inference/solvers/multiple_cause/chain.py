@@ -14,7 +14,7 @@ from ..lanes import WIDTH, padded, random_stream
 from .blocks import read_blocks, slices, transposed
 from .concentrations import update_concentrations
 from .factors import Prior, activity_prior, joined_weights, named_weights, weight_prior
-from .metropolis import make_scratch, update_units
+from .metropolis import update_units
 
 # Enough work for one call to outweigh its overhead.
 TASK_CELLS = 2**15
@@ -43,12 +43,12 @@ class _Factor:
         return self.prior.stretched(expit(self.logits, dtype=np.float64))
 
     def update(self, mixing: str, other: np.ndarray, adaptation: float, backend: Backend) -> None:
-        n_cells = self.table.shape[1]
-        state = self._logits, self._steps, self.packed, other, tuple(self.prior), self._streams, adaptation
+        n_cells, theirs = self.table.shape[1], other.T.copy()
+        state = self._logits, self._steps, self.packed, theirs, tuple(self.prior), self._streams, adaptation
 
         def run(first: int, codes: np.ndarray, part: slice) -> None:
             code = MIXING_FUNCTIONS.index(mixing)
-            update_units(code, codes[part], first + part.start, *state, make_scratch(n_cells))
+            update_units(code, codes[part], first + part.start, *state)
 
         for units, codes in read_blocks(self.table):
             parts = slices(len(codes), WIDTH * max(1, TASK_CELLS // (WIDTH * n_cells)))
@@ -116,10 +116,12 @@ class FullChain(ActivityChain):
     def _update(self, adaptation: float) -> None:
         self._rows.update(self._model.mixing, self._columns.packed, adaptation, self._backend)
         self._columns.update(self._model.mixing, self._rows.packed, adaptation, self._backend)
-        # The leak's prior is never learned. Signed weights keep a symmetric one, centred on "don't care".
+        # The leak's prior is never learned.
         causes = slice(self._model.n_components)
         for factor in self._learners.values():
-            alpha, beta, low = factor.prior
+            alpha, beta, _ = factor.prior
+            # Signed mixing is not tied: it has no way to say "off" by default but through the weights' prior.
+            tied = factor is self._columns and self._model.mixing == "sigmoid"
             update_concentrations(
-                factor.logits[causes], alpha[causes], beta[causes], self._shares_priors, low < 0, self._rng
+                factor.logits[causes], alpha[causes], beta[causes], self._shares_priors, tied, self._rng
             )

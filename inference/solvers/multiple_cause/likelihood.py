@@ -29,7 +29,7 @@ Blocks = Iterable[tuple[slice, np.ndarray]]
 
 
 class Scores(NamedTuple):
-    """The log-likelihood of each row or column (unit,), and its slopes in that unit's values (cause, unit)."""
+    """The log-likelihood of each row or column (unit,), and its slopes in their values (cause, unit)."""
 
     totals: Any
     slopes: Any
@@ -52,24 +52,23 @@ class Likelihood:
     ) -> tuple[Scores, Scores]:
         """The rows' and the columns' scores, as float64 arrays."""
         n_causes, n_columns = weights.shape
-        mixing, packed_activities, packed_weights = self._packed(activities, weights)
-        by_row, row_slopes = np.empty(len(packed_activities)), np.empty(packed_activities.shape)
-        # The columns' totals lie above their slopes.
-        columns = np.zeros((1 + n_causes, packed_weights.shape[1]))
+        mixing, by_row, tiles = self._packed(activities, weights)
+        row_totals, row_slopes = np.empty(len(by_row)), np.zeros(by_row.shape)
+        column_totals, column_slopes = np.zeros(len(tiles) * WIDTH), np.zeros(tiles.size)
 
-        def score(task: tuple[slice, np.ndarray]) -> np.ndarray:
+        def score(task: tuple[slice, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
             rows, codes = task
-            part, scratch = np.zeros(columns.shape, np.float32), np.zeros((n_causes, WIDTH), np.float32)
-            inputs = padded(codes, -1, np.int8), packed_activities[rows], packed_weights, with_gradient
-            score_rows(mixing, *inputs, by_row[rows], row_slopes[rows], part[0], part[1:], scratch)
-            return part
+            inputs = padded(codes, -1, np.int8), by_row[rows], tiles, with_gradient
+            return score_rows(mixing, *inputs, row_totals[rows], row_slopes[rows])
 
         for block in blocks:
-            for part in self.backend.map(score, _cut(*block, TASK_ROWS)):
-                columns += part
+            for totals, slopes in self.backend.map(score, _cut(*block, TASK_ROWS)):
+                column_totals += totals
+                column_slopes += slopes
+        column_slopes = column_slopes.reshape(tiles.shape).swapaxes(0, 1).reshape(n_causes, -1)
         return (
-            Scores(by_row, row_slopes.T[: len(activities)]),
-            Scores(columns[0, :n_columns], columns[1:, :n_columns]),
+            Scores(row_totals, row_slopes.T[: len(activities)]),
+            Scores(column_totals[:n_columns], column_slopes[:, :n_columns]),
         )
 
     def mean_probability(self, draws: Arrays) -> np.ndarray:
@@ -92,9 +91,8 @@ class Likelihood:
         """The kernels' form of the mixing function and the factors."""
         by_row = np.ones((activities.shape[1], len(weights)), np.float32)
         by_row[:, : len(activities)] = activities.T
-        by_column = padded(weights, 0)
-        np.maximum(np.minimum(by_column, STRONGEST, out=by_column), -STRONGEST, out=by_column)
-        return MIXING_FUNCTIONS.index(self.model.mixing), by_row, by_column
+        tiles = padded(weights, 0).reshape(len(weights), -1, WIDTH).swapaxes(0, 1).copy()
+        return MIXING_FUNCTIONS.index(self.model.mixing), by_row, tiles.clip(-STRONGEST, STRONGEST, tiles)
 
     @torch.enable_grad()
     def _plain(self, blocks: Blocks, activities: Tensor, weights: Tensor) -> tuple[Scores, Scores]:
@@ -123,7 +121,7 @@ def _cut(rows: slice, codes: np.ndarray, step: int) -> list[tuple[slice, np.ndar
 
 
 class CompiledLogLikelihood(torch.autograd.Function):
-    """The log-likelihood of some codes. The gradient comes from the same pass, and has no derivative itself."""
+    """The log-likelihood of some codes. Its gradient comes from the same pass, and has no derivative."""
 
     @staticmethod
     def forward(

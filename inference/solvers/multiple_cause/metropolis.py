@@ -9,7 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from ..lanes import WIDTH, exp, inlined, kernel, larger, load, log, smaller, spread, store, uniform, where
+from ..lanes import (
+    WIDTH,
+    aligned_zeros,
+    exp,
+    inlined,
+    kernel,
+    larger,
+    load,
+    load_one,
+    log,
+    smaller,
+    spread,
+    store,
+    uniform,
+    where,
+)
 from .factors import LOGIT_LIMIT
 from .mixing import chance, no_votes, sign_of, with_vote
 
@@ -41,21 +56,23 @@ def _store_tally(tallies: np.ndarray, cell: int, tally: Any) -> None:
 
 
 @inlined
-def _with_votes(tally: Any, own: np.ndarray, unit: int, other: np.ndarray, cell: int, causes: Any) -> Any:
-    for cause in causes:
-        tally = with_vote(tally, load(own, cause * own.shape[1] + unit) * other[cause, cell])
+def _with_votes(tally: Any, mine: np.ndarray, theirs: np.ndarray, cell: int, start: int, stop: int) -> Any:
+    for cause in range(start, stop):
+        tally = with_vote(tally, load(mine, cause * WIDTH) * load_one(theirs, cell * theirs.shape[1] + cause))
     return tally
 
 
 @inlined
-def _log_likelihood(mixing: int, signs: np.ndarray, tallies: np.ndarray, value: Any, other: Any) -> Any:
+def _log_likelihood(
+    mixing: int, signs: np.ndarray, tallies: np.ndarray, value: Any, theirs: np.ndarray, cause: int
+) -> Any:
     """The units' log-likelihood with one more cause, as a rounded sum and its excess (Kahan)."""
     rounded, excess = spread(0), spread(0)
-    for first in range(0, len(signs), 2):
+    for first in range(0, len(signs) // WIDTH, 2):
         pair = spread(1)
-        for cell in (first, first + 1):
-            tally = with_vote(_load_tally(tallies, cell), value * other[cell])
-            pair *= chance(mixing, tally, load(signs, cell * WIDTH))
+        for cell in range(first, first + 2):
+            vote = value * load_one(theirs, cell * theirs.shape[1] + cause)
+            pair *= chance(mixing, with_vote(_load_tally(tallies, cell), vote), load(signs, cell * WIDTH))
         term = log(pair) - excess
         excess = ((rounded + term) - rounded) - term
         rounded += term
@@ -94,6 +111,18 @@ def _propose(move: int, logit: Any, step: Any, alpha: float, beta: float, stream
     return new, ratio + (_rounding_off(new, alpha, beta) - _rounding_off(logit, alpha, beta))
 
 
+@inlined
+def _read_signs(codes: np.ndarray, first: int, signs: np.ndarray) -> None:
+    """Turn the codes of WIDTH units into signs (cell, lane). Whatever lies past the table is missing."""
+    for at in range(0, len(signs), WIDTH):
+        store(signs, at, spread(-1))
+    for lane in range(min(WIDTH, len(codes) - first)):
+        for cell in range(codes.shape[1]):
+            signs[cell * WIDTH + lane] = codes[first + lane, cell]
+    for at in range(0, len(signs), WIDTH):
+        store(signs, at, sign_of(load(signs, at)))
+
+
 @kernel
 def update_units(
     mixing: int,
@@ -102,50 +131,47 @@ def update_units(
     logits: np.ndarray,
     steps: np.ndarray,
     own: np.ndarray,
-    other: np.ndarray,
+    theirs: np.ndarray,
     prior: tuple[np.ndarray, np.ndarray, float],
     streams: np.ndarray,
     adaptation: float,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """Update each cause's value in the units whose ``codes`` (unit, cell) are given.
 
-    ``logits``, ``steps`` and the values ``own`` are (cause, padded unit), and ``other`` is (cause, padded
-    cell). ``streams`` has one for every WIDTH units. ``scratch`` comes from `make_scratch`.
+    ``logits``, ``steps`` and the values ``own`` are (cause, padded unit). The other factor, ``theirs``, is
+    (padded cell, cause). ``streams`` has one for every WIDTH units.
     """
     alphas, betas, low = prior
-    signs, outside, tallies = scratch
-    n_cells, group_size = len(signs), int(np.sqrt(len(own))) + 1
+    n_causes, group_size = len(own), int(np.sqrt(len(own))) + 1
+    # Cells are scored in pairs.
+    n_cells = codes.shape[1] + codes.shape[1] % 2
+    signs, mine = aligned_zeros(n_cells * WIDTH), aligned_zeros(n_causes * WIDTH)
+    outside, tallies = aligned_zeros(n_cells * TALLY), aligned_zeros(n_cells * TALLY)
     for first in range(0, len(codes), WIDTH):
         unit = first_unit + first
         stream = streams[unit // WIDTH]
-        for cell in range(n_cells):
-            for lane in range(WIDTH):
-                is_real = first + lane < len(codes) and cell < codes.shape[1]
-                signs[cell, lane] = codes[first + lane, cell] if is_real else -1
-        for cell in range(n_cells):
-            store(signs, cell * WIDTH, sign_of(load(signs, cell * WIDTH)))
+        _read_signs(codes, first, signs)
+        for cause in range(n_causes):
+            store(mine, cause * WIDTH, load(own, cause * own.shape[1] + unit))
         rounded, excess = spread(0), spread(0)
         for cause in range(len(logits)):
             start = cause - cause % group_size
-            stop = min(start + group_size, len(own))
+            stop = min(start + group_size, n_causes)
             if cause == start:
                 for cell in range(n_cells):
-                    tally = _with_votes(no_votes(), own, unit, other, cell, range(start))
-                    tally = _with_votes(tally, own, unit, other, cell, range(stop, len(own)))
-                    _store_tally(outside, cell, tally)
+                    tally = _with_votes(no_votes(), mine, theirs, cell, 0, start)
+                    _store_tally(outside, cell, _with_votes(tally, mine, theirs, cell, stop, n_causes))
             for cell in range(n_cells):
-                tally = _with_votes(_load_tally(outside, cell), own, unit, other, cell, range(start, cause))
-                tally = _with_votes(tally, own, unit, other, cell, range(cause + 1, stop))
-                _store_tally(tallies, cell, tally)
+                tally = _with_votes(_load_tally(outside, cell), mine, theirs, cell, start, cause)
+                _store_tally(tallies, cell, _with_votes(tally, mine, theirs, cell, cause + 1, stop))
 
             at, alpha, beta = cause * own.shape[1] + unit, alphas[cause], betas[cause]
             logit, step = load(logits, at), load(steps, at)
             if cause == 0:
-                rounded, excess = _log_likelihood(mixing, signs, tallies, load(own, at), other[cause])
+                rounded, excess = _log_likelihood(mixing, signs, tallies, load(own, at), theirs, cause)
             for move in range(N_MOVES):
                 new, ratio = _propose(move, logit, step, alpha, beta, stream)
-                found = _log_likelihood(mixing, signs, tallies, _value(new, low), other[cause])
+                found = _log_likelihood(mixing, signs, tallies, _value(new, low), theirs, cause)
                 accepted = log(uniform(stream)) < ratio + (found[0] - rounded) - (found[1] - excess)
                 logit = where(accepted, new, logit)
                 rounded, excess = where(accepted, found[0], rounded), where(accepted, found[1], excess)
@@ -155,9 +181,4 @@ def update_units(
             store(logits, at, logit)
             store(steps, at, step)
             store(own, at, _value(logit, low))
-
-
-def make_scratch(n_cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Room for the signs of WIDTH units, and for two tallies. Cells are scored in pairs."""
-    n_cells += n_cells % 2
-    return np.empty((n_cells, WIDTH), np.float32), *np.empty((2, n_cells, TALLY), np.float32)
+            store(mine, cause * WIDTH, load(own, at))
