@@ -37,7 +37,8 @@ class MAP(Method):
     max_iterations
         The most iterations of one restart.
     tolerance
-        A restart ends when an iteration gains less than this, in nats for each observed cell.
+        A restart ends when an iteration gains less than this, in nats for each observed cell. None stands
+        for 1e-7 under the EM algorithm, and 1e-6 otherwise.
     device
         "cpu" or "cuda".
     compiled
@@ -49,7 +50,7 @@ class MAP(Method):
     use_prior: bool = True
     _: KW_ONLY
     max_iterations: int = Ascent.max_iterations
-    tolerance: float = Ascent.tolerance
+    tolerance: float | None = None
     device: str = "cpu"
     compiled: bool = True
 
@@ -60,7 +61,7 @@ class MAP(Method):
             draws=None if self.draws is None else whole_number("draws", self.draws, minimum=0),
             use_prior=bool(self.use_prior),
             max_iterations=whole_number("max_iterations", self.max_iterations),
-            tolerance=positive_number("tolerance", self.tolerance),
+            tolerance=None if self.tolerance is None else positive_number("tolerance", self.tolerance),
             device=device_name(self.device),
             compiled=bool(self.compiled),
         )
@@ -70,7 +71,9 @@ class MAP(Method):
         n_draws = count_draws(self.draws, USUAL_DRAWS, model, data)
         if self.use_prior or n_draws:
             model = with_chosen_priors(model, data, job)
-        ascent = Ascent(self.use_prior, self.max_iterations, self.tolerance)
+        ascent = Ascent(
+            self.use_prior, self.max_iterations, self.tolerance or solver_type(model).usual_tolerance
+        )
         search = search_modes(model, data, ascent, self.restarts, backend, job)
         mode = search.best
         draws = _draws_around(solver_for(model, data, backend), mode.params, n_draws, job) if n_draws else {}

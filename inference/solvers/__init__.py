@@ -1,13 +1,19 @@
 """Each model's fast updates and compiled kernels: arrays in, arrays out."""
 
-from ppl_models import MCMM, BinaryMatrix, Model
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, Model
 
 from ..runtime.backend import Backend
+from .aspect import AspectSolver
 from .generic import Solver
+from .mixture import MixtureSolver
 from .multiple_cause import MultipleCauseSolver
 
 # Found by exact type, so that a subclass with another prior cannot inherit a wrong sampler.
-FAST_SOLVERS: dict[type[Model], type[Solver]] = {MCMM: MultipleCauseSolver}
+FAST_SOLVERS: dict[type[Model], type[Solver]] = {
+    AspectBernoulli: AspectSolver,
+    BernoulliMixture: MixtureSolver,
+    MCMM: MultipleCauseSolver,
+}
 
 
 def solver_type(model: Model) -> type[Solver]:

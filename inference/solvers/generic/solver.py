@@ -31,6 +31,8 @@ class Solver:
     has_gibbs: ClassVar[bool] = False
     #: Sweeps between the kept draws of a chain, at the least.
     sweeps_per_draw: ClassVar[int] = 1
+    #: The tolerance of an `Ascent` whose user gave none.
+    usual_tolerance: ClassVar[float] = Ascent.tolerance
 
     def __init__(self, model: Any, data: BinaryMatrix, backend: Backend) -> None:
         self.declared, self.model = model, model.with_priors(data.density)

@@ -1,0 +1,5 @@
+"""The fast path of Aspect Bernoulli."""
+
+from .solver import AspectSolver
+
+__all__ = ["AspectSolver"]

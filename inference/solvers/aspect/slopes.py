@@ -1,0 +1,168 @@
+"""The log-likelihood of Aspect Bernoulli and its slopes, in one pass: the work of an EM sweep.
+
+With P = S'A, U = x / P and V = (1 - x) / (1 - P), the slopes are A U' + (1 - A) V' for the memberships S
+(component, observation), and S U and S V for the profiles A (component, attribute) and for 1 - A.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from ...runtime.backend import Backend
+from ..lanes import WIDTH, aligned_zeros, inlined, kernel, larger, load, load_one, log, spread, store, total
+
+# The sums for ROWS rows of a tile of WIDTH columns stay in registers, and CHUNK rows in the first cache.
+ROWS, CHUNK = 4, 64
+# The smallest probability of a cell: float32 cannot tell 1 - P from 0 below it.
+FLOOR = 1e-7
+
+
+class Slopes(NamedTuple):
+    """``by_row`` is (component, observation), and ``by_column`` (2, component, attribute)."""
+
+    log_likelihood: float
+    by_row: Any
+    by_column: Any
+
+
+def prepared(codes: np.ndarray, backend: Backend) -> Any:
+    """Codes (n, T) as `slopes` takes them: a tensor, or for the kernel whole tiles filled up as missing."""
+    if not backend.compiled:
+        return torch.tensor(codes, device=backend.device)
+    n_rows, n_columns = codes.shape
+    result = np.empty((-(-n_rows // ROWS) * ROWS, -(-n_columns // WIDTH) * WIDTH), np.int8)
+    result[:n_rows, :n_columns], result[n_rows:], result[:, n_columns:] = codes, -1, -1
+    return result
+
+
+def slopes(codes: Any, memberships: Any, profiles: Any) -> Slopes:
+    """By the float32 kernel for NumPy arrays, and by matrix products for tensors."""
+    if isinstance(codes, np.ndarray):
+        arrays = (np.ascontiguousarray(array, np.float32) for array in (memberships, profiles))
+        return Slopes(*_slopes(codes, *arrays))
+    chance = memberships.T @ profiles
+    ones, zeros = codes == 1, codes == 0
+    chance = torch.where(ones, chance, 1 - chance).clamp_(min=FLOOR).masked_fill_(codes < 0, 1)
+    on, off = ones / chance, zeros / chance
+    return Slopes(
+        float(chance.log_().sum(dtype=torch.float64)),
+        profiles @ on.T + (1 - profiles) @ off.T,
+        torch.stack([memberships @ on, memberships @ off]),
+    )
+
+
+@kernel
+def _slopes(codes: np.ndarray, memberships: np.ndarray, profiles: np.ndarray) -> tuple[Any, ...]:
+    (n_components, n_rows), n_columns = memberships.shape, profiles.shape[1]
+    even, n_tiles = n_components + n_components % 2, codes.shape[1] // WIDTH
+    # Each tile's values lie together: rows of a table a power of two apart would evict one another.
+    tiled = aligned_zeros(n_tiles * even * WIDTH).reshape(n_tiles, even, WIDTH)
+    for k in range(n_components):
+        for t in range(n_columns):
+            tiled[t // WIDTH, k, t % WIDTH] = profiles[k, t]
+    column_sums = aligned_zeros(n_tiles * even * 2 * WIDTH).reshape(n_tiles, even, 2, WIDTH)
+    shares = np.zeros((even, CHUNK), np.float32)
+    ratios = aligned_zeros(CHUNK * 2 * WIDTH)
+    differences = aligned_zeros(CHUNK * n_tiles * WIDTH)
+    off_sums = aligned_zeros(CHUNK * WIDTH)
+    by_row = np.empty((even, len(codes)), np.float32)
+    log_likelihood = 0.0
+    for first in range(0, len(codes), CHUNK):
+        count = min(CHUNK, len(codes) - first)
+        for k in range(n_components):
+            for row in range(min(count, n_rows - first)):
+                shares[k, row] = memberships[k, first + row]
+        off_sums[:] = 0
+        for tile in range(n_tiles):
+            _mix(count, tile, shares, tiled, ratios)
+            log_likelihood += _divide(codes, first, count, tile, ratios, differences, off_sums)
+            _add_to_columns(count, tile, shares, ratios, column_sums)
+        _sum_rows(first, count, tiled, differences, off_sums, by_row)
+    by_column = np.empty((2, n_components, n_columns), np.float32)
+    for k in range(n_components):
+        for t in range(n_columns):
+            by_column[0, k, t] = column_sums[t // WIDTH, k, 0, t % WIDTH]
+            by_column[1, k, t] = column_sums[t // WIDTH, k, 1, t % WIDTH]
+    return log_likelihood, np.maximum(by_row[:n_components, :n_rows], np.float32(0)), by_column
+
+
+@inlined
+def _mix(count: int, tile: int, shares: Any, tiled: Any, ratios: Any) -> None:
+    """Put P for a tile of a chunk where U will go."""
+    n_components = len(shares)
+    for row in range(0, count, ROWS):
+        p0 = p1 = p2 = p3 = spread(0)
+        for k in range(n_components):
+            profile = load(tiled, (tile * n_components + k) * WIDTH)
+            p0 += profile * load_one(shares, k * CHUNK + row)
+            p1 += profile * load_one(shares, k * CHUNK + row + 1)
+            p2 += profile * load_one(shares, k * CHUNK + row + 2)
+            p3 += profile * load_one(shares, k * CHUNK + row + 3)
+        store(ratios, 2 * row * WIDTH, p0)
+        store(ratios, 2 * (row + 1) * WIDTH, p1)
+        store(ratios, 2 * (row + 2) * WIDTH, p2)
+        store(ratios, 2 * (row + 3) * WIDTH, p3)
+
+
+@inlined
+def _divide(
+    codes: Any, first: int, count: int, tile: int, ratios: Any, differences: Any, off_sums: Any
+) -> float:
+    """Turn P into U, V and U - V, and return the log-likelihood."""
+    width = codes.shape[1]
+    logs = spread(0)
+    for group in range(0, count, ROWS):
+        # Four probabilities above FLOOR multiply without underflow, and share one logarithm.
+        product = spread(1)
+        for step in range(ROWS):
+            row = group + step
+            x, chance = load(codes, (first + row) * width + tile * WIDTH), load(ratios, 2 * row * WIDTH)
+            is_one, is_zero = larger(x, 0), 1 - x * x
+            # A missing cell is neither, and gets probability 1.
+            chance = larger((1 - is_one) + (is_one - is_zero) * chance, FLOOR)
+            product *= chance
+            inverse = 1 / chance
+            on, off = is_one * inverse, is_zero * inverse
+            store(ratios, 2 * row * WIDTH, on)
+            store(ratios, (2 * row + 1) * WIDTH, off)
+            store(differences, group * width + (tile * ROWS + step) * WIDTH, on - off)
+            store(off_sums, row * WIDTH, load(off_sums, row * WIDTH) + off)
+        logs += log(product)
+    return total(logs)
+
+
+@inlined
+def _add_to_columns(count: int, tile: int, shares: Any, ratios: Any, column_sums: Any) -> None:
+    n_components = len(shares)
+    for k in range(0, n_components, 2):
+        on = off = next_on = next_off = spread(0)
+        for row in range(count):
+            u, v = load(ratios, 2 * row * WIDTH), load(ratios, (2 * row + 1) * WIDTH)
+            share, next_share = load_one(shares, k * CHUNK + row), load_one(shares, (k + 1) * CHUNK + row)
+            on, off = on + share * u, off + share * v
+            next_on, next_off = next_on + next_share * u, next_off + next_share * v
+        at = (tile * n_components + k) * 2 * WIDTH
+        store(column_sums, at, load(column_sums, at) + on)
+        store(column_sums, at + WIDTH, load(column_sums, at + WIDTH) + off)
+        store(column_sums, at + 2 * WIDTH, load(column_sums, at + 2 * WIDTH) + next_on)
+        store(column_sums, at + 3 * WIDTH, load(column_sums, at + 3 * WIDTH) + next_off)
+
+
+@inlined
+def _sum_rows(first: int, count: int, tiled: Any, differences: Any, off_sums: Any, by_row: Any) -> None:
+    """A U' + (1 - A) V' as A (U - V)' plus the sum of V, which saves a product."""
+    n_tiles, n_components, _ = tiled.shape
+    for row in range(0, count, 2):
+        start = ((row - row % ROWS) * n_tiles + row % ROWS) * WIDTH
+        for k in range(0, n_components, 2):
+            upper = next_upper = load(off_sums, row * WIDTH)
+            lower = next_lower = load(off_sums, (row + 1) * WIDTH)
+            for tile in range(n_tiles):
+                at, place = start + tile * ROWS * WIDTH, (tile * n_components + k) * WIDTH
+                above, below = load(differences, at), load(differences, at + WIDTH)
+                profile, next_profile = load(tiled, place), load(tiled, place + WIDTH)
+                upper, lower = upper + profile * above, lower + profile * below
+                next_upper, next_lower = next_upper + next_profile * above, next_lower + next_profile * below
+            by_row[k, first + row], by_row[k + 1, first + row] = total(upper), total(next_upper)
+            by_row[k, first + row + 1], by_row[k + 1, first + row + 1] = total(lower), total(next_lower)

@@ -1,0 +1,123 @@
+"""The solver of Aspect Bernoulli."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...runtime.backend import Backend
+from ...runtime.memory import budget
+from ..blocks import SMALL_BLOCK, Blocks, Sums, blocks_of, even_slices, on_device
+from ..clustering import RowSample
+from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
+from ..generic import Solver
+from ..sampled_priors import SampledPriors
+from . import em
+from .assignments import skewed
+from .gibbs import CollapsedChain, StreamingChain
+from .slopes import prepared, slopes
+from .starts import candidate
+
+# The first start is the winner of a race among as many candidates as this many N x T x K terms allow.
+RACE_TERMS = 2e9
+MOST_CANDIDATES = 12
+HEAT = Ascent(max_iterations=10)
+
+
+class AspectSolver(Solver):
+    has_em = True
+    has_gibbs = True
+    sweeps_per_draw = 4
+    usual_tolerance = 1e-7
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        return blocks_of(self.data, self.backend, partial(prepared, backend=self.backend))
+
+    def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
+        (n_rows, n_columns), n_components = self.data.shape, self.model.n_components
+        sample = RowSample(self.data, n_components, rng)
+        heat_terms = HEAT.max_iterations * n_rows * n_columns * n_components
+        n_candidates = min(MOST_CANDIDATES, int(RACE_TERMS / heat_terms))
+        if attempt or n_candidates < 2:
+            return candidate(self.model, sample, n_rows, attempt, rng)
+        field = [candidate(self.model, sample, n_rows, style, rng) for style in range(n_candidates)]
+        while len(field) > 1:
+            heats = sorted((self.find_mode(start, HEAT) for start in field), key=lambda mode: -mode.trace[-1])
+            field = [mode.params for mode in heats[: max(1, len(heats) // 3)]]
+        return field[0]
+
+    def find_mode(self, start: Arrays, ascent: Ascent) -> Mode:
+        return em.find_mode(self.model, self.data, self._blocks, self.backend, start, ascent)
+
+    def fold_in(self, shared: Arrays, use_prior: bool = True) -> Arrays:
+        gamma = self._priors(shared).gamma * use_prior
+        return {"memberships": em.fold_in(self._blocks, self.backend, shared["profiles"], gamma)}
+
+    def chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning = "fixed") -> Chain:
+        pinned = start["profiles"][self.model.n_components - len(self.model.phantoms) :]
+        if 32 * self.data.shape[0] * self.data.shape[1] <= budget():
+            return CollapsedChain(self.data, start, self._priors(start, priors), pinned, rng)
+        blocks = blocks_of(self.data, Backend(threads=self.backend.threads), skewed)
+        return StreamingChain(blocks, start, self._priors(start, priors), pinned, rng)
+
+    def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
+        return CollapsedChain(self.data, start, self._priors(start), start["profiles"], rng)
+
+    def log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
+        return _LogLikelihood.apply(params["memberships"], params["profiles"], codes, self.backend)
+
+    def total_log_likelihood(self, params: Arrays) -> float:
+        memberships = [params["memberships"][rows].T for rows in self._blocks.rows]
+        return self._blocks.sweep(_score_block, memberships, params["profiles"], self.backend)[1][0]
+
+    def probability(self, draws: Arrays) -> np.ndarray:
+        return (draws["memberships"] @ draws["profiles"]).clip(0, 1)
+
+    def mean_probability(self, draws: Arrays) -> np.ndarray:
+        return np.tensordot(draws["memberships"], draws["profiles"], ((0, 2), (0, 1))) / len(
+            draws["profiles"]
+        )
+
+    def _priors(self, start: Arrays, learning: PriorLearning = "fixed") -> SampledPriors:
+        return SampledPriors(self.declared, self.model, start, learning)
+
+
+def _score_block(
+    codes: Any, memberships: np.ndarray, profiles: np.ndarray, backend: Backend
+) -> tuple[None, Sums]:
+    return None, (
+        slopes(codes, on_device(memberships, backend), on_device(profiles, backend)).log_likelihood,
+    )
+
+
+class _LogLikelihood(torch.autograd.Function):
+    """The value and both gradients come from one pass over the cells.
+
+    The memberships' gradient is right along the simplex: it may differ by a constant in each row.
+    """
+
+    @staticmethod
+    def forward(
+        context: Any, memberships: Tensor, profiles: Tensor, codes: np.ndarray, backend: Backend
+    ) -> Tensor:
+        arrays: list[Any] = [memberships.detach().T, profiles.detach()]
+        if backend.compiled:
+            arrays = [array.numpy() for array in arrays]
+        shares, chances = arrays
+        n_parts = min(max(1, codes.size // (2 * SMALL_BLOCK) * 2), 8) if backend.compiled else 1
+        parts = backend.map(
+            lambda rows: slopes(prepared(codes[rows], backend), shares[:, rows], chances),
+            even_slices(len(codes), n_parts),
+        )
+        by_row = torch.cat([torch.as_tensor(part.by_row) for part in parts], 1).T
+        on, off = torch.as_tensor(sum(part.by_column for part in parts))
+        context.save_for_backward(by_row.to(memberships.dtype), (on - off).to(profiles.dtype))
+        return memberships.new_tensor(sum(part.log_likelihood for part in parts))
+
+    @staticmethod
+    def backward(context: Any, *outer: Tensor) -> tuple[Any, ...]:
+        return *(outer[0] * slope for slope in context.saved_tensors), None, None

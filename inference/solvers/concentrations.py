@@ -1,0 +1,108 @@
+"""Sampling the concentrations of Dirichlet and Beta priors from counts, with the shares integrated out."""
+
+import math
+
+import numpy as np
+
+from .contract import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+from .lanes import inlined, kernel
+
+# The bracket of the slice sampler, on the logarithm of a concentration.
+BRACKET = 1.5
+
+
+def resampled(
+    concentration: np.ndarray, counts: np.ndarray, tied: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """One update of a Dirichlet's concentrations (category,), given counts (category, group).
+
+    ``tied`` keeps them all equal. A Beta is the case of two categories.
+    """
+    counts = np.ascontiguousarray(counts, np.float32)
+    return _resample(concentration.astype(np.float64), counts, tied, rng.integers(2**32))
+
+
+def resampled_betas(
+    priors: np.ndarray, counts: np.ndarray, shared: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """One update of the profiles' (alpha, beta), of shape (2, component), given counts (2, component, T)."""
+    if shared:
+        return np.repeat(
+            resampled(priors[:, 0], counts.reshape(2, -1), False, rng)[:, None], priors.shape[1], 1
+        )
+    return np.stack([resampled(priors[:, k], counts[:, k], False, rng) for k in range(priors.shape[1])], 1)
+
+
+def draw_shares(concentration: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Dirichlet draws along the first axis, made in logarithms: small concentrations underflow otherwise."""
+    logs = (
+        np.log(rng.standard_gamma(concentration + 1))
+        - rng.standard_exponential(concentration.shape) / concentration
+    )
+    weights = np.exp(logs - logs.max(0))
+    return weights / weights.sum(0)
+
+
+@kernel
+def _resample(concentration: np.ndarray, counts: np.ndarray, tied: bool, seed: int) -> np.ndarray:
+    # Numba keeps a generator of its own for each thread, apart from NumPy's.
+    np.random.seed(seed)  # noqa: NPY002
+    n_categories, n_groups = counts.shape
+    sums = np.zeros(n_groups, np.float32)
+    for category in range(n_categories):
+        for group in range(n_groups):
+            sums[group] += counts[category, group]
+    totals = _tally(sums)
+    if tied:
+        concentration[:] = _slice(concentration[0], _tally(counts.ravel()), totals, 0.0, float(n_categories))
+        return concentration
+    for category in range(n_categories):
+        others = max(concentration.sum() - concentration[category], 0.0)
+        concentration[category] = _slice(
+            concentration[category], _tally(counts[category]), totals, others, 1.0
+        )
+    return concentration
+
+
+@kernel
+def _tally(counts: np.ndarray) -> np.ndarray:
+    """How many groups have each count."""
+    largest = 0
+    for count in counts:
+        largest = max(largest, int(count))
+    tally = np.zeros(largest + 1)
+    for count in counts:
+        tally[int(count)] += 1
+    return tally
+
+
+@inlined
+def _log_rising(start: float, tally: np.ndarray) -> float:
+    """The sum over groups of log(start (start + 1) ... (start + count - 1))."""
+    result, base = 0.0, math.lgamma(start)
+    for count in range(1, len(tally)):
+        if tally[count]:
+            result += tally[count] * (math.lgamma(start + count) - base)
+    return result
+
+
+@kernel
+def _log_density(point: float, own: np.ndarray, totals: np.ndarray, others: float, copies: float) -> float:
+    value = math.exp(point)
+    hyperprior = -0.5 * ((point - HYPERPRIOR_LOG_MEDIAN) / HYPERPRIOR_LOG_SD) ** 2
+    return hyperprior + _log_rising(value, own) - _log_rising(others + copies * value, totals)
+
+
+@kernel
+def _slice(value: float, own: np.ndarray, totals: np.ndarray, others: float, copies: float) -> float:
+    """Neal's slice sampler with a fixed bracket, which shrinks towards the present point."""
+    point = math.log(value)
+    level = _log_density(point, own, totals, others, copies) + math.log(1 - np.random.random())  # noqa: NPY002
+    low = point - BRACKET * np.random.random()  # noqa: NPY002
+    high = low + BRACKET
+    while high - low > 1e-12:
+        trial = low + (high - low) * np.random.random()  # noqa: NPY002
+        if _log_density(trial, own, totals, others, copies) >= level:
+            return math.exp(trial)
+        low, high = (trial, high) if trial < point else (low, trial)
+    return value
