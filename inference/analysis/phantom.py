@@ -15,7 +15,7 @@ from .arguments import require_fit
 # An absence phantom has under this share of the table's density; a presence phantom, of its share of zeros.
 MOST_DENSITY = 0.4
 # What it adds to the column means is under this share of what a typical aspect adds.
-MOST_CHARACTER = 0.25
+MOST_CHARACTER = 0.15
 
 
 def phantoms(result: Fit) -> pd.DataFrame:

@@ -45,7 +45,8 @@ def recovery_check(
     Returns
     -------
     DataFrame
-        Three rows, indexed by what ranks the zeros: the score of `suspect_cells`, then "column means" and
+        Indexed by what ranks the zeros: "model probability"; with an absence phantom, "probability of
+        noise", which looks for uneven losses and so does worse on these even ones; then "column means" and
         "chance" to compare with. The columns are "hidden", "recovered" (ties count in part),
         "share_recovered", and "auc": the chance that a hidden presence outranks another zero.
     """
@@ -66,12 +67,10 @@ def recovery_check(
             places = rows.start * data.shape[1] + np.flatnonzero(thinned.codes(rows) == 0)
             yield places, column_means(thinned)[places % data.shape[1]]
 
-    suspicion = Suspicion(again, "false absence")
-    found = {
-        suspicion.ranked_by: recovered_and_auc(suspicion.scores, hidden),
-        "column means": recovered_and_auc(by_column, hidden),
-        "chance": (count**2 / (count + n_zeros), 0.5),
-    }
+    suspicions = (Suspicion(again, "false absence", use_phantoms) for use_phantoms in (False, True))
+    rankings = {each.ranked_by: each.scores for each in suspicions} | {"column means": by_column}
+    found = {name: recovered_and_auc(scores, hidden) for name, scores in rankings.items()}
+    found["chance"] = (count**2 / (count + n_zeros), 0.5)
     recovered, auc = np.array(list(found.values())).T
     columns = {"hidden": count, "recovered": recovered, "share_recovered": recovered / count, "auc": auc}
     return pd.DataFrame(columns, pd.Index(list(found), name="ranked_by"))

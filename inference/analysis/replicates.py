@@ -9,9 +9,14 @@ import torch
 
 from ppl_models import BinaryMatrix, Model
 
-from ..prediction import draws_by_block
+from ..axes import Axes, with_derived
+from ..draws import estimate
+from ..methods.draw_counts import count_draws
+from ..methods.modes import _draws_around
+from ..prediction import draws_by_block, training_positions
 from ..result import Fit
 from ..runtime.isolation import isolated_pyro
+from ..runtime.job import Job
 from ..runtime.memory import require, work_values
 from ..solvers import solver_for
 from ..solvers.contract import Arrays
@@ -42,11 +47,28 @@ def posterior_chances(
     result: Fit, table: BinaryMatrix, n_replicates: int, rng: np.random.Generator
 ) -> Iterator[Chances]:
     solver = solver_for(result.model, table)
-    for rows, draws in draws_by_block(result, table, n_replicates):
+    if result.run.kind == "point":
+        blocks = _draws_around_estimate(result, solver, n_replicates, rng)
+    else:
+        blocks = draws_by_block(result, table, n_replicates)
+    for rows, draws in blocks:
         codes = table.codes(rows)
         for replicate in range(n_replicates):
             draw = {name: value[replicate % len(value)] for name, value in draws.items()}
             yield Chances(replicate, rows, codes, _cell_chances(solver, draw, len(rows), rng))
+
+
+def _draws_around_estimate(
+    result: Fit, solver: Solver, limit: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, Arrays]]:
+    """Make the draws that the fit skipped: on its own cells, a mode looks miscalibrated under any model."""
+    model, table, axes = solver.model, solver.data, Axes(solver.model)
+    mode = axes.at_rows(estimate(result), training_positions(result, table))
+    n_draws = count_draws(None, limit, model, table)
+    chain = _draws_around(solver, mode, n_draws, Job(int(rng.integers(2**32))))
+    draws = with_derived(model, table, {name: value[0] for name, value in chain.items()})
+    for block in table.row_blocks(work_values()):
+        yield np.arange(block.start, block.stop), axes.at_rows(draws, block)
 
 
 def prior_chances(

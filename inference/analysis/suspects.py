@@ -58,14 +58,15 @@ def suspect_cells(
 
 
 class Suspicion:
-    """Scores the training cells for one kind of error."""
+    """Scores the training cells for one kind of error, by the phantoms if one accounts for it."""
 
-    def __init__(self, result: Fit, kind: str) -> None:
+    def __init__(self, result: Fit, kind: str, use_phantoms: bool = True) -> None:
         self._result, self._kind = result, kind
         self._recorded, phantom = ERRORS[kind]
         kinds = phantom_kinds(result)
-        self.ranked_by = BY_PHANTOM if phantom in kinds else BY_MODEL
-        self._truth = Truth(result, (kinds != "") & (phantom in kinds))
+        by_phantom = use_phantoms and phantom in kinds
+        self.ranked_by = BY_PHANTOM if by_phantom else BY_MODEL
+        self._truth = Truth(result, (kinds != "") & by_phantom)
         self._n_draws = min(NOISE_DRAWS, result.posterior.sizes["chain"] * result.posterior.sizes["draw"])
         self._screens = self._n_draws * np.prod(result.data.shape, dtype=float) > MOST_TERMS
 

@@ -1,0 +1,92 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from inference import EM, Gibbs, check
+from inference.analysis.checks import check_details
+from ppl_models import AspectBernoulli, BinaryMatrix
+
+STATISTICS = ["row sums", "column sums", "pairwise co-occurrence", "calibration"]
+
+
+@pytest.mark.parametrize(
+    "method", [EM(), EM(draws=0), Gibbs(2, 100, 100, thin=2)], ids=["em", "point", "gibbs"]
+)
+@pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
+def test_the_planted_model_passes_and_too_few_components_fail(quiet_fit, planted, method):
+    data = planted(4).data
+    right, wrong = (check(quiet_fit(AspectBernoulli(k), data, method)) for k in (4, 3))
+    assert list(right.index) == STATISTICS
+    assert right["ok"].all()
+    assert not wrong.loc["pairwise co-occurrence", "ok"]
+
+
+def test_the_worst_row_column_and_pair_are_named(sure_of, planted):
+    data, params = planted(2, (200, 40))
+    cells = data.to_frame().add_prefix("genus ").add_prefix("site ", axis=0)
+    cells["genus 7"] = np.random.default_rng(0).permutation(cells["genus 7"])
+    cells["genus 8"] = cells["genus 7"]
+    params["profiles"][:, 7:9] = cells["genus 7"].mean()
+    cells["genus 20"] = 1 - cells["genus 20"].mean().round()
+    cells.loc["site 5"] = 1
+    worst = check(sure_of(AspectBernoulli(2), cells, params))["worst"]
+    assert worst["row sums"].startswith("site 5 (z = +")
+    assert worst["column sums"].startswith("genus 20 (")
+    assert worst["pairwise co-occurrence"].startswith("genus 7 & genus 8 (z = +")
+
+
+def test_an_overconfident_model_fails_calibration(sure_of, planted):
+    data, params = planted(2)
+    overconfident = params | {"profiles": params["profiles"].round().clip(0.02, 0.98)}
+    verdicts = [check(sure_of(AspectBernoulli(2), data, each))["ok"] for each in (params, overconfident)]
+    assert [each["calibration"] for each in verdicts] == [True, False]
+
+
+def test_counts_leave_out_missing_cells_in_any_blocks(noisy, monkeypatch):
+    monkeypatch.setenv("PPL_MODELS_MEMORY_GB", "0.0002")
+    details, cells = check_details(noisy, draws=30), noisy.data.to_frame()
+    np.testing.assert_array_equal(details["row sums"].units["observed"], cells.sum(axis=1))
+    np.testing.assert_array_equal(details["column sums"].units["observed"], cells.sum())
+    both = cells[[2, 9]].dropna()
+    pair = details["pairwise co-occurrence"].units.loc["2 & 9", "observed"]
+    assert pair == pytest.approx(both[2].cov(both[9]) * (len(both) - 1), abs=1e-4)
+    columns, expected = details["column sums"].units, noisy.predict().where(cells.notna()).sum()
+    assert (columns["expected"] - expected).abs().max() < 4 * np.sqrt(40 / 4 / 30)
+
+
+def test_p_values_are_uniform_when_the_data_come_from_the_prior():
+    model = AspectBernoulli(2, profile_prior=(0.5, 1), membership_prior=0.5)
+    p_values = pd.DataFrame(
+        check(model, model.simulate(20, 8, seed=seed).data, draws=19, seed=seed)["p_value"]
+        for seed in range(60)
+    )
+    assert (np.abs(p_values.mean() - 0.525) < 4 * np.sqrt(1 / 12 / 60)).all()
+
+
+def test_a_prior_that_cannot_give_the_table_fails(planted):
+    found = check(AspectBernoulli(3, profile_prior=(1, 30)), planted(3, (60, 30)).data, draws=50)
+    assert not found["ok"].any()
+
+
+def test_the_seed_alone_fixes_the_result(fit_at, planted):
+    data, params = planted(2, (30, 10))
+    thin = BinaryMatrix(sparse.csr_array(data.codes()))
+    dense_fit, sparse_fit = (fit_at(AspectBernoulli(2), each, params) for each in (data, thin))
+    pd.testing.assert_frame_equal(check(dense_fit), check(sparse_fit))
+    assert not check(dense_fit).equals(check(dense_fit, seed=1))
+
+
+def test_a_sample_of_rows_keeps_each_row_with_its_own_memberships(noisy):
+    rows, cells = check_details(noisy, max_rows=15)["row sums"].units, noisy.data.to_frame()
+    expected = noisy.predict().where(cells.notna()).sum(axis=1)[rows.index]
+    assert len(rows) == 15
+    assert (rows["expected"] - expected).abs().max() < 4 * np.sqrt(12 / 4 / 200)
+
+
+def test_bad_calls_are_explained(noisy):
+    for arguments in (noisy.model,), (noisy, noisy.data), ("fit.nc",):
+        with pytest.raises(ValueError, match=r"check\(model, data\)"):
+            check(*arguments)
+    with pytest.raises(ValueError, match="draws"):
+        check(noisy, draws=1)
