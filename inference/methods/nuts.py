@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
+from tempfile import TemporaryDirectory
+from threading import Event, Thread
 
 import numpy as np
 import pyro.infer
@@ -29,6 +31,7 @@ USUAL_DRAWS = 500
 START_ASCENT = Ascent(max_iterations=100)
 # A mode is not a typical draw. Each start is moved off its mode by this much in free coordinates.
 START_SPREAD = 0.5
+REFRESH_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,11 @@ class NUTS(Method):
         n_bytes = 32 * data.shape[0] * data.shape[1] * (1 + model.n_components)
         require(n_bytes, "One gradient of NUTS, which needs the whole table,", "Use SVI or fewer rows")
         solver = solver_for(with_chosen_priors(model, data, job), data)
-        with job.progress("Sampling", self.chains * (self.tune + n_draws)) as progress:
-            tasks = [
-                (self, solver, n_draws, job.rng("chain", index), index, progress)
-                for index in range(self.chains)
-            ]
+        with (
+            job.progress("Sampling", self.chains * (self.tune + n_draws)) as progress,
+            _shown_counts(self.chains, progress) as counts,
+        ):
+            tasks = [(self, solver, n_draws, job, index, counts) for index in range(self.chains)]
             chains = job.spread(_chain, tasks, prefer="processes")
         draws = {name: np.stack([chain.pop(name) for chain in chains]) for name in list(chains[0])}
         stats = {name: draws.pop(name) for name in ("diverging", "total_log_likelihood")}
@@ -87,11 +90,13 @@ class NUTS(Method):
         return Outcome(solver.model, Run("mcmc", "log-likelihood"), draws, traces, None, stats)
 
 
-def _chain(
-    settings: NUTS, solver: Solver, n_draws: int, rng: np.random.Generator, index: int, progress: Progress
-) -> Arrays:
+def _chain(settings: NUTS, solver: Solver, n_draws: int, job: Job, index: int, counts: np.ndarray) -> Arrays:
     """One chain's draws and statistics, each with a leading axis of draws."""
-    model, data = solver.model, solver.data
+    model, data, rng = solver.model, solver.data, job.rng("chain", index)
+
+    def count(*_: object) -> None:
+        counts[index] += 1
+
     with isolated_pyro(rng), _one_thread():
         coordinates = Coordinates(model, data.shape[1])
         mode = solver.find_mode(solver.start(rng, 1 + index), START_ASCENT).params
@@ -107,9 +112,11 @@ def _chain(
             init_strategy=init_to_value(values=start),
         )
         sampler = pyro.infer.MCMC(
-            kernel, n_draws, settings.tune, hook_fn=lambda *_: progress.advance(), disable_progbar=True
+            kernel, n_draws, settings.tune, hook_fn=count, disable_progbar=True
         )
         sampler.run(cells_from_codes(data.codes()))
+        # `MCMC.diagnostics` would also work out R-hat and ESS, and fail on a short chain.
+        divergences = sampler._diagnostics[0]["divergences"]
         draws = {
             name: coordinates.parameters[name].with_pinned(value).numpy()
             for name, value in sampler.get_samples().items()
@@ -119,9 +126,31 @@ def _chain(
             for draw in range(n_draws)
         ]
     return {name: value.astype(np.float32) for name, value in draws.items()} | {
-        "diverging": np.isin(np.arange(n_draws), sampler._diagnostics[0]["divergences"]),
+        "diverging": np.isin(np.arange(n_draws), divergences),
         "total_log_likelihood": np.array(log_likelihood),
     }
+
+
+@contextmanager
+def _shown_counts(n_chains: int, progress: Progress) -> Iterator[np.ndarray]:
+    """Counts (chain,) that the bar follows. They are a mapped file, which joblib's processes share."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        counts, done = np.memmap(f"{folder}/counts", np.int64, "w+", shape=n_chains), Event()
+
+        def follow() -> None:
+            shown = 0
+            while not done.wait(REFRESH_SECONDS):
+                total = int(counts.sum())
+                progress.advance(total - shown)
+                shown = total
+
+        follower = Thread(target=follow, daemon=True)
+        follower.start()
+        try:
+            yield counts
+        finally:
+            done.set()
+            follower.join()
 
 
 @contextmanager

@@ -37,11 +37,11 @@ class Batches:
         self.data, self.job, self.device = data, job, device
         self.per_pass = -(-data.shape[0] // size)
         self._pass = -1
-        self._cuts: list[np.ndarray] = []
+        self._cuts = [np.arange(data.shape[0])]
 
     def at(self, step: int) -> Batch:
         this_pass, place = divmod(step, self.per_pass)
-        if this_pass != self._pass:
+        if this_pass != self._pass and self.per_pass > 1:
             order = self.job.rng("rows", this_pass).permutation(self.data.shape[0])
             self._cuts, self._pass = np.array_split(order, self.per_pass), this_pass
         rows = np.sort(self._cuts[place])

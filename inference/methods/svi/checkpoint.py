@@ -51,8 +51,8 @@ class Checkpoint:
             version, record = int(arrays.pop(VERSION_ENTRY)), json.loads(str(arrays.pop("record")))
         except (zipfile.BadZipFile, IsADirectoryError, EOFError, KeyError, ValueError) as error:
             raise ValueError(
-                f"{self.path} is not a whole SVI checkpoint: it is truncated, damaged or another kind of file "
-                f"({error}). {REMEDY}"
+                f"{self.path} is not a whole SVI checkpoint: it is truncated, damaged or another kind of "
+                f"file ({error}). {REMEDY}"
             ) from error
         if version > FORMAT_VERSION:
             raise ValueError(

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 USUAL_DRAWS = 500
 # The estimate is the mean of at least this many draws, however few are kept.
 FEWEST_FOR_MEAN = 100
-MOST_WINDOWS = 100
+MOST_WINDOWS = 200
 RANK = 10
 #: The settings that decide the course of training, and so must be those of a checkpoint.
 DECISIVE = ("batch_size", "guide", "learning_rate", "restarts", "tolerance")

@@ -41,9 +41,10 @@ class Guide(ABC):
         """The weights that encode new rows, if there are any."""
         return {}
 
-    def _plate(self, batch: Batch) -> pyro.plate:
-        return pyro.plate("observation", self.n_rows, subsample=batch.rows, dim=-1)
+    def _weight(self, batch: Batch) -> float:
+        """How many of the table's rows each of the batch's stands for."""
+        return self.n_rows / len(batch.codes)
 
     def _observe(self, params: Mapping[str, Tensor], batch: Batch) -> None:
         # The solver sums over rows, so the factor stands outside their plate and is scaled here.
-        pyro.factor("x", self.solver.log_likelihood(params, batch.codes) * (self.n_rows / len(batch.rows)))
+        pyro.factor("x", self.solver.log_likelihood(params, batch.codes) * self._weight(batch))

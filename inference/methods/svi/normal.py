@@ -5,12 +5,12 @@ A site's moments are one tensor (..., 2 + rank, *site): the mean, the log scale 
 """
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 
 import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
+from pyro.poutine.scale_messenger import ScaleMessenger
 from torch import Tensor
 from torch.nn.functional import embedding
 
@@ -23,7 +23,8 @@ from .sites import Site, sites_of
 
 WIDEST_START = 0.5
 # A mean moves in units of its scale, up to this many.
-LONGEST_UNIT = 3.0
+LONGEST_UNIT = 4.0
+LOG_SCALE_UNIT = 0.3
 LOADING_UNIT = 0.1
 # A value, its gradient, two moments for Adam, and a copy to fall back on.
 BYTES_PER_WEIGHT = 5 * 8
@@ -72,17 +73,17 @@ class NormalGuide(Guide):
         return table.view(len(table), 2 + self.rank, *site.event_shape)
 
     def __call__(self, batch: Batch) -> None:
-        rows, common = self._plate(batch), batch.rng.standard_normal(self.rank)
+        common = batch.rng.standard_normal(self.rank)
         information: Tensor | float = 0.0
         for site, moments in self._moments(batch).items():
             free, noise, log_scale = draw_free(site, moments, common, batch.rng)
-            point = dist.Delta(free, site.normal_log_density(noise, log_scale), site.event_dim)
-            with rows if site.parameter.per_row else nullcontext():
-                pyro.sample(site.name, point)
+            with self._scaled(site, batch) as scaled:
+                pyro.sample(
+                    site.name, dist.Delta(free, site.normal_log_density(noise, log_scale), free.dim())
+                )
             if self.rank:
                 loadings = site.visible(_by_moment(site, moments)[2:], log_scale).reshape(self.rank, -1)
-                weight = self.n_rows / len(batch.rows) if site.parameter.per_row else 1
-                information = information + weight * loadings @ loadings.T
+                information = information + scaled.scale * loadings @ loadings.T
         if self.rank:
             # The sites' densities are given z, and z adds this much entropy. The logarithm is concave, so
             # with a mini-batch's estimate of the information the ELBO is still a lower bound.
@@ -90,11 +91,15 @@ class NormalGuide(Guide):
             pyro.factor("common", -0.5 * torch.logdet(identity + information), has_rsample=True)
 
     def program(self, batch: Batch) -> None:
-        rows, params = self._plate(batch), {}
+        params = {}
         for site in self.sites:
-            with rows if site.parameter.per_row else nullcontext():
+            with self._scaled(site, batch):
                 params[site.name] = site.value(pyro.sample(site.name, site))
         self._observe(params, batch)
+
+    def _scaled(self, site: Site, batch: Batch) -> ScaleMessenger:
+        """What a plate of rows would do to the site, at a fraction of a plate's overhead."""
+        return ScaleMessenger(self._weight(batch) if site.parameter.per_row else 1.0)
 
     def draws(self, rng: np.random.Generator) -> Iterator[Arrays]:
         fitted = {site: moments.detach() for site, moments in self._moments(None).items()}
@@ -108,7 +113,7 @@ class NormalGuide(Guide):
     def step_units(self, name: str, values: Tensor) -> Tensor | float:
         moments = values.view(len(values), 2 + self.rank, -1)
         units = torch.full_like(moments, LOADING_UNIT)
-        units[:, 0], units[:, 1] = moments[:, 1].exp().clamp(max=LONGEST_UNIT), 1.0
+        units[:, 0], units[:, 1] = moments[:, 1].exp().clamp(max=LONGEST_UNIT), LOG_SCALE_UNIT
         return units.view_as(values)
 
 

@@ -11,9 +11,9 @@ from torch import Tensor
 from .guide import Guide
 
 MEAN_DECAY = 0.9
-# Small concentrations make gradients heavy-tailed. A short memory would mute the rare large ones, and so
-# bias the fit.
-SQUARE_DECAY = 0.999
+# Small concentrations make gradients heavy-tailed. A much shorter memory would mute the rare large ones
+# and so bias the fit; a much longer one slows it.
+SQUARE_DECAY = 0.99
 FLOOR = 1e-12
 
 

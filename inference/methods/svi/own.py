@@ -27,7 +27,7 @@ MODULE_UNIT = 0.05
 
 
 def is_factory(guide: Callable[..., Any]) -> bool:
-    """Whether it makes a guide from a program, as an AutoGuide class does: its first argument is ``model``."""
+    """Whether it makes a guide from a program. As in an AutoGuide, its first argument is then ``model``."""
     return list(inspect.signature(guide).parameters)[:1] == ["model"]
 
 
@@ -114,8 +114,8 @@ class OwnGuide(Guide):
         for name, prior in self._coordinates.priors.items():
             if name not in values:
                 raise ValueError(
-                    f"The guide {name_of(self._guide)} has no site {name!r}. A guide takes the data and samples "
-                    f"{', '.join(self._coordinates.priors)}; a function that makes one takes `model`."
+                    f"The guide {name_of(self._guide)} has no site {name!r}. A guide takes the data and "
+                    f"samples {', '.join(self._coordinates.priors)}; a function that makes one takes `model`."
                 )
             shape = (n_rows,) * (name in self._coordinates.row_names) + tuple(prior.event_shape)
             if tuple(values[name].shape) != shape:
@@ -130,7 +130,8 @@ class OwnGuide(Guide):
 
     def program(self, batch: Batch) -> None:
         with torch.device(self._device):
-            params = sample_parameters(self.solver.model, self._plate(batch), self.solver.data.shape[1])
+            rows = pyro.plate("observation", self.n_rows, subsample=batch.rows, dim=-1)
+            params = sample_parameters(self.solver.model, rows, self.solver.data.shape[1])
         self._observe(params, batch)
 
     def draws(self, rng: np.random.Generator) -> Iterator[Arrays]:

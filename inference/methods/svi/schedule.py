@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 #: The learning rate's factor in each stage. A stage ends when the ELBO stops rising.
 STAGES = (1.0, 0.3, 0.1)
-WINDOW_STEPS = 100
+WINDOW_STEPS = 50
 WINDOW_PASSES = 4
 MOST_FAILURES_IN_A_ROW = 20
 # A window has diverged if its ELBO is twice as bad as the first step's, and this much more.

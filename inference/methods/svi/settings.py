@@ -33,7 +33,7 @@ class SVI(Method):
     Parameters
     ----------
     steps
-        The most steps, counting those before a checkpoint. None stands for 10,000 or 400 passes over the
+        The most steps, counting those before a checkpoint. None stands for 10,000 or 800 passes over the
         rows, whichever is more.
     batch_size
         The most rows in a step. None takes about 4 million cells, within 256 to 4,096 rows; with a guide of
@@ -109,7 +109,7 @@ class SVI(Method):
     def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
         if self._guide_was_not_saved:
             raise ValueError(
-                f"These settings come from a saved fit, which holds only the name of its guide ({self.guide}). "
+                f"These settings are from a saved fit, which holds only its guide's name ({self.guide}). "
                 "Pass the guide again, with SVI(guide=...)."
             )
         return run_svi(self, model, data, job)

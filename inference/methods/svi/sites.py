@@ -19,7 +19,7 @@ LOG_TWO_PI = math.log(2 * math.pi)
 
 
 class Site(dist.TorchDistribution):
-    """One parameter's free coordinates. As a distribution it is their prior."""
+    """One parameter's free coordinates. As a distribution it is their prior. Densities sum over rows."""
 
     arg_constraints: ClassVar[dict] = {}  # type: ignore[misc]
 
@@ -46,7 +46,7 @@ class Site(dist.TorchDistribution):
 
     def log_prob(self, free: Tensor) -> Tensor:
         value = self.transform(free)
-        return self.prior.log_prob(value) + self.transform.log_abs_det_jacobian(free, value)
+        return (self.prior.log_prob(value) + self.transform.log_abs_det_jacobian(free, value)).sum()
 
     def visible(self, noise: Tensor, log_scale: Tensor) -> Tensor:
         """The part of a shift by ``scale * noise`` that changes the parameter, in the units of ``noise``."""
@@ -54,12 +54,8 @@ class Site(dist.TorchDistribution):
 
     def normal_log_density(self, noise: Tensor, log_scale: Tensor) -> Tensor:
         """The log density of a normal's draw ``loc + scale * noise``, with the gradient of its mean."""
-        squares = self.visible(noise, log_scale.detach()).square()
-        return -self._summed(log_scale + 0.5 * (squares + LOG_TWO_PI))
-
-    def _summed(self, terms: Tensor) -> Tensor:
-        """A total for each row, or a single one for a shared parameter."""
-        return terms.reshape(len(terms), -1).sum(1) if self.parameter.per_row else terms.sum()
+        squares = float(self.visible(noise, log_scale.detach()).square().sum())
+        return -0.5 * (squares + noise.numel() * LOG_TWO_PI) - log_scale.sum()
 
 
 class BetaSite(Site):
@@ -70,13 +66,13 @@ class BetaSite(Site):
         prior = _unwrapped(self.prior)
         self._beta = prior.concentration0
         self._total = prior.concentration1 + self._beta
-        self._log_norm = (prior.concentration1.lgamma() + self._beta.lgamma() - self._total.lgamma()).sum()
+        self._log_norm = prior.concentration1.lgamma() + self._beta.lgamma() - self._total.lgamma()
 
     def _site_value(self, free: Tensor) -> Tensor:
         return self.transform(free.clamp(-FREE_LIMIT, FREE_LIMIT))
 
     def log_prob(self, free: Tensor) -> Tensor:
-        return self._summed(self._total * logsigmoid(free) - self._beta * free) - self._log_norm
+        return (self._total * logsigmoid(free) - self._beta * free - self._log_norm).sum()
 
 
 class SimplexSite(Site):
@@ -95,7 +91,7 @@ class SimplexSite(Site):
         return free.log_softmax(-1).clamp(min=-FREE_LIMIT).exp()
 
     def log_prob(self, free: Tensor) -> Tensor:
-        return self.prior.log_prob(free.softmax(-1)) + self._summed(free.log_softmax(-1))
+        return self.prior.log_prob(free.softmax(-1)).sum() + free.log_softmax(-1).sum()
 
     def visible(self, noise: Tensor, log_scale: Tensor) -> Tensor:
         idle = (-log_scale).exp()
@@ -103,7 +99,7 @@ class SimplexSite(Site):
 
     def normal_log_density(self, noise: Tensor, log_scale: Tensor) -> Tensor:
         constant = LOG_TWO_PI - (-2 * log_scale).exp().sum(-1).log()
-        return super().normal_log_density(noise, log_scale) + 0.5 * self._summed(constant)
+        return super().normal_log_density(noise, log_scale) + 0.5 * constant.sum()
 
 
 class DirichletSite(SimplexSite):
@@ -112,10 +108,10 @@ class DirichletSite(SimplexSite):
     def __init__(self, name: str, coordinates: Coordinates) -> None:
         super().__init__(name, coordinates)
         self._gamma = _unwrapped(self.prior).concentration
-        self._log_norm = self._gamma.lgamma().sum() - self._gamma.sum(-1).lgamma().sum()
+        self._log_norm = self._gamma.lgamma().sum(-1) - self._gamma.sum(-1).lgamma()
 
     def log_prob(self, free: Tensor) -> Tensor:
-        return self._summed(self._gamma * free.log_softmax(-1)) - self._log_norm
+        return ((self._gamma * free.log_softmax(-1)).sum(-1) - self._log_norm).sum()
 
 
 CLOSED_FORMS: dict[type, type[Site]] = {

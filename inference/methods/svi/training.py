@@ -77,8 +77,8 @@ class Training:
         if self.schedule.recoveries == MOST_RECOVERIES:
             raise FloatingPointError(
                 f"SVI broke down at step {self.schedule.step}: the ELBO diverged or was not finite, also at "
-                f"{MOST_RECOVERIES} lower learning rates. Check that the model's probability lies between 0 and "
-                "1 wherever the guide draws, or lower learning_rate."
+                f"{MOST_RECOVERIES} lower learning rates. Check that the model's probability lies between "
+                "0 and 1 wherever the guide draws, or lower learning_rate."
             )
         for name, value in self.optimiser.state.items():
             value[...] = self._start.get(name, 0.0)
