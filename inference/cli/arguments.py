@@ -11,6 +11,7 @@ from ..loading import METHODS
 from ..methods.method import Method
 from .messages import flag
 from .options import MethodOptions, ModelOptions, ReaderOptions
+from .outputs import CHECKPOINT
 
 MODELS = {
     "aspect-bernoulli": AspectBernoulli,
@@ -65,10 +66,11 @@ def models(name: str, components: str, options: ModelOptions) -> list[Model]:
     return [MODELS[name](count, **given) for count in whole_numbers("n_components", components)]
 
 
-def method(name: str, options: MethodOptions) -> Method:
+def method(name: str, options: MethodOptions, out: Path) -> Method:
     kinds = {label.lower(): kind for label, kind in METHODS.items()}
     _check_they_apply(options.given(), "--method", name, kinds)
-    return kinds[name](**options.given())
+    usual = {"checkpoint": out / CHECKPOINT} if name == "svi" else {}
+    return kinds[name](**usual | options.given())
 
 
 def table(file: Path, options: ReaderOptions, image_shape: str | None = None) -> BinaryMatrix:

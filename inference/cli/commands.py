@@ -93,7 +93,7 @@ def fit(
     from . import arguments, training
 
     models = arguments.models(model, components, model_options)
-    plan = training.Plan(models, arguments.method(method, method_options), comparison, page)
+    plan = training.Plan(models, arguments.method(method, method_options, out), comparison, page)
     job = Job.checked(seed, not quiet, jobs)
     training.train(plan, arguments.table(file, reader, image_shape), out, job, force)
 

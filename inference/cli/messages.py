@@ -20,7 +20,7 @@ _FLAGS = {
     for group in Group.__subclasses__()
     for field in fields(group)
 } | {"n_components": "--components", "n_jobs": "--jobs", "seed": "--seed", "image_shape": "--image-shape"}
-_SWITCHES = ("header", "transpose", "use_prior")
+_SWITCHES = ("header", "transpose", "use_prior", "compiled")
 # Quoted labels and paths are matched first, so that they pass through as they are.
 _ARGUMENT = re.compile(
     r"""(?<!\w)'[^']*'|"[^"]*"|\S*[/\\]\S*|[\w-]+\.\w+|--\S+"""

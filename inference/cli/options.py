@@ -80,13 +80,13 @@ class MethodOptions(Group):
     draws: Annotated[Count, _method("Posterior draws to keep; for gibbs and nuts, in each chain.", "N")] = (
         None
     )
-    restarts: Annotated[Count, _method("map, em: independent starts.", "N")] = None
+    restarts: Annotated[Count, _method("map, em, svi: independent starts.", "N")] = None
     use_prior: Annotated[Switch, _method("map, em: without it, maximum likelihood.")] = None
     max_iterations: Annotated[Count, _method("map, em: the most iterations of a restart.", "N")] = None
-    tolerance: Annotated[Number, _method("map, em: stop below this gain for each cell.", "X")] = None
+    tolerance: Annotated[Number, _method("map, em, svi: the gain that ends the fit.", "X")] = None
     steps: Annotated[Count, _method("svi: the most steps.", "N")] = None
     batch_size: Annotated[Count, _method("svi: rows in each step.", "N")] = None
-    guide: Annotated[Text, _method("svi: the name of a guide.", "NAME")] = None
+    guide: Annotated[Text, _method("svi: normal, low_rank or amortized.", "NAME")] = None
     learning_rate: Annotated[Number, _method("svi: the first step size.", "X")] = None
     checkpoint: Annotated[
         Path | None, _method("svi: the file to resume from. By default, one in --out.", "FILE")
@@ -97,6 +97,7 @@ class MethodOptions(Group):
     thin: Annotated[Count, _method("gibbs: sweeps for each draw.", "N")] = None
     target_accept: Annotated[Number, _method("nuts: the acceptance rate to tune for.", "X")] = None
     max_tree_depth: Annotated[Count, _method("nuts: the most doublings of a path.", "N")] = None
+    compiled: Annotated[Switch, _method("map, em, svi: without it, plain torch code.")] = None
     device: Annotated[Text, _method("map, em, svi: cpu or cuda.", "NAME")] = None
 
 

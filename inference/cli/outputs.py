@@ -13,6 +13,7 @@ from ..runtime.files import replacing
 FIT = "fit.nc"
 REPORT = "report.html"
 COMPARISON = "comparison.csv"
+CHECKPOINT = "checkpoint.npz"
 DECIMALS = 6
 FORMULA_STARTS = ("=", "+", "-", "@")
 

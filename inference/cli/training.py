@@ -1,7 +1,6 @@
 """From a table to a folder of results."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ from ..analysis.comparison import compare
 from ..analysis.suspects import suspect_cells
 from ..fitting import fit
 from ..methods.method import Method
-from ..methods.svi import SVI
 from ..plots.arrangement import check_facts
 from ..reporting import report
 from ..result import Fit
@@ -22,11 +20,10 @@ from ..runtime.files import replacing
 from ..runtime.job import Job
 from .messages import flag, say, with_flags
 from .options import ComparisonOptions, ReportOptions
-from .outputs import COMPARISON, FIT, REPORT, by_observation, check_free, write_csv
+from .outputs import CHECKPOINT, COMPARISON, FIT, REPORT, by_observation, check_free, write_csv
 
 TABLES = ("profiles.csv", "memberships.csv", "top_attributes.csv", "suspect_cells.csv", COMPARISON)
 RESULT_FILES = (FIT, REPORT, *TABLES)
-CHECKPOINT = "checkpoint"
 SUSPECT_CELLS = 200
 
 
@@ -45,17 +42,20 @@ def train(plan: Plan, data: BinaryMatrix, out: Path, job: Job, force: bool) -> N
     if job.show_progress:
         say(data)
     model, scores = _choose(plan, data, job) if len(plan.models) > 1 else (plan.models[0], None)
-    method, own_checkpoint = plan.method, out / CHECKPOINT
-    if isinstance(method, SVI):
-        method = replace(method, checkpoint=method.checkpoint or own_checkpoint)
-        if Path(method.checkpoint).exists():
-            say(f"Resuming from {method.checkpoint}")
-    result = fit(model, data, method, seed=job.seed, progress=job.show_progress, n_jobs=job.n_jobs)
-    if result.run.interrupted:
-        raise KeyboardInterrupt("Run the same command again to resume." if isinstance(method, SVI) else "")
-    write_results(result, scores, plan.page, out, job)
-    if isinstance(plan.method, SVI) and plan.method.checkpoint is None:
-        own_checkpoint.unlink(missing_ok=True)
+    checkpoint = getattr(plan.method, "checkpoint", None)
+    if checkpoint and checkpoint.is_file():
+        say(f"Resuming from {checkpoint}")
+    try:
+        result = fit(model, data, plan.method, seed=job.seed, progress=job.show_progress, n_jobs=job.n_jobs)
+        if result.run.interrupted:
+            raise KeyboardInterrupt
+        write_results(result, scores, plan.page, out, job)
+    except KeyboardInterrupt:
+        can_resume = checkpoint and checkpoint.is_file()
+        raise KeyboardInterrupt("Run the same command again to resume." if can_resume else "") from None
+    # An unfinished run keeps its checkpoint, so that more --steps go on from it.
+    if checkpoint == out / CHECKPOINT and result.run.converged:
+        checkpoint.unlink(missing_ok=True)
     show(result)
     print(f"Report, beside the saved fit and its tables: {out / REPORT}")
 
@@ -67,11 +67,15 @@ def _check_plan(plan: Plan, data: BinaryMatrix) -> None:
 
 
 def _choose(plan: Plan, data: BinaryMatrix, job: Job) -> tuple[Model, pd.DataFrame]:
-    # A checkpoint belongs to one fit, and so not to the folds.
-    method = replace(plan.method, checkpoint=None) if isinstance(plan.method, SVI) else plan.method
     settings = plan.comparison.given()
     scores = compare(
-        plan.models, data, method, seed=job.seed, progress=job.show_progress, n_jobs=job.n_jobs, **settings
+        plan.models,
+        data,
+        plan.method,
+        seed=job.seed,
+        progress=job.show_progress,
+        n_jobs=job.n_jobs,
+        **settings,
     )
     print(scores.to_string(index=False, float_format="{:.4f}".format), end="\n\n")
     count = scores.loc[scores["recommended"], "n_components"].item()

@@ -1,5 +1,6 @@
 """Which rows and attributes a plot shows, and in what order."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,15 @@ def row_order(result: Fit, order_by: Any = None) -> np.ndarray:
 def sorted_by(facts: pd.Series, order: np.ndarray) -> np.ndarray:
     """Sort positions by their facts. Ties keep their order, and rows without a value come last."""
     codes, values = pd.factorize(facts, sort=True)
-    return order[np.argsort(np.where(codes < 0, len(values), codes)[order], kind="stable")]
+    ranks = np.arange(len(values) + 1)
+    if values.inferred_type == "string":
+        ranks[sorted(ranks[:-1], key=lambda place: _natural(values[place]))] = np.arange(len(values))
+    return order[np.argsort(ranks[codes[order]], kind="stable")]
+
+
+def _natural(text: str) -> list[Any]:
+    """A key that puts "MN2" before "MN10"."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", text))]
 
 
 def row_facts(data: BinaryMatrix, source: Any, argument: str) -> pd.Series:

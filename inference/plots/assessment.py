@@ -81,7 +81,7 @@ def checks(
     """Draw a panel for each statistic of `check`, under its verdict.
 
     A point is a row, column, pair or bin: how far the data lie from the replicates' mean, against that mean.
-    Its band holds 90% of the replicates, and a cross marks a point outside it.
+    Its band holds 90% of the replicates, and a cross marks a point clearly outside it.
 
     Parameters
     ----------
@@ -121,7 +121,9 @@ def _draw_units(ax: Axes, units: pd.DataFrame) -> None:
     units = units.iloc[np.union1d(sample, farthest)]
     expected, crowding = units["expected"], min(1, (40 / len(units)) ** 0.35)
     lower, observed, upper = (units[name] - expected for name in ("lower", "observed", "upper"))
-    inside, many = (lower <= observed) & (observed <= upper), len(units) > 300
+    # A count that hardly ever varies has next to no band, and can leave it by a trifle.
+    inside = observed.between(lower, upper) | (units["z"].abs() < 1)
+    many = len(units) > 300
     ax.vlines(expected, lower, upper, REFERENCE, linewidth=4 * crowding, rasterized=many)
     ax.axhline(0, color="0.5", linewidth=0.6)
     dots: Any = {"rasterized": many, "zorder": 3}

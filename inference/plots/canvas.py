@@ -44,7 +44,7 @@ def panels(given: Any, count: int, columns: int, size: tuple[float, float]) -> n
         columns = min(columns, count)
         rows = -(-count // columns)
         figure = _new_figure((size[0] * columns, size[1] * rows))
-        grid = figure.add_gridspec(rows, columns)
+        grid = figure.add_gridspec(rows, columns, hspace=0.15 / size[1], wspace=0.1 / size[0])
         given = [figure.add_subplot(grid[place]) for place in range(count)]
     axes = np.array(given, dtype=object).ravel()
     if len(axes) < count or not all(isinstance(ax, Axes) for ax in axes):
@@ -100,7 +100,15 @@ def name_ticks(ax: Axes, axis: str, labels: Any, places: Any = None) -> None:
 
 
 def add_legend(ax: Axes, handles: list[Any], labels: Iterable[Any], **placement: Any) -> None:
-    legend = ax.legend(handles, [" "] * len(handles), fontsize=SMALL, frameon=False, **placement)
+    legend = ax.legend(
+        handles,
+        [" "] * len(handles),
+        fontsize=SMALL,
+        title_fontsize=SMALL,
+        alignment="left",
+        frameon=False,
+        **placement,
+    )
     # Set afterwards, because matplotlib may drop a label that starts with an underscore.
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(as_text(label, 36))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.transforms import offset_copy
 
@@ -11,6 +12,7 @@ from ppl_models import BinaryMatrix
 from ppl_models.arguments import whole_number
 
 from ..analysis import attributes as rankings
+from ..analysis.arguments import require_fit
 from ..result import Fit
 from .arrangement import by_strongest, chosen_positions, distinctive_attributes
 from .canvas import (
@@ -26,7 +28,7 @@ from .canvas import (
     panels,
     text_inches,
 )
-from .palette import INK, component_colors, component_names, shading, terms
+from .palette import INK, component_key, shading, terms
 
 
 def profiles(
@@ -44,31 +46,33 @@ def profiles(
     ax
         Where to draw. None makes a figure.
     """
+    require_fit(result)
     values, labels = result.params["profiles"].to_numpy(), result.data.attributes
+    key = component_key(result)
+    names, real = key["name"], values[~key["is_phantom"]]
     if attributes is None:
-        shown = distinctive_attributes(values, len(labels) if top is None else whole_number("top", top))
-        shown = shown[by_strongest(values[:, shown].T)]
+        shown = distinctive_attributes(real, len(labels) if top is None else whole_number("top", top))
+        shown = shown[by_strongest(real[:, shown].T)]
     else:
         shown = chosen_positions(attributes, labels, "attributes")
-    names = component_names(result)
-    width = min(WIDTH + text_inches(names), 2.2 + text_inches(names) + 0.3 * len(shown))
+    width = min(WIDTH + text_inches(names), 2.8 + text_inches(names) + 0.3 * len(shown))
     ax = panel(ax, (width, 0.9 + max(0.9, 0.22 * len(names)) + text_inches(labels[shown])))
-    image = ax.imshow(values[:, shown], aspect="auto", **shading(values))  # type: ignore[arg-type]
+    image = ax.imshow(values[:, shown], aspect="auto", **shading(values))
     ax.spines[:].set(visible=True, linewidth=0.5)
     name_ticks(ax, "x", labels[shown])
-    name_components(ax, result, np.arange(len(names)))
+    name_components(ax, key, np.arange(len(names)))
     part = f"Attribute ({len(shown):,} of {len(labels):,})" if len(shown) < len(labels) else "Attribute"
     label_axes(ax, part, "Component")
     add_colorbar(image, ax, terms(result).profile, aspect=min(30, max(10, 2 * len(names))))
     return ax
 
 
-def name_components(ax: Axes, result: Fit, places: np.ndarray) -> None:
+def name_components(ax: Axes, key: pd.DataFrame, places: np.ndarray) -> None:
     """Put each component's name and a patch of its colour on the y axis."""
-    name_ticks(ax, "y", component_names(result), places)
+    name_ticks(ax, "y", key["name"], places)
     ax.tick_params(axis="y", pad=13)
     beside = offset_copy(ax.get_yaxis_transform(), ax.figure.figure, x=-7, units="points")
-    colors = list(component_colors(result))
+    colors = list(key["color"])
     ax.scatter(0 * places, places, 45, colors, marker="s", linewidths=0, transform=beside, clip_on=False)
 
 
@@ -90,18 +94,20 @@ def profile_images(result: Fit, *, image_shape: tuple[int, int] | None = None, a
     -------
     ndarray of axes, of shape (component,)
     """
+    require_fit(result)
     shape = image_shape_of(result, image_shape)
     if shape is None:
         raise ValueError("The rows are not known to be images. Pass image_shape=(height, width).")
-    values, names = result.params["profiles"].to_numpy(), component_names(result)
+    values, key = result.params["profiles"].to_numpy(), component_key(result)
+    names = key["name"]
     columns = _even_columns(len(names), 7)
     side = min(1.7, WIDTH / columns)
     axes = panels(ax, len(names), columns, (side + 0.7 / columns, side * min(2, shape[0] / shape[1]) + 0.25))
-    for tile, profile, name, color in zip(axes, values, names, component_colors(result), strict=True):
-        image = tile.imshow(profile.reshape(shape), interpolation="nearest", **shading(values))
+    for tile, profile, name, color in zip(axes, values, names, key["color"], strict=True):
+        image = tile.imshow(profile.reshape(shape), **shading(values))
         tile.set(xticks=[], yticks=[])
         tile.spines[:].set(visible=True, color=color, linewidth=2.5)
-        tile.set_title(as_text(name, max(19, int(13 * side))), fontsize=SMALL, pad=4)
+        tile.set_title(as_text(name, max(21, int(13 * side))), fontsize=SMALL, pad=4)
     add_colorbar(image, axes, terms(result).profile, shrink=0.8)
     return axes
 
@@ -121,10 +127,16 @@ def top_attributes(result: Fit, top: int = 10, *, by: str = "probability", ax: A
     ndarray of axes, of shape (component,)
     """
     table = rankings.top_attributes(result, top, by=by)
-    names, colors = component_names(result), component_colors(result)
+    key = component_key(result)
+    names, colors = list(key["name"]), key["color"]
     width = 1.5 + text_inches(table["attribute"])
     columns = _even_columns(len(names), max(2, int((WIDTH + 1.5) / width)))
-    axes = panels(ax, len(names), columns, (max(width, 2.2), 0.8 + LINE * table["rank"].nunique()))
+    axes = panels(
+        ax,
+        len(names),
+        columns,
+        (max(width, min(3.5, WIDTH / columns)), 0.8 + LINE * max(3, table["rank"].max())),
+    )
     ends = table[["lower", "estimate", "upper"]]
     low, high = min(0, ends.min(axis=None)), max(0, ends.max(axis=None))
     margin = 0.05 * (high - low or 1)
@@ -137,7 +149,7 @@ def top_attributes(result: Fit, top: int = 10, *, by: str = "probability", ax: A
         each.set_yticks(ranks, [as_text(attribute) for attribute in rows["attribute"]])
         each.tick_params(axis="y", length=0)
         each.grid(axis="y", color="0.92", linewidth=0.6)
-        title = names[place] if isinstance(label, str) or "(" in names[place] else f"Component {label}"
+        title = f"Component {label}" if names[place].isdigit() else names[place]
         each.set_title(as_text(title, 22), fontsize=MEDIUM)
         if place >= len(axes) - columns:
             label_axes(each, terms(result).profile if by == "probability" else "Lead over the others")

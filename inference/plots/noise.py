@@ -7,24 +7,39 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from ..analysis import phantom
+from ..analysis.arguments import require_fit
 from ..analysis.noise import denoise
 from ..draws import evenly_spaced
 from ..result import Fit
 from .arrangement import by_strongest, chosen_positions, is_phantom, row_order
-from .canvas import MEDIUM, WIDTH, add_colorbar, add_legend, label_axes, name_ticks, panel, panels
+from .canvas import (
+    LINE,
+    MEDIUM,
+    WIDTH,
+    add_colorbar,
+    add_legend,
+    label_axes,
+    name_ticks,
+    panel,
+    panels,
+    text_inches,
+)
 from .components import image_shape_of
-from .palette import INK, PHANTOM_COLORS, shading
+from .palette import INK, PHANTOM_COLORS
 
 MOST_POINTS = 5000
 MOST_ROWS = 250
 MOST_COLUMNS = 200
+MOST_NAMED_COLUMNS = 25
 MOST_IMAGES = 12
 #: Rows are cleaned in all their columns, so a wide table shows fewer.
 MOST_CELLS = 250_000
+SPARSE_DENSITY = 0.1
 MISSING_COLOR = "#f0e442"
 MARKERS = {"absence": "o", "presence": "^"}
 CORRECTED = "Probability of a true 1"
@@ -48,7 +63,7 @@ def noise_share(result: Fit, *, ax: Axes | None = None) -> Axes:
         )
     shares, ones = phantom.noise_share(result), result.data.row_ones
     shown = evenly_spaced(len(ones), MOST_POINTS)
-    ax, crowding = panel(ax, (4.6, 3.4)), min(1, (100 / len(ones[shown])) ** 0.3)
+    ax, crowding = panel(ax, (5, 3.4)), min(1, (100 / len(ones[shown])) ** 0.3)
     points, names = [], []
     for kind in kinds:
         share = shares[kind].to_numpy()
@@ -57,13 +72,12 @@ def noise_share(result: Fit, *, ax: Axes | None = None) -> Axes:
         points.append(ax.scatter(ones[shown], share[shown], 24 * crowding, **style))
         varies = np.ptp(share) > 0 and np.ptp(ones) > 0
         correlation = f" (r = {np.corrcoef(ones, share)[0, 1]:.2f})" if varies else ""
-        names.append(kind.capitalize() + correlation.replace("-", "\N{MINUS SIGN}"))
-    add_legend(
-        ax, points, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, markerscale=1 / crowding**0.5
-    )
+        names.append(f"{kind.capitalize()} phantom" + correlation.replace("-", "\N{MINUS SIGN}"))
+    if len(kinds) > 1:
+        add_legend(ax, points, names, loc="lower left", bbox_to_anchor=(0, 1), markerscale=crowding**-0.5)
     ax.set_ylim(-0.03, 1.03)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    label_axes(ax, "Ones in the row", "Phantom's share of the row")
+    label_axes(ax, "Ones in the row", "Phantom's share of the row", names[0] if len(kinds) == 1 else "")
     return ax
 
 
@@ -92,6 +106,7 @@ def corrections(
     -------
     ndarray of axes, of shape (2,)
     """
+    require_fit(result)
     data, shape = result.data, image_shape_of(result, image_shape)
     if rows is None:
         most = int(np.clip(MOST_CELLS // data.shape[1], MOST_IMAGES, MOST_ROWS))
@@ -113,10 +128,9 @@ def corrections(
 
 
 def _show_pair(axes: np.ndarray, recorded: np.ndarray, corrected: np.ndarray, **options: Any) -> None:
-    scale: Any = shading(np.array([0, 1]))
-    scale["cmap"] = colormaps[scale["cmap"]].with_extremes(bad=MISSING_COLOR)
+    greys = colormaps["Greys"].with_extremes(bad=MISSING_COLOR)
     for ax, values, title in zip(axes, (recorded, corrected), ("Recorded", "Corrected"), strict=True):
-        image = ax.imshow(values, interpolation="nearest", **scale, **options)
+        image = ax.imshow(values, greys, interpolation="nearest", **options)
         ax.spines[:].set(visible=True, linewidth=0.5)
         ax.set(xticks=[], yticks=[])
         label_axes(ax, title=title)
@@ -128,10 +142,16 @@ def _as_tables(result: Fit, recorded: pd.DataFrame, corrected: pd.DataFrame, ax:
     columns = np.argsort(-result.data.column_ones, kind="stable")[:MOST_COLUMNS]
     real = ~is_phantom(result)
     columns = columns[by_strongest(result.params["profiles"].to_numpy()[real][:, columns].T)]
-    axes = panels(ax, 2, 2, ((WIDTH + 0.7) / 2, min(4.4, 2.2 + 0.14 * len(recorded))))
-    _show_pair(axes, recorded.to_numpy()[:, columns], corrected.to_numpy()[:, columns], aspect="auto")
+    under = text_inches(recorded.columns[columns]) if len(columns) <= MOST_NAMED_COLUMNS else 0
+    axes = panels(ax, 2, 2, ((WIDTH + 0.7) / 2, under + 0.8 + np.clip(LINE * len(recorded), 1.6, 4)))
+    # In a sparse table even a likely false absence has a small probability, which a linear scale would hide.
+    scale = PowerNorm(0.5 if result.data.density < SPARSE_DENSITY else 1, 0, 1)
+    _show_pair(
+        axes, recorded.to_numpy()[:, columns], corrected.to_numpy()[:, columns], aspect="auto", norm=scale
+    )
     for each in axes:
-        name_ticks(each, "x", recorded.columns[columns])
+        if under:
+            name_ticks(each, "x", recorded.columns[columns])
         each.set_xlabel(_part_of(len(columns), n_columns, "attribute"), fontsize=MEDIUM)
     name_ticks(axes[0], "y", recorded.index)
     axes[0].set_ylabel(_part_of(len(recorded), n_rows, "observation"), fontsize=MEDIUM)
@@ -145,7 +165,7 @@ def _as_strips(
     side = min(1.2, (WIDTH - 0.5) / count)
     axes = panels(ax, 2, 1, (side * count + 1.2, min(2, height / width) * side + 0.5))
     strips = [np.hstack(list(table.to_numpy().reshape(-1, *shape))) for table in (recorded, corrected)]
-    _show_pair(axes, *strips)
+    _show_pair(axes, *strips, vmin=0, vmax=1)
     for each in axes:
         each.vlines(width * np.arange(1, count) - 0.5, -0.5, height - 0.5, "#8fa3b5", linewidth=1.5)
     name_ticks(axes[1], "x", recorded.index, width * (np.arange(count) + 0.5) - 0.5)

@@ -5,6 +5,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ..analysis.arguments import require_fit
 from ..draws import evenly_spaced
 from ..result import Fit
 from .canvas import add_legend, label_axes, panel
@@ -26,6 +27,7 @@ def trace(result: Fit, *, zoom: bool = True, ax: Axes | None = None) -> Axes:
     ax
         Where to draw. None makes a figure.
     """
+    require_fit(result)
     runs = [run for _, column in result.trace.items() if len(run := column.dropna())]
     if not runs:
         raise ValueError("This fit has no trace: it ended before its first step.")

@@ -1,14 +1,15 @@
 """One colour and one name for each component, and what a model's numbers are called."""
 
 from itertools import cycle
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.colors import Normalize
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 
-from ..analysis.phantom import phantoms
+from ..analysis.phantom import phantom_kinds
 from ..result import Fit
 
 # Okabe and Ito's seven hues. Each later colour is the farthest from all before it and from the greys, in
@@ -35,18 +36,18 @@ def component_colors(result: Fit) -> pd.Series:
         Hexadecimal colours. Absence phantoms are light grey and presence phantoms dark grey. After 30 other
         components the colours repeat.
     """
-    kinds, hues = phantoms(result)["kind"], cycle(COLORS)
-    colors = [PHANTOM_COLORS[kinds[label]] if label in kinds else next(hues) for label in result.components]
-    return pd.Series(colors, result.components, name="color")
+    return component_key(result)["color"]
 
 
-def component_names(result: Fit) -> list[str]:
-    """Each component's label, with its kind if it is a phantom that the user has not named."""
-    kinds = phantoms(result)["kind"]
-    return [
-        f"{label} ({kinds[label]} phantom)" if label in kinds and str(label).isdigit() else str(label)
-        for label in result.components
+def component_key(result: Fit) -> pd.DataFrame:
+    """Each component's "color", "is_phantom" and "name", which gives the kind of a phantom left unnamed."""
+    kinds, hues = phantom_kinds(result), cycle(COLORS)
+    names = [
+        f"{label} ({kind} phantom)" if kind and str(label).isdigit() else str(label)
+        for label, kind in zip(result.components, kinds, strict=True)
     ]
+    colors = [PHANTOM_COLORS[kind] if kind else next(hues) for kind in kinds]
+    return pd.DataFrame({"name": names, "color": colors, "is_phantom": kinds != ""}, result.components)
 
 
 class Terms(NamedTuple):
@@ -66,9 +67,11 @@ def terms(result: Fit) -> Terms:
     )
 
 
-def shading(values: np.ndarray) -> dict[str, object]:
+def shading(values: np.ndarray) -> dict[str, Any]:
     """Arguments of ``imshow`` that show 0 as white, and negative values, if any, in another hue."""
     largest = float(np.abs(values).max()) or 1.0
     if values.min() < 0:
-        return {"cmap": "RdBu_r", "vmin": -max(largest, 1), "vmax": max(largest, 1)}
-    return {"cmap": "Greys", "vmin": 0, "vmax": 1 if 0.5 < largest < 1 else largest}
+        colors, scale = "RdBu_r", Normalize(-max(largest, 1), max(largest, 1))
+    else:
+        colors, scale = "Greys", Normalize(0, 1 if 0.5 < largest < 1 else largest)
+    return {"cmap": colors, "norm": scale, "interpolation": "nearest"}

@@ -5,14 +5,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.patches import StepPatch
 
+from ..analysis.arguments import require_fit
+from ..analysis.phantom import clean_memberships
 from ..result import Fit
 from .arrangement import is_phantom, row_facts, row_order, sorted_by
 from .canvas import LINE, WIDTH, add_legend, as_text, label_axes, name_ticks, panel, room_for_lines
 from .components import name_components
-from .palette import INK, component_colors, component_names, terms
+from .palette import INK, component_key, terms
 
 MOST_BARS = 600
+MOST_GROUPS = 300
 #: Beyond this, stacked colours are too many to tell apart.
 MOST_STACKED = 10
 LANE_HEIGHT = 0.85
@@ -24,6 +28,7 @@ def memberships(
     *,
     order_by: str | pd.Series | None = None,
     group_by: str | pd.Series | None = None,
+    clean: bool = False,
     stacked: bool | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -36,12 +41,16 @@ def memberships(
         by their strongest component.
     group_by
         The same, to cut the rows into labelled groups.
+    clean
+        Leave out the phantoms and rescale the rest, as `clean_memberships` does.
     stacked
         Stack the components, or give each a lane of its own. None stacks up to 10 that sum to 1.
     ax
         Where to draw. None makes a figure.
     """
-    values = result.params["memberships"].to_numpy()
+    require_fit(result)
+    values = (clean_memberships(result) if clean else result.params["memberships"]).to_numpy()
+    key = component_key(result)[~(is_phantom(result) & bool(clean))]
     n_rows, n_components = values.shape
     if stacked is None:
         stacked = n_components <= MOST_STACKED and np.allclose(values.sum(1), 1, atol=1e-3)
@@ -52,6 +61,10 @@ def memberships(
         groups = row_facts(result.data, group_by, "group_by")
         order = sorted_by(groups, order)
         starts = np.flatnonzero(np.diff(pd.factorize(groups)[0][order], prepend=-2))
+        if len(starts) > MOST_GROUPS:
+            raise ValueError(
+                f"group_by makes {len(starts):,} groups, too many to tell apart. Set order_by instead."
+            )
     edges = np.union1d(np.linspace(0, n_rows, MOST_BARS + 1).astype(int), starts)
     bars = np.add.reduceat(values[order], edges[:-1]) / np.diff(edges)[:, None]
 
@@ -59,7 +72,7 @@ def memberships(
         0.9 + LINE * n_components if stacked else 1.1 + n_components * np.clip(3 / n_components, 0.22, 0.5)
     )
     ax = panel(ax, (WIDTH + 0.7, max(3, height)))
-    (_stack if stacked else _lanes)(ax, result, bars, edges)
+    (_stack if stacked else _lanes)(ax, key, bars, edges)
     ax.set_xlim(0, n_rows)
     ax.vlines(starts[1:], 0, 1, INK, linewidth=min(0.8, 20 / len(starts)), transform=ax.get_xaxis_transform())
     if n_rows <= room_for_lines(ax, "x"):
@@ -74,41 +87,50 @@ def memberships(
         caption += f", in order of {as_text(facts.name or 'value')}"
     if group_by is None:
         _label_rows(ax, result.data.observations[order], None if order_by is None else facts.iloc[order])
-    membership = terms(result).membership
+    membership = terms(result).membership + " without phantoms" * (n_components < len(result.components))
     label_axes(ax, caption, membership if stacked else f"{membership}, by component")
     return ax
 
 
-def _stack(ax: Axes, result: Fit, bars: np.ndarray, edges: np.ndarray) -> None:
-    names, colors = component_names(result), list(component_colors(result))
-    phantoms_last = np.argsort(is_phantom(result), kind="stable")
+def _stack(ax: Axes, key: pd.DataFrame, bars: np.ndarray, edges: np.ndarray) -> None:
+    names, colors = list(key["name"]), list(key["color"])
+    phantoms_last = np.argsort(key["is_phantom"].to_numpy(), kind="stable")
     floor, patches = np.zeros(len(bars)), []
     for k in phantoms_last:
         patches.append(_fill(ax, edges, floor, floor + bars[:, k], colors[k]))
         floor = floor + bars[:, k]
     ax.set_ylim(0, floor.max() or 1)
     from_top = [names[k] for k in phantoms_last[::-1]]
-    add_legend(ax, patches[::-1], from_top, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
+    add_legend(
+        ax,
+        patches[::-1],
+        from_top,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        handlelength=1,
+        title="Component",
+    )
 
 
-def _lanes(ax: Axes, result: Fit, bars: np.ndarray, edges: np.ndarray) -> None:
+def _lanes(ax: Axes, key: pd.DataFrame, bars: np.ndarray, edges: np.ndarray) -> None:
     low, high = min(0, bars.min()), max(1, bars.max())
     scale = LANE_HEIGHT / (high - low)
     floors = np.arange(bars.shape[1])[::-1]
-    for floor, lane, color in zip(floors, bars.T, component_colors(result), strict=True):
+    for floor, lane, color in zip(floors, bars.T, key["color"], strict=True):
         ax.axhspan(floor, floor + LANE_HEIGHT, color="0.96", linewidth=0, zorder=0)
         zero = floor - low * scale
         _fill(ax, edges, zero, zero + lane * scale, color)
     ax.set_ylim(0, floors[0] + LANE_HEIGHT)
     ax.spines["left"].set_visible(False)
-    name_components(ax, result, floors + LANE_HEIGHT / 2)
+    name_components(ax, key, floors + LANE_HEIGHT / 2)
     ax.set_title(
         f"Each lane runs from {low:.2g} to {high:.2g}", fontsize="x-small", loc="right", color="0.35"
     )
 
 
 def _fill(ax: Axes, edges: np.ndarray, bottom: Any, top: np.ndarray, color: str) -> Any:
-    return ax.stairs(top, edges, baseline=bottom, fill=True, color=color, linewidth=0)
+    # Axes.stairs would spend most of the plot's time on limits that are set afterwards anyway.
+    return ax.add_artist(StepPatch(top, edges, baseline=bottom, color=color, linewidth=0, in_layout=False))
 
 
 def _label_groups(ax: Axes, labels: pd.Series, bounds: np.ndarray) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 
 from ..result import Fit
+from ..solvers import solver_type
 from ..solvers.contract import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 from .blocks import Block, Paragraph
 
@@ -20,7 +21,7 @@ MODEL_NAMES = {
 }
 METHOD_NAMES = {
     "EM": "accelerated expectation-maximisation",
-    "MAP": "direct ascent",
+    "MAP": "gradient ascent",
     "SVI": "stochastic variational inference",
     "Gibbs": "Gibbs sampling",
     "NUTS": "the No-U-Turn sampler",
@@ -32,6 +33,8 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
     model, (n_rows, n_columns) = result.model, result.data.shape
     name = MODEL_NAMES.get(type(model), f"the model {type(model).__name__}")
     method = type(result.method).__name__
+    if method == "MAP" and solver_type(model).has_em:
+        method = "EM"
     versions = ", ".join(f"{package} {version}" for package, version in result.versions.items())
     sentences = [
         f"We fitted {name}, with {model.n_components} component{'s' * (model.n_components > 1)}, to a binary "
@@ -39,7 +42,7 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
         f"by {METHOD_NAMES.get(method, method)}.",
         "Missing cells were left out of the likelihood." * (result.data.n_observed < n_rows * n_columns),
         "" if comparison is None else f"We compared {len(comparison)} candidates by their held-out log loss.",
-        f"The priors were: {'; '.join(_priors(result))}.",
+        f"The priors, as specified or else as chosen from the data, were: {'; '.join(_priors(result))}.",
         _estimates(result),
         f"The seed was {result.seed}, and the software was {versions}.",
     ]
@@ -73,7 +76,8 @@ def _estimates(result: Fit) -> str:
     best = (
         "the posterior mode" if getattr(result.method, "use_prior", True) else "the maximum-likelihood values"
     )
-    mode = f"Estimates are {best}, from the best of {len(result.run.restart_objectives)} starts"
+    starts = len(result.run.restart_objectives)
+    mode = f"Estimates are {best}, from the best of {starts} start{'s' * (starts > 1)}"
     intervals = "equal-tailed 90% intervals"
     return {
         "point": f"{mode}, without intervals.",
@@ -92,7 +96,7 @@ def _call(settings: Any) -> str:
     changed = [
         f"{name}={value!r}"
         for name, value in values.items()
-        # Neither changes the result, and a path would tell a page's readers of its author's disk.
-        if name not in ("checkpoint", "callback") and repr(value) != repr(defaults[name])
+        # None of these changes the result, and a path would tell a page's readers of its author's disk.
+        if name not in ("checkpoint", "checkpoint_every", "callback") and repr(value) != repr(defaults[name])
     ]
     return f"{type(settings).__name__}({', '.join(changed)})"

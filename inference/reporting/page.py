@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from ..analysis.arguments import require_fit
 from ..display import headline
 from ..plots.arrangement import check_facts
 from ..result import Fit
@@ -44,8 +45,7 @@ def report(
     order_by, group_by
         A metadata column or a Series (observation,), as for `plots.memberships`.
     """
-    if not isinstance(result, Fit):
-        raise ValueError(f"report takes the result of fit or load, not a {type(result).__name__}.")
+    require_fit(result)
     check_facts(result.data, order_by=order_by, group_by=group_by)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined

@@ -11,7 +11,7 @@ from ..analysis.phantom import has_aspects, phantoms
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, suspect_cells
 from ..display import overview
 from ..plots.assessment import draw_checks
-from ..plots.palette import component_names, terms
+from ..plots.palette import component_key, terms
 from ..plots.rows import MOST_BARS
 from ..result import Fit
 from .blocks import Block, Paragraph, picture, table
@@ -32,7 +32,7 @@ def verdict(result: Fit, checked: pd.DataFrame | None) -> Iterator[Block]:
     yield from (Paragraph(f"Problem: {text}", "problem") for text in found.problems)
     if checked is not None and len(failed := checked.index[~checked["ok"]]):
         yield Paragraph(
-            f"The model does not reproduce the data's {', '.join(failed)}. See Checks.", "problem"
+            f"Predictive checks that the model fails: {', '.join(failed)}. See Checks.", "problem"
         )
     yield from (Paragraph(text, "aside") for text in found.notes)
 
@@ -43,9 +43,13 @@ def data(result: Fit) -> Iterator[Block]:
 
 
 def components(result: Fit) -> Iterator[Block]:
-    summary = overview(result).set_axis(pd.Index(component_names(result), name="component")).reset_index()
+    summary = (
+        overview(result).set_axis(pd.Index(component_key(result)["name"], name="component")).reset_index()
+    )
     are_images, too_many = result.data.image_shape is not None, result.model.n_components > MOST_PANELS
-    yield table("The components.", summary.iloc[:, :-1] if are_images else summary)
+    yield table(
+        "How much each component is used, and what it says.", summary.iloc[:, :-1] if are_images else summary
+    )
     if are_images and not too_many:
         yield picture("Each component's profile as an image.", plots.profile_images, result)
         return
@@ -61,6 +65,9 @@ def memberships(result: Fit, order_by: Any, group_by: Any) -> Iterator[Block]:
     caption = f"{terms(result).membership} of each observation, by component."
     caption += " Each bar is the mean of neighbouring rows." * (result.data.shape[0] > MOST_BARS)
     yield picture(caption, plots.memberships, result, order_by=order_by, group_by=group_by)
+    if 0 < len(phantoms(result)) < result.model.n_components - 1:
+        caption = "The same with the phantoms left out."
+        yield picture(caption, plots.memberships, result, order_by=order_by, group_by=group_by, clean=True)
 
 
 def phantom_noise(result: Fit) -> Iterator[Block]:
@@ -73,7 +80,8 @@ def phantom_noise(result: Fit) -> Iterator[Block]:
     elif found.empty:
         yield Paragraph(
             "No component is a phantom, so there are no noise shares and no corrected table. The data "
-            "may still hold noise: a phantom appears only where some rows are thinned or padded more than others."
+            "may still hold noise: a phantom appears only where some rows are thinned or padded more than "
+            "others."
         )
         return
     else:

@@ -1,0 +1,157 @@
+import csv
+import re
+import signal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from inference import MAP, fit, load
+from inference.methods.svi.checkpoint import Checkpoint
+from ppl_models import MCMM, AspectBernoulli
+
+QUICK = "fit sites.csv -k 2 --out out --restarts 1 --draws 10 --jobs 1"
+FILES = {
+    "fit.nc",
+    "profiles.csv",
+    "memberships.csv",
+    "top_attributes.csv",
+    "suspect_cells.csv",
+    "report.html",
+}
+
+
+def contents(folder="out"):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def test_fit_writes_what_the_api_gives(run, table, blank_report):
+    done = run(QUICK + " --seed 3")
+    expected = fit(AspectBernoulli(2), table, MAP(1, 10), seed=3, progress=False)
+    assert done.exit_code == 0
+    assert set(contents()) == FILES
+    assert load("out/fit.nc").params.equals(expected.params)
+    for name in ("profiles", "memberships"):
+        np.testing.assert_allclose(
+            pd.read_csv(f"out/{name}.csv", index_col=0), expected.params[name], atol=1e-6
+        )
+    assert "Seeking the mode" in done.stderr
+    assert "Seeking the mode" not in done.stdout
+    assert done.stdout.endswith(f"{Path('out/report.html')}\n")
+
+
+def test_no_cell_is_a_formula_to_a_spreadsheet(run, blank_report):
+    assert run(QUICK + " --quiet").stderr == ""
+    cells = []
+    for path in Path("out").glob("*.csv"):
+        assert path.read_bytes().startswith(b"\xef\xbb\xbf")
+        with path.open(encoding="utf-8-sig") as stream:
+            cells += [cell for row in csv.reader(stream, quoting=csv.QUOTE_NONNUMERIC) for cell in row]
+    labels = {cell for cell in cells if isinstance(cell, str)}
+    assert {"'=1+1", "'@SUM(A1)", "'-x", "'+site", "007", "Çandır;=2"} <= labels
+    assert not [label for label in labels if label.startswith(("=", "+", "-", "@"))]
+
+
+def test_options_reach_the_reader_and_the_model(run, table, blank_report):
+    counts = (3 * table + 1).T.to_csv(sep="\t")
+    Path("counts.txt").write_text(f"Survey\tof 2020\n{counts}", encoding="utf-16")
+    reader = "--transpose --threshold 2 --separator tab --encoding utf-16 --skip-lines 1 --row-labels true"
+    model = "--model mcmm --mixing noisy_or --profile-prior 0.5,2 --membership-prior 0.7 --image-shape 3,4"
+    assert run(f"{QUICK.replace('sites.csv', 'counts.txt')} {reader} {model} --no-use-prior").exit_code == 0
+    result = load("out/fit.nc")
+    np.testing.assert_array_equal(result.data.codes(), table)
+    assert (result.model, result.method) == (MCMM(2, "noisy_or", (0.5, 2), 0.7), MAP(1, 10, False))
+    assert result.data.image_shape == (3, 4)
+
+
+def test_a_range_fits_the_recommended_number_and_the_report_can_be_rebuilt(run):
+    assert run(QUICK.replace("-k 2", "-k 1-3") + " --folds 3 --title Sites").exit_code == 0
+    scores = pd.read_csv("out/comparison.csv")
+    assert list(scores["n_components"]) == [1, 2, 3]
+    assert list(scores["recommended"]) == [False, True, False]
+    assert load("out/fit.nc").model.n_components == 2
+    assert "--force" in run("report out").stderr
+    assert run("report out --out again.html --title Again").exit_code == 0
+    for path, title in [("out/report.html", "Sites"), ("again.html", "Again")]:
+        assert re.search(f"<h1>{title}</h1>.*AspectBernoulli\\(3\\)", Path(path).read_text("utf-8"), re.S)
+
+
+def test_results_are_replaced_only_by_force_and_only_whole(run, blank_report, monkeypatch):
+    run(QUICK)
+    Path("out/comparison.csv").write_text("of an earlier run")
+    Path("out/notes.txt").write_text("mine")
+    before = contents()
+    refused = run(QUICK + " --seed 1")
+    assert (refused.exit_code, contents()) == (1, before)
+    assert "--force" in refused.stderr
+
+    def full_disk(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("inference.cli.training.report", full_disk)
+        failed = run(QUICK + " --seed 1 --force -q")
+    assert (failed.exit_code, failed.stderr, contents()) == (1, "Error: No space left on device\n", before)
+    assert run(QUICK + " --seed 1 --force").exit_code == 0
+    assert load("out/fit.nc").seed == 1
+    assert set(contents()) == FILES | {"notes.txt"}
+
+
+def test_an_interrupted_svi_run_resumes_to_the_same_result(run, blank_report, monkeypatch):
+    line = QUICK + " --method svi --steps 30 --checkpoint-every 10 -q"
+    run(line.replace("--out out", "--out unbroken"))
+    write = Checkpoint.write
+
+    def write_and_stop(*arguments):
+        write(*arguments)
+        signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "write", write_and_stop)
+        stopped = run(line)
+    assert (stopped.exit_code, set(contents())) == (130, {"checkpoint.npz"})
+    assert "resume" in stopped.stderr
+    assert "Resuming from" in run(line).stderr
+    assert load("out/fit.nc").posterior.equals(load("unbroken/fit.nc").posterior)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("nowhere.csv -k 2", "nowhere.csv"),
+        ("counts.csv -k 2", "--threshold"),
+        ("sites.csv -k 0", "--components must be a whole number"),
+        ("sites.csv -k 5-2", "rising range"),
+        ("sites.csv -k 2 --mixing sigmoid", "--mixing does not apply to --model aspect-bernoulli"),
+        ("sites.csv -k 2 --chains 2", "use --method gibbs or nuts"),
+        ("sites.csv -k 2 --draws 0 --method gibbs", "--draws must be"),
+        ("sites.csv -k 2 --model mcmm --method em", "EM cannot fit MCMM"),
+        ("sites.csv -k 2 --folds 3", "--folds applies only to a range"),
+        ("sites.csv -k 2 --profile-prior flat", "--profile-prior takes numbers"),
+        ("sites.csv -k 2 --phantoms both", "--components 2 counts the pinned phantoms"),
+        ("sites.csv -k 2 --group-by region", "--group-by must be a metadata column"),
+        ("sites.csv -k 2 --image-shape 5,5", "product is 12"),
+        ("sites.csv -k 2 --encoding klingon", "klingon"),
+        ("sites.csv -k 2 --out sites.csv", "Cannot write in"),
+    ],
+)
+def test_bad_input_gives_one_message_and_no_files(run, table, arguments, words):
+    (table * np.arange(12)).to_csv("counts.csv")
+    failed = run(f"fit --out out -q {arguments}")
+    assert (failed.exit_code, failed.stdout, failed.stderr.count("\n")) == (1, "", 1)
+    assert words in failed.stderr
+    assert not Path("out").exists()
+
+
+def test_the_demo_is_repeatable_and_ends_by_naming_its_reports(run, blank_report, monkeypatch):
+    from inference.cli import demonstration
+
+    some_digits = demonstration.datasets.digits().take(slice(30))
+    monkeypatch.setattr(demonstration.datasets, "digits", lambda: some_digits)
+    for suffix in ("", "-2"):
+        done = run("demo --jobs 1")
+        folders = [Path("demo-results", name + suffix) for name in ("aspect-bernoulli", "mcmm")]
+        assert done.stdout.split()[-2:] == [str(folder / "report.html") for folder in folders]
+        assert done.stdout.count("restarts reached the best mode") == 2
+        assert [type(load(folder / "fit.nc").model) for folder in folders] == [AspectBernoulli, MCMM]

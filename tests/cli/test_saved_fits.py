@@ -1,0 +1,54 @@
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from inference import EM, denoise, fit
+from ppl_models import AspectBernoulli
+
+
+@pytest.fixture
+def result(run, table):
+    result = fit(AspectBernoulli(3, "absence"), table, EM(1, 10), seed=0, progress=False, n_jobs=1)
+    result.save("out/fit.nc")
+    return result
+
+
+def test_transform_matches_columns_by_name_and_says_what_is_lacking(run, table, result):
+    new = table.iloc[5:9, :1:-1].rename(index="new {}".format)
+    new.to_csv("new.csv")
+    done = run("transform out new.csv")
+    printed = pd.read_csv(StringIO(done.stdout), index_col=0)
+    assert list(printed.index) == list(new.index)
+    np.testing.assert_allclose(printed, result.transform(new), atol=1e-6)
+    assert "lacks 2 of 12 attributes, which count as missing" in done.stderr
+
+
+@pytest.mark.parametrize("file", ["", "sites.csv"])
+def test_denoise_writes_block_by_block(run, result, file, monkeypatch):
+    monkeypatch.setattr("inference.cli.applying.work_values", lambda: 100)
+    assert run(f"denoise out/fit.nc {file} --out clean.csv").exit_code == 0
+    np.testing.assert_allclose(pd.read_csv("clean.csv", index_col=0), denoise(result), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("transform sites.csv sites.csv", "not a whole saved fit"),
+        ("report nowhere", "There is no file nowhere"),
+        ("transform out other.csv", "unknown columns: 'zebra'"),
+        ("transform out sites.csv --out other.csv", "--force"),
+        ("denoise out sites.csv --out sites.csv --force", "is an input"),
+        ("report out --out out/fit.nc --force", "is an input"),
+        ("denoise out --transpose", "--transpose says how to read a FILE"),
+    ],
+)
+def test_bad_input_gives_one_message_and_changes_nothing(run, table, result, line, words):
+    table.rename(columns={"a": "zebra"}).to_csv("other.csv")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    failed = run(line)
+    assert (failed.exit_code, failed.stdout, failed.stderr.count("\n")) == (1, "", 1)
+    assert words in failed.stderr
+    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
