@@ -11,7 +11,8 @@ from ppl_models.arguments import whole_number
 from ..result import Fit
 from ..runtime.job import Job
 from .arguments import bounds
-from .replicates import Statistic, posterior_chances, prior_chances, replicate_statistics
+from .replicates import posterior_chances, prior_chances
+from .statistics import Statistic, replicate_statistics
 
 #: A statistic fails when at most this share of the replicates is as far out as the data.
 LEVEL = 0.01
@@ -26,7 +27,7 @@ VARIANCE_FLOOR = 0.25
 class Detail(NamedTuple):
     """One statistic of a check.
 
-    ``misfit`` (1 + replicate,) is the root mean square of the units' z-scores, the data's first. ``units``
+    ``misfit`` (1 + replicate,) is the value that is tested, the data's first. ``units``
     has a row for each row, column, pair or bin: its "observed" count, the replicates' "expected", "lower"
     and "upper" (90%), and "z".
     """
@@ -46,8 +47,9 @@ def check(
     """Compare a table with replicates from a fit, ``check(result)``, or a prior, ``check(model, data)``.
 
     Each row sum, column sum, pair of columns and bin of predicted probability gets a z-score against the
-    replicates. A statistic is the root mean square of its z-scores, and fails if the data's is too large.
-    A small one is no fault: a fit lies closer to its own data than to a replicate.
+    replicates. A statistic is the root mean square of its z-scores; for a fit's pairs, it is the largest
+    eigenvalue of the residuals' covariance. It fails if the data's is too large. A small one is no fault: a
+    fit lies closer to its own data than to a replicate. A fit without draws gets some from a short chain.
 
     Parameters
     ----------
@@ -110,7 +112,8 @@ def _detail(statistic: Statistic) -> Detail:
     z = distance / np.sqrt(variance + VARIANCE_FLOOR)
     lower, upper = bounds(counts[1:], 0.9)
     units = {"observed": counts[0], "expected": counts[1:].mean(0), "lower": lower, "upper": upper, "z": z[0]}
-    return Detail(np.sqrt((z**2).sum(1) / max(z.shape[1], 1)), pd.DataFrame(units, statistic.units))
+    misfit = np.sqrt((z**2).sum(1) / max(z.shape[1], 1)) if statistic.misfit is None else statistic.misfit
+    return Detail(misfit, pd.DataFrame(units, statistic.units))
 
 
 def _verdict(detail: Detail) -> dict[str, Any]:

@@ -1,0 +1,145 @@
+"""The things that `check` counts, in a table and in its replicates."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ppl_models import BinaryMatrix
+
+from ..runtime.memory import require, work_values
+from .replicates import Chances
+
+# Pairs are formed among this many columns, those that vary most.
+MOST_PAIRED = 200
+N_BINS = 10
+# Added to each column's squared residuals, so that a few stray ones in a rare column make no pattern.
+LEAST_NOISE = 5.0
+
+
+class Statistic(NamedTuple):
+    """Counts (1 + replicate, unit), the data's first, for units such as rows or pairs.
+
+    ``misfit`` (1 + replicate,) is given where there is a sharper summary than the counts' z-scores.
+    """
+
+    units: pd.Index
+    counts: np.ndarray
+    misfit: np.ndarray | None = None
+
+
+def replicate_statistics(
+    table: BinaryMatrix, source: Iterable[Chances], n_replicates: int, fitted: bool, rng: np.random.Generator
+) -> dict[str, Statistic]:
+    """Draw each replicate with the table's own missing cells, and count the same things in all."""
+    n_tables = 1 + n_replicates
+    require(32 * n_tables * sum(table.shape), f"{n_replicates:,} replicates' sums", "Lower draws or max_rows")
+    row_sums, column_sums = (np.zeros((n_tables, size)) for size in table.shape)
+    pairs, calibration = _Pairs(table, n_tables), _Calibration(n_replicates)
+    pattern = _LeftoverPattern(pairs.columns, n_replicates)
+    for replicate, rows, codes, chances in source:
+        recorded, observed = codes == 1, codes >= 0
+        drawn = (rng.random(codes.shape, np.float32) < chances) & observed
+        for index, ones in [(1 + replicate, drawn)] + [(0, recorded)] * (replicate == 0):
+            row_sums[index, rows] = ones.sum(1)
+            column_sums[index] += ones.sum(0)
+            pairs.add(index, ones, observed)
+        if fitted:
+            pattern.add(replicate, chances, recorded, drawn, observed)
+        # A prior tells no cell from another, so all share one forecast and one bin.
+        forecast = chances[observed] if fitted else np.full(observed.sum(), table.density)
+        calibration.add(replicate, forecast, recorded[observed], drawn[observed])
+    return {
+        "row sums": Statistic(table.observations, row_sums),
+        "column sums": Statistic(table.attributes, column_sums),
+        "pairwise co-occurrence": pairs.statistic()._replace(misfit=pattern.strength() if fitted else None),
+        "calibration": calibration.statistic(fitted),
+    }
+
+
+class _Pairs:
+    """Rows that have both of two attributes, less the number that the two columns' totals imply."""
+
+    def __init__(self, table: BinaryMatrix, n_tables: int) -> None:
+        rarer = np.minimum(table.column_ones, table.column_observed - table.column_ones)
+        n_paired = min(MOST_PAIRED, max(2, int((work_values() * 4 / n_tables) ** 0.5)))
+        self.columns = np.sort(np.argsort(-rarer, kind="stable")[:n_paired])
+        self._names, square = table.attributes[self.columns], (len(self.columns),) * 2
+        self._both_ones, self._one_and_seen = np.zeros((2, n_tables, *square), np.float32)
+        self._both_seen = np.zeros(square)
+
+    def add(self, index: int, ones: np.ndarray, observed: np.ndarray) -> None:
+        paired, seen = (cells[:, self.columns].astype(np.float32) for cells in (ones, observed))
+        self._both_ones[index] += paired.T @ paired
+        self._one_and_seen[index] += paired.T @ seen
+        if index == 0:
+            self._both_seen += seen.T @ seen
+
+    def statistic(self) -> Statistic:
+        first, second = np.triu_indices(len(self.columns), 1)
+        by_chance = self._one_and_seen[:, first, second] / np.maximum(self._both_seen[first, second], 1)
+        beyond_chance = self._both_ones[:, first, second] - by_chance * self._one_and_seen[:, second, first]
+        names = zip(self._names[first], self._names[second], strict=True)
+        return Statistic(pd.Index([f"{one} & {other}" for one, other in names]), beyond_chance)
+
+
+class _LeftoverPattern:
+    """The largest eigenvalue of the residuals' co-occurrence, each column in units of its expected noise.
+
+    A missing component shifts thousands of pairs a little, all in one pattern. A sum of squares loses that
+    among the pairs' own noise. A replicate's residuals are from its own draw, and so are noise alone. The
+    data's are from the posterior mean, which under the right model leaves no more than that.
+    """
+
+    def __init__(self, columns: np.ndarray, n_replicates: int) -> None:
+        self._columns, self._n_replicates = columns, n_replicates
+        self._products = np.zeros((1 + n_replicates, len(columns), len(columns)), np.float32)
+        self._block_total: np.ndarray | float = 0.0
+
+    def add(
+        self, replicate: int, chances: np.ndarray, recorded: np.ndarray, drawn: np.ndarray, seen: np.ndarray
+    ) -> None:
+        """Take in one replicate of a block of rows. All of a block's replicates come in turn."""
+        expected = chances[:, self._columns] * seen[:, self._columns]
+        self._add_residuals(1 + replicate, drawn, expected)
+        self._block_total = expected + (self._block_total if replicate else 0)
+        if replicate == self._n_replicates - 1:
+            self._add_residuals(0, recorded, self._block_total / self._n_replicates)
+
+    def _add_residuals(self, index: int, ones: np.ndarray, expected: np.ndarray) -> None:
+        residuals = (ones[:, self._columns] - expected).astype(np.float32)
+        self._products[index] += residuals.T @ residuals
+
+    def strength(self) -> np.ndarray:
+        noise = np.sqrt(self._products[1:].mean(0).diagonal() + LEAST_NOISE)
+        return np.linalg.eigvalsh(self._products / np.outer(noise, noise))[:, -1].astype(float)
+
+
+class _Calibration:
+    """Ones in bins of the forecast, which are narrower near 0 and 1.
+
+    Each draw bins the cells by its own forecast. The posterior mean would not do: it leans towards the
+    very cell that it forecasts, as no replicate's does.
+    """
+
+    def __init__(self, n_replicates: int) -> None:
+        self._sums = np.zeros((4, n_replicates, N_BINS))
+
+    def add(self, replicate: int, forecast: np.ndarray, recorded: np.ndarray, drawn: np.ndarray) -> None:
+        angle = np.arcsin(np.sqrt(forecast.clip(0, 1), dtype=np.float32))
+        bins = np.minimum((angle * (2 * N_BINS / np.pi)).astype(np.intp), N_BINS - 1)
+        self._sums[:, replicate] += [
+            np.bincount(bins, None, N_BINS),
+            np.bincount(bins, forecast, N_BINS),
+            np.bincount(bins[recorded], None, N_BINS),
+            np.bincount(bins[drawn], None, N_BINS),
+        ]
+
+    def statistic(self, fitted: bool) -> Statistic:
+        sizes, expected, recorded, drawn = self._sums
+        counts = np.vstack([recorded.mean(0), drawn - expected + expected.mean(0)])
+        edges = np.sin(np.linspace(0, np.pi / 2, N_BINS + 1)) ** 2
+        names = [f"P {edges[i]:.2f} to {edges[i + 1]:.2f}" if fitted else "all cells" for i in range(N_BINS)]
+        used = sizes.sum(0) > 0
+        return Statistic(pd.Index(names)[used], counts[:, used])
