@@ -5,22 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_models import Model
-
-from .alignment import Components
 from .convergence import ess_bulk, r_hat
 from .solvers.contract import Arrays
 
 MAX_R_HAT = 1.05
 MIN_ESS = 100
-# Of a larger parameter, this many values are judged, chosen by a fixed lottery.
-JUDGED_VALUES = 2000
-# Solutions that differ in less than this share of their memberships count as the same.
-SAME_MODE = 0.05
+# Rank statistics are slow, so of a larger parameter only this many values get them: the slowest to mix.
+JUDGED_VALUES = 1000
+BATCHES = 4
+# Chains share a mode while every component's memberships stay this close in direction.
+SAME_DIRECTION = 0.05
 
 
 class Agreement(NamedTuple):
-    """The worst R-hat and bulk ESS over the judged values; NaN where the chains are too short to tell."""
+    """The worst R-hat and bulk ESS; NaN where the chains are too short to tell."""
 
     r_hat: float
     ess: float
@@ -30,40 +28,50 @@ class Agreement(NamedTuple):
         return self.r_hat <= MAX_R_HAT and self.ess >= MIN_ESS
 
 
-def agreement(draws: Arrays, log_likelihood: np.ndarray) -> Agreement:
+def agreement(draws: Arrays, log_likelihood: np.ndarray, n_judged: int = JUDGED_VALUES) -> Agreement:
     """Judge aligned draws (chain, draw, ...) and their log-likelihood (chain, draw), which has no labels."""
-    judged = [log_likelihood[..., None]]
-    for value in draws.values():
-        scalars = value.reshape(*value.shape[:2], -1)
-        lottery = np.random.default_rng(0).permutation(scalars.shape[2])[:JUDGED_VALUES]
-        judged.append(scalars[..., np.sort(lottery)])
+    judged = [
+        _slowest(value.reshape(*value.shape[:2], -1), n_judged) for value in (log_likelihood, *draws.values())
+    ]
     return Agreement(
         float(np.fmax.reduce(np.concatenate([r_hat(scalars) for scalars in judged]))),
         float(np.fmin.reduce(np.concatenate([ess_bulk(scalars) for scalars in judged]))),
     )
 
 
-def chain_groups(model: Model, draws: Arrays) -> list[list[int]]:
-    """Group the chains that share a mode: their means differ by no more than chance explains.
+def _slowest(scalars: np.ndarray, count: int) -> np.ndarray:
+    """Those of the scalars (chain, draw, n) whose variance lies most between stretches of the chains."""
+    if scalars.shape[2] <= count or scalars.shape[1] < BATCHES:
+        return scalars[..., :count]
+    batches = [batch for chain in scalars for batch in np.array_split(chain, BATCHES)]
+    between = np.var([batch.mean(0) for batch in batches], axis=0)
+    within = np.mean([batch.var(0) for batch in batches], axis=0)
+    return scalars[..., np.sort(np.argsort(-between / (between + within + 1e-30))[:count])]
 
-    The yardstick is the distance between the halves of one chain, which without a difference of modes is
-    about 1.4 times that between whole chains.
+
+def chain_groups(memberships: np.ndarray) -> list[list[int]]:
+    """Group the chains that share a mode, from aligned memberships (chain, draw, observation, component).
+
+    Two chains differ when some component belongs to other rows, by more than the halves of one chain do.
+    A component's overall size is ignored: it drifts slowly within a mode.
     """
-    n_chains, n_draws = draws["profiles"].shape[:2]
+    n_chains, n_draws = memberships.shape[:2]
     groups = [[chain] for chain in range(n_chains)]
     if n_draws < 2:
         return groups
-
-    def mean(chain: int, part: slice) -> Arrays:
-        return {name: draws[name][chain, part].mean(0) for name in ("memberships", "profiles")}
-
-    distance = Components(model).distance
-    halves = slice(n_draws // 2), slice(n_draws // 2, None)
-    chance = np.median([distance(*(mean(chain, half) for half in halves)) for chain in range(n_chains)])
-    means = [mean(chain, slice(None)) for chain in range(n_chains)]
+    early, late = memberships[:, : n_draws // 2].mean(1), memberships[:, n_draws // 2 :].mean(1)
+    chance = float(np.median(list(map(_unlikeness, early, late))))
+    means = (early + late) / 2
     for first, second in combinations(range(n_chains), 2):
-        if distance(means[first], means[second]) <= max(SAME_MODE, 1.5 * float(chance)):
+        if _unlikeness(means[first], means[second]) <= max(SAME_DIRECTION, 2 * chance):
             joined = [group for group in groups if first in group or second in group]
             groups = [group for group in groups if group not in joined]
             groups.append(sorted(chain for group in joined for chain in group))
     return sorted(groups)
+
+
+def _unlikeness(first: np.ndarray, second: np.ndarray) -> float:
+    """One less the smallest cosine between two sets of memberships, over the components in use."""
+    lengths = np.linalg.norm([first, second], axis=1) + 1e-30
+    in_use = lengths.max(0) >= 0.1 * lengths.mean()
+    return float(1 - ((first * second).sum(0) / lengths[0] / lengths[1])[in_use].min())

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .agreement import MAX_R_HAT, MIN_ESS, SAME_MODE, Agreement, chain_groups
-from .draws import arrays_of
+from .agreement import MAX_R_HAT, MIN_ESS, Agreement, chain_groups
 
 if TYPE_CHECKING:
     from .result import Fit
 
+# Restarts that differ in no more than this share of their memberships reached the same mode.
+SAME_MODE = 0.03
 # A rival is a different solution whose objective is within this many nats of the best.
 CLOSE_NATS = 5.0
 RIVAL_DISTANCE = 0.1
@@ -101,7 +102,7 @@ def _restarts(result: "Fit") -> Iterator[Finding]:
 def _chains(result: "Fit") -> Iterator[Finding]:
     if result.run.kind != "mcmc":
         return
-    draws = arrays_of(result.posterior)
+    memberships = result.posterior["memberships"].to_numpy()
     found = Agreement(result.run.max_r_hat or np.nan, result.run.min_ess or np.nan)
     figures = f"the largest aligned R-hat is {found.r_hat:.3f} and the smallest ESS is {found.ess:,.0f}"
     if result.posterior.sizes["chain"] == 1:
@@ -110,7 +111,7 @@ def _chains(result: "Fit") -> Iterator[Finding]:
         yield Finding(False, f"The chains agree: {figures}.")
     elif np.isnan(found.r_hat):
         yield Finding(True, "Not converged: the chains are too short to judge, or never moved. Raise draws.")
-    elif found.r_hat > MAX_R_HAT and len(groups := chain_groups(result.model, draws)) > 1:
+    elif found.r_hat > MAX_R_HAT and len(groups := chain_groups(memberships)) > 1:
         yield Finding(
             True,
             f"The chains are in different modes, grouped as {' and '.join(map(str, groups))}: {figures}. "
@@ -135,7 +136,7 @@ def _divergences(result: "Fit") -> Iterator[Finding]:
 
 
 def empty_components(result: "Fit") -> np.ndarray:
-    """A mask (component,) of those that no row uses, or that say nothing where memberships need not sum to 1."""
+    """A mask (component,) of those that no row uses or, unless memberships sum to 1, that say nothing."""
     memberships = np.abs(result.params["memberships"].to_numpy())
     use, peak = memberships.mean(0), memberships.max(0)
     empty = (use <= 0.1 * use.mean()) & (peak <= 0.3 * peak.max())

@@ -61,8 +61,8 @@ def _check_version(version: Any, path: Path) -> None:
         raise ValueError(f"{path} is a netCDF file, but not a fit saved by ppl-models. Try ArviZ or xarray.")
     if version > FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format version {version}, which is newer than the {FORMAT_VERSION} that this release "
-            "reads. Upgrade ppl-models."
+            f"{path} has format version {version}, which is newer than the {FORMAT_VERSION} that this "
+            "release reads. Upgrade ppl-models."
         )
 
 

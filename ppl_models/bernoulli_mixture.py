@@ -34,7 +34,7 @@ class BernoulliMixture(Model):
     profile_prior
         (alpha, beta), or None to choose it from the training data.
     membership_prior
-        gamma; None stands for 1.
+        gamma, or None to choose it from the training data.
     """
 
     profile_prior: tuple[float, float] | None = None

@@ -24,9 +24,10 @@ USUAL_DRAWS = 500
 STARTS_PER_CHAIN = 3
 START_ASCENT = Ascent(max_iterations=100)
 TARGET_R_HAT = 1.015
-TARGET_ESS = 400
-# Chains are not lengthened past this many sweeps a draw, nor past this many N x T x K terms each.
-MOST_THINNING = 128
+TARGET_ESS = 300
+WATCHED_VALUES = 200
+# Chains are not lengthened by more than this factor, nor past this many N x T x K terms each.
+MOST_LENGTHENING = 32
 MOST_TERMS = 3e10
 
 
@@ -47,7 +48,7 @@ class Gibbs(Method):
         Draws that each chain keeps. None stands for 500, or fewer if memory is short.
     thin
         Sweeps for each draw. None starts low and doubles the chains' length, keeping the number of draws,
-        until R-hat is at most 1.015 and ESS at least 400, or a limit on the work is reached.
+        until R-hat is at most 1.015 and ESS at least 300, or a limit on the work is reached.
     """
 
     chains: int = 4
@@ -78,7 +79,7 @@ class Gibbs(Method):
             ]
             chains, draws = _gathered(job.spread(_begin, tasks))
         while self.thin is None and _should_lengthen(solver, draws, thin):
-            # The later half of the old draws' span is kept, which also lengthens the warm-up.
+            # Every second draw of the later half is kept, so the warm-up lengthens too.
             n_kept = n_draws // 4
             thin *= 2
             with job.progress(
@@ -137,15 +138,14 @@ def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
     model, log_likelihood = solver.model, draws["total_log_likelihood"]
     n_chains, n_draws = log_likelihood.shape
     terms = 2 * thin * n_draws * np.prod(solver.data.shape, dtype=float) * model.n_components
-    if 2 * thin > MOST_THINNING or terms > MOST_TERMS or n_draws < 100:
+    if thin >= MOST_LENGTHENING * solver.sweeps_per_draw or terms > MOST_TERMS or n_draws < 100:
         return False
     labelled = {name: value for name, value in draws.items() if value is not log_likelihood}
     Components(model).align(labelled)
-    found = agreement(
-        {name: labelled[name] for name in labelled if name not in HYPERPARAMETERS}, log_likelihood
-    )
+    params = {name: value for name, value in labelled.items() if name not in HYPERPARAMETERS}
+    found = agreement(params, log_likelihood, WATCHED_VALUES)
     # Few draws leave R-hat noisy and ESS capped, however well the chains mix.
-    target_r_hat = max(TARGET_R_HAT, 1 + 30 / (n_chains * n_draws))
+    target_r_hat = max(TARGET_R_HAT, 1 + 25 / (n_chains * n_draws))
     if found.r_hat <= target_r_hat and found.ess >= min(TARGET_ESS, n_chains * n_draws / 5):
         return False
-    return thin < 4 * solver.sweeps_per_draw or len(chain_groups(model, labelled)) == 1
+    return thin < 4 * solver.sweeps_per_draw or len(chain_groups(draws["memberships"])) == 1

@@ -12,7 +12,7 @@ from .clustering import RowSample
 from .concentrations import draw_shares
 from .contract import Arrays, Ascent, Chain, Mode, PriorLearning
 from .generic import Solver
-from .sampled_priors import SampledPriors
+from .sampled_priors import SWEEPS_PER_PRIOR_UPDATE, SampledPriors
 
 SMALLEST_CHANCE = 1e-300
 
@@ -58,6 +58,10 @@ class MixtureSolver(Solver):
         blocks = blocks_of(self.data, Backend(threads=self.backend.threads), np.asarray)
         return _MixtureChain(blocks, start, SampledPriors(self.declared, self.model, start, priors), rng)
 
+    def total_log_likelihood(self, params: Arrays) -> float:
+        no_states = [None] * len(self._blocks.rows)
+        return self._blocks.sweep(_count, no_states, _on_off(params), params["weights"], self.backend)[1][0]
+
     def probability(self, draws: Arrays) -> np.ndarray:
         return (draws["memberships"] @ draws["profiles"]).clip(0, 1)
 
@@ -72,10 +76,11 @@ class _MixtureChain:
         self._on_off, self._weights = _on_off(start), start["weights"]
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
-        for _ in range(n_sweeps):
+        for sweep in range(n_sweeps):
             uniforms = [self._rng.random(rows.stop - rows.start) for rows in self._blocks.rows]
             _, (_, cells, rows) = self._blocks.sweep(_count, uniforms, self._on_off, self._weights, Backend())
-            self._priors.update(rows[:, None], cells, self._rng)
+            if sweep % SWEEPS_PER_PRIOR_UPDATE == 0:
+                self._priors.update(rows[:, None], cells, self._rng)
             self._on_off = draw_shares(cells + self._priors.betas[:, :, None], self._rng)
             self._weights = draw_shares(rows + self._priors.gamma, self._rng)
 

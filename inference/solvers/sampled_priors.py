@@ -7,6 +7,9 @@ import numpy as np
 from .concentrations import resampled, resampled_betas
 from .contract import Arrays, PriorLearning
 
+# Updating the concentrations costs about as much as a sweep, and they move no faster than the counts do.
+SWEEPS_PER_PRIOR_UPDATE = 8
+
 
 class SampledPriors:
     """``betas`` (2, component) and ``gamma`` (component,). Those that the declared model leaves unset move."""

@@ -10,10 +10,9 @@ from ..blocks import Blocks, Sums
 from ..concentrations import draw_shares
 from ..contract import Arrays
 from ..lanes import padded, random_stream
-from ..sampled_priors import SampledPriors
+from ..sampled_priors import SWEEPS_PER_PRIOR_UPDATE, SampledPriors
 from .assignments import NO_ASPECT, redraw, skewed
 
-SWEEPS_PER_PRIOR_UPDATE = 8
 # A fixed profile enters the collapsed sampler as a Beta so sharp that no counts can move it.
 SHARP = 1e15
 

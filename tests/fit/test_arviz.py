@@ -1,0 +1,95 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from inference import EM, MAP, SVI, Gibbs, convergence, fit
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture
+
+pytestmark = [pytest.mark.arviz, pytest.mark.filterwarnings("ignore::UserWarning")]
+
+
+@pytest.fixture(scope="module")
+def az():
+    import arviz
+
+    return arviz
+
+
+def elpd(loo):
+    return float(loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo)
+
+
+def test_r_hat_and_ess_equal_those_of_arviz(az):
+    import xarray as xr
+
+    rng = np.random.default_rng(0)
+    chains = [lfilter([1], [1, -memory], rng.normal(size=(4, 301))) for memory in (-0.3, 0, 0.5, 0.9)]
+    draws = np.stack([*chains, np.exp(3 * chains[2]), chains[1].round(), chains[1] + np.eye(4, 1) / 4], -1)
+    dataset = xr.Dataset({"v": (("chain", "draw", "value"), draws)})
+    np.testing.assert_allclose(convergence.r_hat(draws), az.rhat(dataset)["v"], rtol=1e-6)
+    np.testing.assert_allclose(convergence.ess_bulk(draws), az.ess(dataset, method="bulk")["v"], rtol=0.01)
+    tail = az.ess(dataset, method="tail", prob=(0.05, 0.95))["v"]
+    np.testing.assert_allclose(convergence.ess_tail(draws), tail, rtol=0.01)
+
+
+def test_arviz_summarises_a_fit_as_we_do(az, by_gibbs):
+    theirs = az.summary(by_gibbs.idata, var_names=["profiles"], round_to="none")
+    ours = by_gibbs.summary("profiles")
+    assert list(theirs.index) == list(ours.index)
+    np.testing.assert_allclose(theirs["mean"].astype(float), ours["estimate"], atol=1e-5)
+    np.testing.assert_allclose(theirs["r_hat"].astype(float), ours["r_hat"], atol=1e-3)
+
+
+def test_draws_around_a_mode_are_marked(by_em):
+    assert by_em.idata["posterior"].attrs["draws"] == "around_mode"
+
+
+def test_pointwise_values_cover_the_observed_cells(by_em, sites):
+    idata = by_em.to_arviz(log_likelihood=True, posterior_predictive=True, draws=50)
+    posterior, cells = idata["posterior"], sites.to_frame().to_numpy()
+    chances = (posterior["memberships"].to_numpy().astype(float) @ posterior["profiles"].to_numpy())[
+        ..., ~np.isnan(cells)
+    ]
+    recorded = cells[~np.isnan(cells)]
+    np.testing.assert_array_equal(idata["observed_data"]["x"], recorded)
+    np.testing.assert_allclose(
+        np.exp(idata["log_likelihood"]["x"]), np.where(recorded, chances, 1 - chances), atol=1e-6
+    )
+    replicates = idata["posterior_predictive"]["x"].to_numpy()
+    assert replicates.shape == (1, 50, sites.n_observed)
+    assert np.corrcoef(replicates.mean((0, 1)), chances.mean((0, 1)))[0, 1] > 0.97
+
+
+def test_loo_and_compare_prefer_the_planted_model(az, by_gibbs, sites):
+    others = {
+        "one aspect": (AspectBernoulli(1), EM()),
+        "two classes": (BernoulliMixture(2), Gibbs(chains=2, draws=100, thin=1)),
+        "one cause": (MCMM(1), MAP(restarts=1)),
+        "two aspects": (AspectBernoulli(2), SVI(draws=200)),
+    }
+    fits = {
+        name: fit(model, sites, method, seed=0, progress=False) for name, (model, method) in others.items()
+    }
+    scored = {
+        name: each.to_arviz(log_likelihood=True) for name, each in (fits | {"planted": by_gibbs}).items()
+    }
+    assert np.isfinite(elpd(az.loo(scored["planted"])))
+    assert az.compare(scored).index[0] == "planted"
+
+
+def test_arviz_draws_its_predictive_and_trace_plots(az, by_gibbs):
+    idata = by_gibbs.to_arviz(posterior_predictive=True, draws=20)
+    plt.close("all")
+    (az.plot_ppc_pava if hasattr(az, "plot_ppc_pava") else az.plot_ppc)(idata)
+    az.plot_trace(idata, var_names=["membership_alpha"])
+    assert len(plt.get_fignums()) == 2
+    plt.close("all")
+
+
+def test_arviz_alone_opens_a_saved_fit(az, by_gibbs, sites, tmp_path):
+    by_gibbs.save(tmp_path / "fit.nc")
+    opened = az.from_netcdf(tmp_path / "fit.nc")
+    np.testing.assert_array_equal(opened["posterior"]["profiles"], by_gibbs.posterior["profiles"])
+    np.testing.assert_array_equal(opened["observed_data"]["x"], sites.to_frame())
+    assert len(az.summary(opened, var_names=["membership_alpha"])) == 3
