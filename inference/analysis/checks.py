@@ -85,8 +85,7 @@ def check_details(
     max_rows: int | None = None,
 ) -> dict[str, Detail]:
     """What lies behind each row of `check`, for the same arguments."""
-    fitted = isinstance(result, Fit)
-    if not isinstance(result, Fit | Model) or fitted != (data is None):
+    if not isinstance(result, Fit | Model) or isinstance(result, Fit) != (data is None):
         raise ValueError("Call check(result) with a fit alone, or check(model, data) to check a prior.")
     draws = whole_number("draws", draws, FEWEST_REPLICATES)
     table, usual_seed = (result.data, result.seed) if isinstance(result, Fit) else (BinaryMatrix(data), 0)
@@ -96,10 +95,10 @@ def check_details(
     if n_rows < table.shape[0]:
         table = table.take(np.sort(rng.choice(table.shape[0], n_rows, replace=False)))
     if isinstance(result, Fit):
-        source = posterior_chances(result, table, draws, rng)
+        kind, source = str(result.run.kind), posterior_chances(result, table, draws, rng)
     else:
-        source = prior_chances(result.with_priors(table.density), table, draws, rng)
-    statistics = replicate_statistics(table, source, draws, fitted, rng)
+        kind, source = "prior", prior_chances(result.with_priors(table.density), table, draws, rng)
+    statistics = replicate_statistics(table, source, draws, kind, rng)
     return {name: _detail(statistic) for name, statistic in statistics.items()}
 
 

@@ -16,6 +16,8 @@ MOST_PAIRED = 200
 N_BINS = 10
 # Added to each column's squared residuals, so that a few stray ones in a rare column make no pattern.
 LEAST_NOISE = 5.0
+# A guide's draws miss by about this much in log-odds even under the right model, which a large table shows.
+GUIDE_ERROR = 0.1
 
 
 class Statistic(NamedTuple):
@@ -30,10 +32,13 @@ class Statistic(NamedTuple):
 
 
 def replicate_statistics(
-    table: BinaryMatrix, source: Iterable[Chances], n_replicates: int, fitted: bool, rng: np.random.Generator
+    table: BinaryMatrix, source: Iterable[Chances], n_replicates: int, kind: str, rng: np.random.Generator
 ) -> dict[str, Statistic]:
-    """Draw each replicate with the table's own missing cells, and count the same things in all."""
-    n_tables = 1 + n_replicates
+    """Draw each replicate with the table's own missing cells, and count the same things in all.
+
+    ``kind`` is that of the fit's draws, or "prior".
+    """
+    n_tables, fitted = 1 + n_replicates, kind != "prior"
     require(32 * n_tables * sum(table.shape), f"{n_replicates:,} replicates' sums", "Lower draws or max_rows")
     row_sums, column_sums = (np.zeros((n_tables, size)) for size in table.shape)
     pairs, calibration = _Pairs(table, n_tables), _Calibration(n_replicates)
@@ -50,6 +55,8 @@ def replicate_statistics(
         # A prior tells no cell from another, so all share one forecast and one bin.
         forecast = chances[observed] if fitted else np.full(observed.sum(), table.density)
         calibration.add(replicate, forecast, recorded[observed], drawn[observed])
+    if kind == "variational":
+        calibration.loosen(rng)
     return {
         "row sums": Statistic(table.observations, row_sums),
         "column sums": Statistic(table.attributes, column_sums),
@@ -135,6 +142,11 @@ class _Calibration:
             np.bincount(bins[recorded], None, N_BINS),
             np.bincount(bins[drawn], None, N_BINS),
         ]
+
+    def loosen(self, rng: np.random.Generator) -> None:
+        """Give each replicate's bins a random error of the size that is no fault of the model."""
+        sizes, expected, _, drawn = self._sums
+        drawn += rng.normal(0, GUIDE_ERROR, drawn.shape) * expected * (1 - expected / np.maximum(sizes, 1))
 
     def statistic(self, fitted: bool) -> Statistic:
         sizes, expected, recorded, drawn = self._sums

@@ -13,7 +13,7 @@ from .options import ReportOptions
 from .outputs import REPORT, check_free
 from .training import RESULT_FILES, show, write_results
 
-FITS = {"aspect-bernoulli": (AspectBernoulli(10), EM()), "mcmm": (MCMM(8), MAP())}
+FITS = {"aspect-bernoulli": (AspectBernoulli(10), EM()), "mcmm": (MCMM(4), MAP())}
 
 
 def run(out: Path, job: Job, force: bool) -> None:

@@ -24,7 +24,7 @@ _SWITCHES = ("header", "transpose", "use_prior", "compiled")
 # Quoted labels and paths are matched first, so that they pass through as they are.
 _ARGUMENT = re.compile(
     r"""(?<!\w)'[^']*'|"[^"]*"|\S*[/\\]\S*|[\w-]+\.\w+|--\S+"""
-    r"|(?P<verb>\b(?:[Ss]et|[Rr]aise|[Cc]heck|[Cc]orrect|setting) )?"
+    r"|(?P<verb>\b(?:[Ss]et|[Rr]aise|[Cc]heck|[Cc]orrect|setting|in(?= metadata or)) )?"
     r"\b(?P<name>\w+)(?:=(?P<value>'[^']*'|\w+(?:\.\d+)?)|(?P<subject>(?= must | applies )))?"
 )
 

@@ -117,7 +117,9 @@ class ReportOptions(Group):
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of each `Group` argument as options, and gather them again for the call."""
     own = inspect.signature(command).parameters
-    groups = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
+    }
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)

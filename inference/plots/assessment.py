@@ -50,7 +50,14 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     styles = zip(table.groupby(families, sort=False), cycle(MARKERS), cycle(MODEL_COLORS), cycle(DASHES))
     for (family, rows), marker, color, dashes in styles:
         rows = rows.sort_values("n_components")
-        style = {"marker": marker, "color": color, "ls": dashes, "ms": 4, "linewidth": 1, "capsize": 2}
+        style: dict[str, Any] = {
+            "marker": marker,
+            "color": color,
+            "ls": dashes,
+            "ms": 4,
+            "linewidth": 1,
+            "capsize": 2,
+        }
         handles.append(ax.errorbar(rows["n_components"], rows["log_loss"], rows["se"], **style).lines[0])
         names.append(family)
     chosen = table[table["recommended"]]
@@ -58,7 +65,7 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     baseline, losses = table["baseline"].iloc[0], table["log_loss"]
     # A far baseline would flatten the differences that the plot is for.
     is_near = baseline - losses.max() <= 1.5 * np.ptp(losses) or len(table) == 1
-    line = {"color": "0.5", "linestyle": (0, (4, 3)), "linewidth": 1}
+    line: dict[str, Any] = {"color": "0.5", "linestyle": (0, (4, 3)), "linewidth": 1}
     handles += [ax.axhline(baseline, **line)] if is_near else ax.plot([], [], linestyle="none")
     names += ["Recommended", f"Column means{'' if is_near else ', off scale'}: {baseline:.3f}"]
     add_legend(ax, handles, names, loc="upper left", bbox_to_anchor=(1, 1))

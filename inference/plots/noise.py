@@ -67,7 +67,11 @@ def noise_share(result: Fit, *, ax: Axes | None = None) -> Axes:
     points, names = [], []
     for kind in kinds:
         share = shares[kind].to_numpy()
-        style = {"edgecolors": INK, "linewidths": 0.4 * crowding, "alpha": 0.3 + 0.7 * crowding}
+        style: dict[str, Any] = {
+            "edgecolors": INK,
+            "linewidths": 0.4 * crowding,
+            "alpha": 0.3 + 0.7 * crowding,
+        }
         style |= {"color": PHANTOM_COLORS[kind], "marker": MARKERS[kind], "rasterized": crowding < 0.5}
         points.append(ax.scatter(ones[shown], share[shown], 24 * crowding, **style))
         varies = np.ptp(share) > 0 and np.ptp(ones) > 0

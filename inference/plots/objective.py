@@ -32,13 +32,13 @@ def trace(result: Fit, *, zoom: bool = True, ax: Axes | None = None) -> Axes:
     if not runs:
         raise ValueError("This fit has no trace: it ended before its first step.")
     ax, are_chains = panel(ax, (5.5, 3)), result.run.kind == "mcmc"
-    shades = colormaps["cividis"](np.linspace(0, 0.9, len(runs)))
+    shades = colormaps["plasma"](np.linspace(0, 0.85, len(runs)))
     lines = []
     for index, run in enumerate(runs):
         # Thinned from the end, so that the last value is always drawn.
         shown = run.iloc[::-1].iloc[evenly_spaced(len(run), MOST_POINTS)].iloc[::-1]
         if are_chains:
-            style = {"color": shades[index], "linewidth": 0.6, "alpha": 0.85}
+            style = {"color": shades[index], "linewidth": 0.7, "alpha": 0.85}
         else:
             style = {"color": "#8fa3b5" if index else INK, "linewidth": 1, "zorder": 2 if index else 3}
             style |= {"marker": "o", "markersize": 3.5, "markevery": [-1]}

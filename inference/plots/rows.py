@@ -11,12 +11,23 @@ from ..analysis.arguments import require_fit
 from ..analysis.phantom import clean_memberships
 from ..result import Fit
 from .arrangement import is_phantom, row_facts, row_order, sorted_by
-from .canvas import LINE, WIDTH, add_legend, as_text, label_axes, name_ticks, panel, room_for_lines
+from .canvas import (
+    LINE,
+    WIDTH,
+    add_legend,
+    as_text,
+    label_axes,
+    name_ticks,
+    panel,
+    room_for_lines,
+    text_inches,
+)
 from .components import name_components
 from .palette import INK, component_key, terms
 
 MOST_BARS = 600
 MOST_GROUPS = 300
+MOST_NAMED_ROWS = 55
 #: Beyond this, stacked colours are too many to tell apart.
 MOST_STACKED = 10
 LANE_HEIGHT = 0.85
@@ -71,7 +82,8 @@ def memberships(
     height = (
         0.9 + LINE * n_components if stacked else 1.1 + n_components * np.clip(3 / n_components, 0.22, 0.5)
     )
-    ax = panel(ax, (WIDTH + 0.7, max(3, height)))
+    under = text_inches(result.data.observations) if group_by is None and n_rows <= MOST_NAMED_ROWS else 0
+    ax = panel(ax, (WIDTH + 0.7, max(2.8, height) + under))
     (_stack if stacked else _lanes)(ax, key, bars, edges)
     ax.set_xlim(0, n_rows)
     ax.vlines(starts[1:], 0, 1, INK, linewidth=min(0.8, 20 / len(starts)), transform=ax.get_xaxis_transform())
@@ -152,7 +164,9 @@ def _label_rows(ax: Axes, labels: pd.Index, facts: pd.Series | None) -> None:
         name_ticks(ax, "x", both, np.arange(len(labels)) + 0.5)
     else:
         places = np.linspace(0, len(labels) - 1, min(ORDER_TICKS, room_for_lines(ax, "x"))).astype(int)
-        name_ticks(ax, "x", [_short(fact) for fact in facts.iloc[places]], places + 0.5)
+        # A run of equal values is labelled once, in its middle.
+        runs = pd.Series(places).groupby([_short(fact) for fact in facts.iloc[places]], sort=False).mean()
+        name_ticks(ax, "x", runs.index, runs.to_numpy() + 0.5)
         ax.tick_params(axis="x", length=3)
 
 

@@ -58,7 +58,9 @@ def components(result: Fit) -> Iterator[Block]:
         yield Paragraph(f"Not shown: a panel for each of more than {MOST_PANELS} components.", "aside")
     else:
         intervals = ", with 90% intervals" * (result.run.kind != "point")
-        yield picture(f"Each component's leading attributes{intervals}.", plots.top_attributes, result)
+        caption = f"Each component's leading attributes{intervals}."
+        caption += " A dot is the joint mode, which can lie outside." * (result.run.kind == "around_mode")
+        yield picture(caption, plots.top_attributes, result)
 
 
 def memberships(result: Fit, order_by: Any, group_by: Any) -> Iterator[Block]:

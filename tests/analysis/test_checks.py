@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from inference import EM, Gibbs, check
+from inference import EM, SVI, Gibbs, check
 from inference.analysis.checks import check_details
 from ppl_models import AspectBernoulli, BinaryMatrix
 
@@ -20,6 +20,12 @@ def test_the_planted_model_passes_and_too_few_components_fail(quiet_fit, planted
     assert list(right.index) == STATISTICS
     assert right["ok"].all()
     assert not wrong.loc["pairwise co-occurrence", "ok"]
+
+
+@pytest.mark.slow
+def test_a_guides_own_error_does_not_fail_the_planted_model_on_a_large_table(quiet_fit):
+    data = AspectBernoulli(3, (), (0.3, 2), 0.2).simulate(3000, 60, seed=0).data
+    assert check(quiet_fit(AspectBernoulli(3), data, SVI()), draws=100)["ok"].all()
 
 
 def test_the_worst_row_column_and_pair_are_named(sure_of, planted):

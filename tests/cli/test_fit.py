@@ -49,7 +49,7 @@ def test_no_cell_is_a_formula_to_a_spreadsheet(run, blank_report):
         with path.open(encoding="utf-8-sig") as stream:
             cells += [cell for row in csv.reader(stream, quoting=csv.QUOTE_NONNUMERIC) for cell in row]
     labels = {cell for cell in cells if isinstance(cell, str)}
-    assert {"'=1+1", "'@SUM(A1)", "'-x", "'+site", "007", "Çandır;=2"} <= labels
+    assert {"'=1+1", "'@SUM(A1)", "'-x", "'+site", "007", "Çorum;=2"} <= labels
     assert not [label for label in labels if label.startswith(("=", "+", "-", "@"))]
 
 

@@ -1,4 +1,4 @@
-"""The guide in which a neural network maps a row's cells to the moments of the row's parameters."""
+"""The guide in which a neural network maps a row's cells to the row's weights in a `NormalGuide`."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -16,6 +16,7 @@ from ...solvers.contract import Arrays
 from ...solvers.generic import Solver
 from ...solvers.generic.solver import as_tensors
 from .batches import Batch
+from .family import N_PARTS, STARTING_TIE, draw
 from .guide import Guide
 from .normal import NormalGuide
 from .sites import Site, sites_of
@@ -42,7 +43,7 @@ class AmortizedGuide(NormalGuide):
         self._begin(self._shared, start)
         tensor = self.sites[0].coordinates.tensor
         self._centre = tensor((data.column_ones + 0.5) / (data.column_observed + 1))
-        widths = (data.shape[1], *HIDDEN_WIDTHS, 2 * sum(site.size for site in self._own))
+        widths = (data.shape[1], *HIDDEN_WIDTHS, N_PARTS * sum(site.size for site in self._own))
         self._names = []
         for layer, (n_in, n_out) in enumerate(pairwise(widths)):
             spread = 0 if layer == len(HIDDEN_WIDTHS) else (2 / n_in) ** 0.5
@@ -50,56 +51,53 @@ class AmortizedGuide(NormalGuide):
             pyro.param(f"{PREFIX}bias_{layer}", tensor(np.zeros(n_out)))
             self._names += [f"weight_{layer}", f"bias_{layer}"]
 
-    def _weights(self) -> dict[str, Tensor]:
+    def _layers(self) -> dict[str, Tensor]:
         return {name: pyro.param(PREFIX + name) for name in self._names} | {"centre": self._centre}
 
-    def _moments(self, batch: Batch | None) -> dict[Site, Tensor]:
-        shared = {site: self._stored_moments(site, batch) for site in self._shared}
+    def _weights(self, batch: Batch | None) -> dict[Site, Tensor]:
+        shared = {site: self._stored_weights(site, batch) for site in self._shared}
         if batch is None:
-            data, weights = self.solver.data, self._weights()
+            data, layers = self.solver.data, self._layers()
             with torch.no_grad():
-                blocks = [_network(weights, data.codes(rows)) for rows in data.row_blocks(work_values())]
+                blocks = [_network(layers, data.codes(rows)) for rows in data.row_blocks(work_values())]
             return shared | _split(self._own, torch.cat(blocks))
         if batch.step < self.warm_up:
-            shared = {site: moments.detach() for site, moments in shared.items()}
-        return shared | _split(self._own, _network(self._weights(), batch.codes))
+            shared = {site: weights.detach() for site, weights in shared.items()}
+        return shared | _split(self._own, _network(self._layers(), batch.codes))
 
     def step_units(self, name: str, values: Tensor) -> Tensor | float:
         return WEIGHT_UNIT if name.startswith(PREFIX) else super().step_units(name, values)
 
     def encoder(self) -> Arrays:
-        return {name: value.detach().cpu().numpy().copy() for name, value in self._weights().items()}
+        return {name: value.detach().cpu().numpy().copy() for name, value in self._layers().items()}
 
 
 def encode(model: Model, encoder: Arrays, codes: np.ndarray) -> Arrays:
     """The guide's mean of the rows' own parameters. All rows use the same noise, so they do not interact."""
     own = [site for site in sites_of(model, codes.shape[1]) if site.parameter.per_row]
     means = {}
-    for site, moments in _split(own, _network(as_tensors(encoder), codes)).items():
-        half = torch.tensor(
-            np.random.default_rng(0).standard_normal((ENCODING_DRAWS // 2, *site.event_shape))
-        )
-        mean, scale = moments[:, 0], moments[:, 1].exp()
-        total = sum(site.value(mean + scale * noise) for noise in (*half, *-half))
+    for site, weights in _split(own, _network(as_tensors(encoder), codes)).items():
+        half = np.random.default_rng(0).standard_normal((ENCODING_DRAWS // 2, 1, *site.event_shape))
+        total = sum(site.value(draw(site, weights, noise, np.empty(0)).free) for noise in (*half, *-half))
         means[site.name] = np.asarray(total) / ENCODING_DRAWS
     return means
 
 
-def _network(weights: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
-    """Means and log scales (n, 2, values in a row). A missing cell enters as its column's mean."""
-    cells = torch.tensor(codes, device=weights["centre"].device)
-    signal = (cells - weights["centre"]).masked_fill_(cells < 0, 0.0)
-    for layer in range(sum(name.startswith("weight_") for name in weights)):
+def _network(layers: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
+    """Weights (n, N_PARTS, values in a row). A missing cell enters as its column's mean."""
+    cells = torch.tensor(codes, device=layers["centre"].device)
+    signal = (cells - layers["centre"]).masked_fill_(cells < 0, 0.0)
+    for layer in range(sum(name.startswith("weight_") for name in layers)):
         signal = torch.addmm(
-            weights[f"bias_{layer}"], silu(signal) if layer else signal, weights[f"weight_{layer}"]
+            layers[f"bias_{layer}"], silu(signal) if layer else signal, layers[f"weight_{layer}"]
         )
-    mean, spread = signal.chunk(2, dim=1)
+    centre, spread, skew, tie = signal.chunk(N_PARTS, dim=1)
     log_scale = LOG_SCALE_LIMIT * torch.tanh((spread + STARTING_LOG_SCALE) / LOG_SCALE_LIMIT)
-    return torch.stack([mean, log_scale], 1)
+    return torch.stack([centre, log_scale, skew, tie + STARTING_TIE], 1)
 
 
-def _split(sites: list[Site], moments: Tensor) -> dict[Site, Tensor]:
-    parts = moments.split([site.size for site in sites], dim=2)
+def _split(sites: list[Site], weights: Tensor) -> dict[Site, Tensor]:
+    parts = weights.split([site.size for site in sites], dim=2)
     return {
-        site: part.reshape(len(part), 2, *site.event_shape) for site, part in zip(sites, parts, strict=True)
+        site: part.reshape(len(part), N_PARTS, *site.event_shape) for site, part in zip(sites, parts, strict=True)
     }

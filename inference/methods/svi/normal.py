@@ -1,8 +1,4 @@
-"""The guides that are normal in logit and softmax coordinates, with or without a low-rank part.
-
-A site's moments are one tensor (..., 2 + rank, *site): the mean, the log scale and the loadings W. A draw is
-``mean + scale * (noise + W'z)``, where the standard normal z (rank,) is common to all sites and rows.
-"""
+"""The guides that store the weights of every row and shared parameter, with or without a low-rank part."""
 
 from collections.abc import Iterator
 
@@ -18,20 +14,21 @@ from ...runtime.memory import require
 from ...solvers.contract import Arrays
 from ...solvers.generic import Solver
 from .batches import Batch
+from .family import CENTRE, LOG_SCALE, N_PARTS, STARTING_TIE, TIE, by_part, random_draw
 from .guide import Guide
 from .sites import Site, sites_of
 
 WIDEST_START = 0.5
-# A mean moves in units of its scale, up to this many.
+# A centre moves in units of its scale, up to this many.
 LONGEST_UNIT = 4.0
-LOG_SCALE_UNIT = 0.3
-LOADING_UNIT = 0.1
+SHAPE_UNIT = 0.3
+LOADING_UNIT = 0.05
 # A value, its gradient, two moments for Adam, and a copy to fall back on.
 BYTES_PER_WEIGHT = 5 * 8
 
 
 class NormalGuide(Guide):
-    """The store holds each site's moments under the site's name, flattened behind the axis of rows."""
+    """The store holds each site's weights under the site's name, flattened behind the axis of rows."""
 
     def __init__(self, solver: Solver, start: Arrays, rank: int = 0) -> None:
         super().__init__(solver)
@@ -40,16 +37,17 @@ class NormalGuide(Guide):
         self._begin(self.sites, start)
 
     def _begin(self, sites: list[Site], start: Arrays) -> None:
-        """Store starting moments. Without a start they are placeholders for a checkpoint's."""
+        """Store starting weights. Without a start they are placeholders for a checkpoint's."""
         lengths = {site: self.n_rows if site.parameter.per_row else 1 for site in sites}
-        n_weights = (2 + self.rank) * sum(length * site.size for site, length in lengths.items())
+        n_weights = (N_PARTS + self.rank) * sum(length * site.size for site, length in lengths.items())
         require(BYTES_PER_WEIGHT * n_weights, "The guide", "Use guide='amortized' or fewer components")
         for site, length in lengths.items():
-            moments = site.coordinates.tensor(np.zeros((length, 2 + self.rank, site.size)))
+            weights = site.coordinates.tensor(np.zeros((length, N_PARTS + self.rank, site.size)))
             if start:
-                moments[:, 0] = site.free(start[site.name]).reshape(length, -1)
-                moments[:, 1] = site.coordinates.tensor(np.log(self._starting_scale(site))).view(-1, 1)
-            pyro.param(_stored(site), moments.flatten(1))
+                weights[:, TIE] = STARTING_TIE
+                weights[:, CENTRE] = site.free(start[site.name]).reshape(length, -1)
+                weights[:, LOG_SCALE] = site.coordinates.tensor(np.log(self._starting_scale(site))).view(-1, 1)
+            pyro.param(_stored(site), weights.flatten(1))
 
     def _starting_scale(self, site: Site) -> np.ndarray:
         """A logit's standard error, if the components shared out the cells of the rarer value evenly."""
@@ -60,29 +58,27 @@ class NormalGuide(Guide):
             rarer = np.minimum(data.column_ones, data.column_observed - data.column_ones).mean(keepdims=True)
         return np.minimum(np.sqrt(self.solver.model.n_components / (1 + rarer)), WIDEST_START)
 
-    def _moments(self, batch: Batch | None) -> dict[Site, Tensor]:
-        """Every site's moments, for a batch's rows or else for all."""
-        return {site: self._stored_moments(site, batch) for site in self.sites}
+    def _weights(self, batch: Batch | None) -> dict[Site, Tensor]:
+        """Every site's weights, for a batch's rows or else for all."""
+        return {site: self._stored_weights(site, batch) for site in self.sites}
 
-    def _stored_moments(self, site: Site, batch: Batch | None) -> Tensor:
+    def _stored_weights(self, site: Site, batch: Batch | None) -> Tensor:
         table = pyro.param(_stored(site))
         if not site.parameter.per_row:
-            return table.view(2 + self.rank, *site.event_shape)
+            return table.view(N_PARTS + self.rank, *site.event_shape)
         if batch is not None and len(batch.rows) < self.n_rows:
             table = embedding(batch.rows, table, sparse=True)
-        return table.view(len(table), 2 + self.rank, *site.event_shape)
+        return table.view(len(table), N_PARTS + self.rank, *site.event_shape)
 
     def __call__(self, batch: Batch) -> None:
         common = batch.rng.standard_normal(self.rank)
         information: Tensor | float = 0.0
-        for site, moments in self._moments(batch).items():
-            free, noise, log_scale = draw_free(site, moments, common, batch.rng)
+        for site, weights in self._weights(batch).items():
+            draw = random_draw(site, weights, common, batch.rng)
             with self._scaled(site, batch) as scaled:
-                pyro.sample(
-                    site.name, dist.Delta(free, site.normal_log_density(noise, log_scale), free.dim())
-                )
+                pyro.sample(site.name, dist.Delta(draw.free, draw.log_density(), draw.free.dim()))
             if self.rank:
-                loadings = site.visible(_by_moment(site, moments)[2:], log_scale).reshape(self.rank, -1)
+                loadings = by_part(site, weights)[N_PARTS:].reshape(self.rank, -1)
                 information = information + scaled.scale * loadings @ loadings.T
         if self.rank:
             # The sites' densities are given z, and z adds this much entropy. The logarithm is concave, so
@@ -102,34 +98,21 @@ class NormalGuide(Guide):
         return ScaleMessenger(self._weight(batch) if site.parameter.per_row else 1.0)
 
     def draws(self, rng: np.random.Generator) -> Iterator[Arrays]:
-        fitted = {site: moments.detach() for site, moments in self._moments(None).items()}
+        fitted = {site: weights.detach() for site, weights in self._weights(None).items()}
         while True:
             common = rng.standard_normal(self.rank)
             yield {
-                site.name: site.value(draw_free(site, moments, common, rng)[0]).cpu().numpy()
-                for site, moments in fitted.items()
+                site.name: site.value(random_draw(site, weights, common, rng).free).cpu().numpy()
+                for site, weights in fitted.items()
             }
 
     def step_units(self, name: str, values: Tensor) -> Tensor | float:
-        moments = values.view(len(values), 2 + self.rank, -1)
-        units = torch.full_like(moments, LOADING_UNIT)
-        units[:, 0], units[:, 1] = moments[:, 1].exp().clamp(max=LONGEST_UNIT), LOG_SCALE_UNIT
+        weights = values.view(len(values), N_PARTS + self.rank, -1)
+        units = torch.full_like(weights, SHAPE_UNIT)
+        units[:, CENTRE] = weights[:, LOG_SCALE].exp().clamp(max=LONGEST_UNIT)
+        units[:, N_PARTS:] = LOADING_UNIT
         return units.view_as(values)
 
 
-def draw_free(
-    site: Site, moments: Tensor, common: np.ndarray, rng: np.random.Generator
-) -> tuple[Tensor, Tensor, Tensor]:
-    """A draw of a site's free coordinates, with the noise of its own and the log scale."""
-    mean, log_scale, *loadings = _by_moment(site, moments)
-    noise = torch.as_tensor(rng.standard_normal(mean.shape), device=mean.device)
-    shift = sum((loading * float(z) for loading, z in zip(loadings, common, strict=True)), noise)
-    return torch.addcmul(mean, log_scale.exp(), shift), noise, log_scale
-
-
-def _by_moment(site: Site, moments: Tensor) -> Tensor:
-    return moments.transpose(0, 1) if site.parameter.per_row else moments
-
-
 def _stored(site: Site) -> str:
-    return f"moments.{site.name}"
+    return f"weights.{site.name}"

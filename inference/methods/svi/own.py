@@ -62,6 +62,11 @@ class OwnGuide(Guide):
         self._arguments: tuple[Tensor, ...] = ()
         if is_factory(guide):
             self._guide = guide(self._priors)
+        elif isinstance(guide, torch.nn.Module) and any(isinstance(part, AutoGuide) for part in guide.modules()):
+            raise ValueError(
+                "An AutoGuide that is already made cannot start from the mode, and would carry one fit's values "
+                "into the next. Pass its class, or a function such as `lambda model: AutoNormal(model)`."
+            )
         else:
             require(8 * data.shape[0] * data.shape[1], "The tensor for your guide", "Use a built-in guide")
             self._arguments = (cells_from_codes(data.codes()).to(self._device),)
@@ -69,7 +74,11 @@ class OwnGuide(Guide):
             is_module = isinstance(guide, torch.nn.Module)
             self._guide = copy.deepcopy(guide).to(self._device, torch.float64) if is_module else guide
         self._allow_batches()
-        self._check(self._values(None, first.rng), self.n_rows)
+        try:
+            self._check(self._values(None, first.rng), self.n_rows)
+        except Exception as error:
+            error.add_note("A guide is called as guide(data). Name its argument `model` if it makes a guide.")
+            raise
         self._start = {}
         self._check(self._values(first.rows, first.rng), len(first.rows))
         self._modules = {
@@ -113,10 +122,8 @@ class OwnGuide(Guide):
     def _check(self, values: Mapping[str, Tensor], n_rows: int) -> None:
         for name, prior in self._coordinates.priors.items():
             if name not in values:
-                raise ValueError(
-                    f"The guide {name_of(self._guide)} has no site {name!r}. A guide takes the data and "
-                    f"samples {', '.join(self._coordinates.priors)}; a function that makes one takes `model`."
-                )
+                wanted = ", ".join(self._coordinates.priors)
+                raise ValueError(f"The guide {name_of(self._guide)} has no site {name!r}. It must sample {wanted}.")
             shape = (n_rows,) * (name in self._coordinates.row_names) + tuple(prior.event_shape)
             if tuple(values[name].shape) != shape:
                 raise ValueError(

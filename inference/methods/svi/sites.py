@@ -1,6 +1,5 @@
-"""A model's parameters in logit and softmax coordinates, where the built-in guides are normal."""
+"""A model's parameters in logit and softmax coordinates, where the built-in guides work."""
 
-import math
 from typing import ClassVar
 
 import numpy as np
@@ -15,7 +14,6 @@ from ppl_models import Model
 from ...solvers.generic.ascent import FREE_LIMIT
 from ...solvers.generic.coordinates import Coordinates
 
-LOG_TWO_PI = math.log(2 * math.pi)
 
 
 class Site(dist.TorchDistribution):
@@ -48,14 +46,10 @@ class Site(dist.TorchDistribution):
         value = self.transform(free)
         return (self.prior.log_prob(value) + self.transform.log_abs_det_jacobian(free, value)).sum()
 
-    def visible(self, noise: Tensor, log_scale: Tensor) -> Tensor:
-        """The part of a shift by ``scale * noise`` that changes the parameter, in the units of ``noise``."""
-        return noise
-
-    def normal_log_density(self, noise: Tensor, log_scale: Tensor) -> Tensor:
-        """The log density of a normal's draw ``loc + scale * noise``, with the gradient of its mean."""
-        squares = float(self.visible(noise, log_scale.detach()).square().sum())
-        return -0.5 * (squares + noise.numel() * LOG_TWO_PI) - log_scale.sum()
+    def over_components(self, terms: Tensor) -> Tensor:
+        """Sum over the axis of components, if there is one, and keep it."""
+        dims = self.parameter.dims
+        return terms.sum(dims.index("component") - len(dims), keepdim=True) if "component" in dims else terms
 
 
 class BetaSite(Site):
@@ -92,14 +86,6 @@ class SimplexSite(Site):
 
     def log_prob(self, free: Tensor) -> Tensor:
         return self.prior.log_prob(free.softmax(-1)).sum() + free.log_softmax(-1).sum()
-
-    def visible(self, noise: Tensor, log_scale: Tensor) -> Tensor:
-        idle = (-log_scale).exp()
-        return noise - idle * ((idle * noise).sum(-1, keepdim=True) / idle.square().sum(-1, keepdim=True))
-
-    def normal_log_density(self, noise: Tensor, log_scale: Tensor) -> Tensor:
-        constant = LOG_TWO_PI - (-2 * log_scale).exp().sum(-1).log()
-        return super().normal_log_density(noise, log_scale) + 0.5 * constant.sum()
 
 
 class DirichletSite(SimplexSite):

@@ -1,0 +1,71 @@
+"""One step of `SVI` against one of Pyro's SVI on the plain program, with AutoNormal and Adam."""
+
+import statistics
+import time
+import warnings
+from collections.abc import Callable
+
+from typing import Any
+
+import numpy as np
+import pyro
+import torch
+from pyro.infer import Trace_ELBO, TraceEnum_ELBO
+from pyro.infer.autoguide import AutoNormal
+
+from inference import SVI, ConvergenceWarning, fit
+from ppl_models import MCMM, AspectBernoulli, Model
+
+SHAPE, N_COMPONENTS, TARGET = (2000, 500), 10, 10.0
+OUR_STEPS, PLAIN_STEPS, WARM_UP = 100, 7, 2
+
+
+def _median_step(clock: list[float]) -> float:
+    return statistics.median(np.diff(clock)[WARM_UP:])
+
+
+def _our_step(model: Model, x: torch.Tensor) -> float:
+    """The time between callbacks, with every row in every step."""
+    clock: list[float] = []
+    method = SVI(
+        WARM_UP + OUR_STEPS, len(x), 0, restarts=1, callback=lambda *_: clock.append(time.perf_counter())
+    )
+    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
+        fit(model, x, method, seed=0, progress=False)
+    return _median_step(clock)
+
+
+def _plain_step(program: Callable[..., None], elbo: Any, x: torch.Tensor) -> float:
+    with pyro.get_param_store().scope(), pyro.validation_enabled(False):
+        guide = AutoNormal(pyro.poutine.block(program, hide=["aspect"]))
+        svi = pyro.infer.SVI(program, guide, pyro.optim.Adam({"lr": 0.1}), elbo)
+        clock = [time.perf_counter()]
+        for _ in range(WARM_UP + PLAIN_STEPS):
+            svi.step(x)
+            clock.append(time.perf_counter())
+    return _median_step(clock)
+
+
+def run() -> list[dict[str, Any]]:
+    aspects, causes = AspectBernoulli(N_COMPONENTS).with_priors(0.5), MCMM(N_COMPONENTS).with_priors(0.5)
+    rows = []
+    for model, program, elbo, plain in (
+        (aspects, aspects.enumerated, TraceEnum_ELBO(max_plate_nesting=2), "enumerated aspects"),
+        (causes, causes, Trace_ELBO(max_plate_nesting=1), "autograd formula"),
+    ):
+        x = torch.tensor(model.simulate(*SHAPE, seed=0).data.codes(), dtype=torch.float32)
+        ours, peer = _our_step(model, x), _plain_step(program, elbo, x)
+        rows.append(
+            {
+                "work": f"One SVI step, {type(model).__name__}, {SHAPE[0]:,} x {SHAPE[1]}, K = {N_COMPONENTS}",
+                "ours": f"{1000 * ours:.1f} ms",
+                "peer": f"{1000 * peer:.0f} ms (plain Pyro, {plain})",
+                "ratio": float(peer / ours),
+                "target": TARGET,
+            }
+        )
+    return rows
+
+
+if __name__ == "__main__":
+    print(*run(), sep="\n")

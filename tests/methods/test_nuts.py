@@ -1,0 +1,122 @@
+import itertools
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pyro
+import pytest
+import torch
+from scipy.special import betaln, gammaln, softmax
+
+from inference import NUTS, fit, load
+from inference.convergence import ess_bulk
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
+
+pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
+
+TABLE = np.array([[1, 1, 0], [0, np.nan, 0]])
+
+
+def quiet_fit(model, method, data=TABLE):
+    return fit(model, data, method, seed=0, progress=False, n_jobs=1)
+
+
+def exact_probability(x, alpha, beta, gamma):
+    """The posterior mean of P(x = 1) with two aspects, by summing over every cell's aspect."""
+    cells = np.argwhere(~np.isnan(x))
+    log_weights, means = [], []
+    for aspects in itertools.product(range(2), repeat=len(cells)):
+        uses, counts = np.full((len(x), 2), gamma), np.zeros((2, 2, x.shape[1]))
+        for (row, column), aspect in zip(cells, aspects, strict=True):
+            uses[row, aspect] += 1
+            counts[int(x[row, column]), aspect, column] += 1
+        ones, zeros = alpha + counts[1], beta + counts[0]
+        log_weights.append(gammaln(uses).sum() + betaln(ones, zeros).sum())
+        means.append(uses / uses.sum(1, keepdims=True) @ (ones / (ones + zeros)))
+    return np.tensordot(softmax(log_weights), means, 1)
+
+
+@pytest.mark.slow
+def test_draws_match_an_exactly_solved_posterior():
+    model = AspectBernoulli(2, profile_prior=(1.5, 1.0), membership_prior=0.8)
+    result = quiet_fit(model, NUTS(chains=1, tune=80, draws=300))
+    draws = result.posterior["memberships"].to_numpy() @ result.posterior["profiles"].to_numpy()
+    error = draws.std((0, 1)) / np.sqrt(ess_bulk(draws.reshape(1, 300, -1))).reshape(TABLE.shape)
+    exact = exact_probability(TABLE, 1.5, 1.0, 0.8)
+    assert (np.abs(draws.mean((0, 1)) - exact) < 4 * error).all()
+    # The bound is tight enough to tell the posterior from the prior.
+    assert (np.abs(1.5 / 2.5 - exact) > 8 * error).any()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        AspectBernoulli(3, phantoms=("absence",), profile_prior=(1, 1), membership_prior=1),
+        MCMM(2, profile_prior=1, membership_prior=1),
+        BernoulliMixture(2, profile_prior=(1, 1), membership_prior=1),
+        LogisticPCA(2),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_every_model_gives_chains_with_their_own_log_likelihood(model, tmp_path):
+    before = torch.get_rng_state(), torch.get_num_threads()
+    result = quiet_fit(model, NUTS(2, 3, 3, max_tree_depth=2))
+    assert torch.equal(torch.get_rng_state(), before[0])
+    assert torch.get_num_threads() == before[1]
+    assert result.run.kind == "mcmc"
+    draws = {name: torch.tensor(value.to_numpy()).double() for name, value in result.posterior.items()}
+    expected = model.row_log_likelihood(draws, torch.tensor(TABLE)).sum(-1)
+    np.testing.assert_allclose(result.sample_stats["total_log_likelihood"], expected, atol=1e-3)
+    assert not np.allclose(*expected)
+    result.save(tmp_path / "fit.nc")
+    assert load(tmp_path / "fit.nc").method == result.method
+
+
+class Cliff(LogisticPCA):
+    def observe(self, params, x):
+        pyro.factor("cliff", -1e6 * params["memberships"].square().sum(-1).sub(2).relu())
+
+
+def test_divergences_are_reported():
+    result = quiet_fit(Cliff(1), NUTS(1, 20, 20, max_tree_depth=4))
+    assert result.sample_stats["diverging"].dtype == bool
+    assert any("divergences" in problem for problem in result.diagnostics().problems)
+
+
+NOTEBOOK = """
+import warnings
+from inference import NUTS, fit
+from ppl_models import LogisticPCA
+
+class Mine(LogisticPCA):
+    def probability(self, params):
+        return 0.1 + 0.8 * super().probability(params)
+
+warnings.simplefilter("ignore")
+method = NUTS(2, 20, 30, max_tree_depth=3)
+alone = fit(Mine(1), [[1, 0, 1], [0, 0, 1]], method, seed=3, n_jobs=1, progress=False)
+spread = fit(Mine(1), [[1, 0, 1], [0, 0, 1]], method, seed=3, n_jobs=2)
+print(alone.posterior.identical(spread.posterior))
+"""
+
+
+@pytest.mark.slow
+def test_processes_take_an_interactive_model_show_progress_and_change_nothing():
+    done = subprocess.run([sys.executable, "-c", NOTEBOOK], capture_output=True, text=True, timeout=300)
+    assert done.stdout.strip() == "True", done.stderr
+    assert re.search(r"Sampling: +[1-9]\d*%", done.stderr)
+
+
+@pytest.mark.parametrize(
+    "bad", [{"chains": 0}, {"tune": -1}, {"draws": 0}, {"target_accept": 1}, {"max_tree_depth": 0.5}]
+)
+def test_bad_settings_are_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        NUTS(**bad)
+
+
+def test_a_table_too_large_for_one_gradient_is_refused(monkeypatch):
+    monkeypatch.setenv("PPL_MODELS_MEMORY_GB", "0.001")
+    with pytest.raises(ValueError, match=r"whole table.*Use SVI"):
+        quiet_fit(LogisticPCA(2), NUTS(1, 1, 1), np.eye(200))
