@@ -2,9 +2,7 @@
 
 import statistics
 import time
-import warnings
-from collections.abc import Callable
-
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,10 @@ import torch
 from pyro.infer import Trace_ELBO, TraceEnum_ELBO
 from pyro.infer.autoguide import AutoNormal
 
-from inference import SVI, ConvergenceWarning, fit
+from inference import SVI
 from ppl_models import MCMM, AspectBernoulli, Model
+
+from .measuring import Row, against, quiet_fit
 
 SHAPE, N_COMPONENTS, TARGET = (2000, 500), 10, 10.0
 OUR_STEPS, PLAIN_STEPS, WARM_UP = 100, 7, 2
@@ -30,8 +30,7 @@ def _our_step(model: Model, x: torch.Tensor) -> float:
     method = SVI(
         WARM_UP + OUR_STEPS, len(x), 0, restarts=1, callback=lambda *_: clock.append(time.perf_counter())
     )
-    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        fit(model, x, method, seed=0, progress=False)
+    quiet_fit(model, x, method)
     return _median_step(clock)
 
 
@@ -46,26 +45,13 @@ def _plain_step(program: Callable[..., None], elbo: Any, x: torch.Tensor) -> flo
     return _median_step(clock)
 
 
-def run() -> list[dict[str, Any]]:
+def run() -> Iterator[Row]:
     aspects, causes = AspectBernoulli(N_COMPONENTS).with_priors(0.5), MCMM(N_COMPONENTS).with_priors(0.5)
-    rows = []
     for model, program, elbo, plain in (
         (aspects, aspects.enumerated, TraceEnum_ELBO(max_plate_nesting=2), "enumerated aspects"),
-        (causes, causes, Trace_ELBO(max_plate_nesting=1), "autograd formula"),
+        (causes, causes, Trace_ELBO(max_plate_nesting=1), "autograd"),
     ):
         x = torch.tensor(model.simulate(*SHAPE, seed=0).data.codes(), dtype=torch.float32)
         ours, peer = _our_step(model, x), _plain_step(program, elbo, x)
-        rows.append(
-            {
-                "work": f"One SVI step, {type(model).__name__}, {SHAPE[0]:,} x {SHAPE[1]}, K = {N_COMPONENTS}",
-                "ours": f"{1000 * ours:.1f} ms",
-                "peer": f"{1000 * peer:.0f} ms (plain Pyro, {plain})",
-                "ratio": float(peer / ours),
-                "target": TARGET,
-            }
-        )
-    return rows
-
-
-if __name__ == "__main__":
-    print(*run(), sep="\n")
+        work = f"One SVI step, {type(model).__name__}, {SHAPE[0]:,} x {SHAPE[1]}, K = {N_COMPONENTS}"
+        yield against(work, f"{1000 * ours:.1f} ms", f"{1000 * peer:.0f} ms ({plain})", peer / ours, TARGET)

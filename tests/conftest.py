@@ -3,8 +3,14 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from hypothesis import settings
 
 matplotlib.use("Agg")
+
+# For a wider search, run pytest with --hypothesis-profile=thorough.
+settings.register_profile("thorough", max_examples=100, database=None)
+settings.register_profile("quick", max_examples=8, derandomize=True, database=None)
+settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")

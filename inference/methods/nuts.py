@@ -111,9 +111,7 @@ def _chain(settings: NUTS, solver: Solver, n_draws: int, job: Job, index: int, c
             max_plate_nesting=1,
             init_strategy=init_to_value(values=start),
         )
-        sampler = pyro.infer.MCMC(
-            kernel, n_draws, settings.tune, hook_fn=count, disable_progbar=True
-        )
+        sampler = pyro.infer.MCMC(kernel, n_draws, settings.tune, hook_fn=count, disable_progbar=True)
         sampler.run(cells_from_codes(data.codes()))
         # `MCMC.diagnostics` would also work out R-hat and ESS, and fail on a short chain.
         divergences = sampler._diagnostics[0]["divergences"]

@@ -12,7 +12,7 @@ SWEEPS_PER_PRIOR_UPDATE = 8
 
 
 class SampledPriors:
-    """``betas`` (2, component) and ``gamma`` (component,). Those that the declared model leaves unset move."""
+    """``betas`` (2, component) and ``gamma`` (component,). Those that the model leaves unset move."""
 
     def __init__(self, declared: Any, model: Any, start: Arrays, learning: PriorLearning) -> None:
         size = model.n_components

@@ -234,7 +234,11 @@ def test_the_plain_torch_path_agrees_with_the_compiled_one():
 def test_a_large_table_starts_from_some_rows_and_goes_in_batches(storage, monkeypatch):
     monkeypatch.setattr(start, "SEARCH_ROWS", (20, 20))
     codes = DATA.codes()
-    data = sparse.csr_array(codes) if storage == "sparse" else pytest.importorskip("dask.array").from_array(codes, 7)
+    data = (
+        sparse.csr_array(codes)
+        if storage == "sparse"
+        else pytest.importorskip("dask.array").from_array(codes, 7)
+    )
     result = quiet_fit(data=data, steps=60, batch_size=10)
     assert "on 20 of the rows" in result.run.notes[0]
     assert error_of(result) < 0.75

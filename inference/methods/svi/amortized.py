@@ -99,5 +99,6 @@ def _network(layers: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
 def _split(sites: list[Site], weights: Tensor) -> dict[Site, Tensor]:
     parts = weights.split([site.size for site in sites], dim=2)
     return {
-        site: part.reshape(len(part), N_PARTS, *site.event_shape) for site, part in zip(sites, parts, strict=True)
+        site: part.reshape(len(part), N_PARTS, *site.event_shape)
+        for site, part in zip(sites, parts, strict=True)
     }

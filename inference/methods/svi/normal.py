@@ -46,7 +46,9 @@ class NormalGuide(Guide):
             if start:
                 weights[:, TIE] = STARTING_TIE
                 weights[:, CENTRE] = site.free(start[site.name]).reshape(length, -1)
-                weights[:, LOG_SCALE] = site.coordinates.tensor(np.log(self._starting_scale(site))).view(-1, 1)
+                weights[:, LOG_SCALE] = site.coordinates.tensor(np.log(self._starting_scale(site))).view(
+                    -1, 1
+                )
             pyro.param(_stored(site), weights.flatten(1))
 
     def _starting_scale(self, site: Site) -> np.ndarray:

@@ -62,10 +62,12 @@ class OwnGuide(Guide):
         self._arguments: tuple[Tensor, ...] = ()
         if is_factory(guide):
             self._guide = guide(self._priors)
-        elif isinstance(guide, torch.nn.Module) and any(isinstance(part, AutoGuide) for part in guide.modules()):
+        elif isinstance(guide, torch.nn.Module) and any(
+            isinstance(part, AutoGuide) for part in guide.modules()
+        ):
             raise ValueError(
-                "An AutoGuide that is already made cannot start from the mode, and would carry one fit's values "
-                "into the next. Pass its class, or a function such as `lambda model: AutoNormal(model)`."
+                "An AutoGuide that is already made cannot start from the mode, and would carry one fit's "
+                "values into the next. Pass its class, or a function: `lambda model: AutoNormal(model)`."
             )
         else:
             require(8 * data.shape[0] * data.shape[1], "The tensor for your guide", "Use a built-in guide")
@@ -123,7 +125,9 @@ class OwnGuide(Guide):
         for name, prior in self._coordinates.priors.items():
             if name not in values:
                 wanted = ", ".join(self._coordinates.priors)
-                raise ValueError(f"The guide {name_of(self._guide)} has no site {name!r}. It must sample {wanted}.")
+                raise ValueError(
+                    f"The guide {name_of(self._guide)} has no site {name!r}. It must sample {wanted}."
+                )
             shape = (n_rows,) * (name in self._coordinates.row_names) + tuple(prior.event_shape)
             if tuple(values[name].shape) != shape:
                 raise ValueError(

@@ -15,7 +15,6 @@ from ...solvers.generic.ascent import FREE_LIMIT
 from ...solvers.generic.coordinates import Coordinates
 
 
-
 class Site(dist.TorchDistribution):
     """One parameter's free coordinates. As a distribution it is their prior. Densities sum over rows."""
 

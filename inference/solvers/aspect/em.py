@@ -70,7 +70,7 @@ def _step_rows(
 
 
 def fold_in(blocks: Blocks, backend: Backend, profiles: np.ndarray, gamma: np.ndarray) -> np.ndarray:
-    """The mode (observation, component) of the memberships, given profiles and concentrations (component,)."""
+    """The memberships' mode (observation, component), given profiles and concentrations (component,)."""
     sizes = [rows.stop - rows.start for rows in blocks.rows]
     arrays = profiles.astype(np.float32), gamma.astype(np.float32)[:, None]
     return _joined(blocks.fetch(blocks.sweep(_settle_rows, sizes, *arrays, backend)[0]))

@@ -1,0 +1,1 @@
+"""The measurements behind docs/benchmarks.md. Each module's ``run`` yields the rows of one table."""

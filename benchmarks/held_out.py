@@ -1,0 +1,81 @@
+"""Mean negative log-likelihood of the test cells, after training on the train cells alone."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from nbmf_mm import NBMF
+from stepmix import StepMix
+
+from inference import EM, MAP, SVI, Gibbs
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, datasets
+
+from .measuring import Row, log_loss, quiet_fit, timed
+
+TABLES = ("animals", "paleo_902x253", "lastfm")
+SIZES = (2, 4, 8, 16)
+NBMF_PRIORS = ((1.0, 1.0), (1.0, 2.0), (1.2, 1.2), (1.2, 3.0), (1.6, 1.6), (2.0, 2.0), (1.1, 6.0))
+
+
+def ours(model: Any, method: Any, train: BinaryMatrix) -> list[np.ndarray]:
+    return [quiet_fit(model, train, method).predict().to_numpy()]
+
+
+def column_means(train: BinaryMatrix) -> list[np.ndarray]:
+    return [np.broadcast_to((train.column_ones + 0.5) / (train.column_observed + 1), train.shape)]
+
+
+def nbmf(train: BinaryMatrix) -> list[np.ndarray]:
+    def predict(size: int, prior: tuple[float, float]) -> np.ndarray:
+        peer = NBMF(size, *prior, random_state=0, orientation="beta-dir").fit(codes == 1, mask=codes >= 0)
+        return peer.W_ @ peer.components_
+
+    codes = train.codes()
+    return joblib.Parallel(-1)(joblib.delayed(predict)(*each) for each in product(SIZES, NBMF_PRIORS))
+
+
+def stepmix(train: BinaryMatrix) -> Iterator[np.ndarray]:
+    cells = train.to_frame().to_numpy()
+    for size in (2, 3, 4, 6, 8, 12, 16):
+        peer = StepMix(size, measurement="binary_nan", n_init=3, random_state=0, progress_bar=0).fit(cells)
+        yield peer.predict_proba(cells) @ peer.get_parameters()["measurement"]["pis"]
+
+
+#: Each gives one or more tables of P(x = 1). Among several, the val cells choose.
+ENTRANTS: dict[str, Callable[[BinaryMatrix], Iterable[np.ndarray]]] = {
+    "`AspectBernoulli(20)`, `Gibbs(chains=2)`": partial(ours, AspectBernoulli(20), Gibbs(chains=2)),
+    "`AspectBernoulli(16)`, `SVI()`": partial(ours, AspectBernoulli(16), SVI()),
+    "`AspectBernoulli(16)`, `EM()`": partial(ours, AspectBernoulli(16), EM()),
+    "`MCMM(8)`, `MAP()`": partial(ours, MCMM(8), MAP()),
+    "`BernoulliMixture(16)`, `EM()`": partial(ours, BernoulliMixture(16), EM()),
+    "`LogisticPCA(8)`, `SVI()`": partial(ours, LogisticPCA(8), SVI()),
+    "nbmf-mm, K and prior tuned on `val`": nbmf,
+    "StepMix, K tuned on `val`": stepmix,
+    "Column means": column_means,
+}
+TARGETS = dict(zip(ENTRANTS, ((0.435, 0.095, 0.146), (0.46, 0.103, 0.153)), strict=False))
+
+
+def score(entrant: str, data: BinaryMatrix, split: np.ndarray, target: float = np.inf) -> str:
+    train, codes = data.without_cells(*np.nonzero(split != "train")), data.codes()
+    predictions, seconds = timed(lambda: list(ENTRANTS[entrant](train)))
+    best = min(predictions, key=lambda ones: log_loss(codes, ones, (split == "val") & (codes >= 0)))
+    loss = log_loss(codes, best, (split == "test") & (codes >= 0))
+    return f"{loss:.4f} ({seconds:.0f} s)" + f", misses {target}" * (loss > target)
+
+
+def run() -> Iterator[Row]:
+    tables = {name: datasets.local(name) for name in TABLES}
+    folder = Path(os.environ["PPL_MODELS_DATA"])
+    splits = {name: pd.read_csv(folder / f"{name}.split.csv.gz", index_col=0).to_numpy() for name in TABLES}
+    for entrant in ENTRANTS:
+        targets = zip(TABLES, TARGETS.get(entrant, [np.inf] * len(TABLES)), strict=True)
+        yield {"": entrant} | {
+            name: score(entrant, tables[name], splits[name], most) for name, most in targets
+        }

@@ -1,0 +1,60 @@
+"""Seconds that a user waits: for default fits, for the first call of all, and for the command's help."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from inference import EM, MAP, SVI
+from ppl_models import MCMM, AspectBernoulli, datasets
+
+from .measuring import Row, median_seconds, quiet_fit, timed
+
+SMALL_FIT = (
+    "from inference import MAP, fit; from ppl_models import {0}, datasets; "
+    "fit({0}(3), datasets.squares(), MAP(), seed=0, progress=False)"
+)
+
+
+def row(work: str, seconds: float, limit: float | None = None) -> Row:
+    target = "" if limit is None else f"under {limit:g}" + ", missed" * (seconds >= limit)
+    return {"Work": work, "Seconds": f"{seconds:.2g}" if seconds < 10 else f"{seconds:.0f}", "Target": target}
+
+
+def default_fits() -> Iterator[Row]:
+    fits = [
+        (name, AspectBernoulli(size), data, method)
+        for name, size, data in (
+            ("paleo_501x139", 4, datasets.paleo("501x139")),
+            ("news4_400x100", 5, datasets.newsgroups("400x100")),
+        )
+        for method in (EM(), SVI())
+    ]
+    fits += [
+        ("squares", MCMM(6), datasets.squares(), MAP()),
+        ("noisy squares", MCMM(6), datasets.squares(copies=20, flip=0.1), MAP()),
+        ("letters", MCMM(14), datasets.letters(), MAP()),
+    ]
+    for name, model, data, method in fits:
+        work = f"{name}, {type(model).__name__}({model.n_components}), {type(method).__name__}()"
+        yield row(work, median_seconds(partial(quiet_fit, model, data, method), 1), 20)
+
+
+def first_calls() -> Iterator[Row]:
+    for model in ("AspectBernoulli", "MCMM"):
+        with TemporaryDirectory() as cache:
+            command = [sys.executable, "-c", SMALL_FIT.format(model)]
+            script = partial(subprocess.run, command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
+            yield row(f"A script with a tiny {model} fit: the first run, which compiles", timed(script)[1])
+            yield row("The same script on later runs", timed(script)[1])
+
+
+def run() -> Iterator[Row]:
+    yield from default_fits()
+    yield from first_calls()
+    command = [Path(sys.executable).with_name("ppl-models"), "--help"]
+    show_help = partial(subprocess.run, command, check=True, capture_output=True)
+    yield row("`ppl-models --help`", median_seconds(show_help, 5), 1)
