@@ -42,6 +42,6 @@ def log_loss(codes: np.ndarray, ones: Any, cells: Any = ...) -> float:
     return float(-np.log(np.where(codes == 1, ones, 1 - ones)[cells].clip(1e-12, 1)).mean())
 
 
-def against(work: str, ours: str, peer: str, ratio: float, target: float) -> Row:
-    verdict = f"{target:g}" + (", missed" if ratio < target else "")
+def against(work: str, ours: str, peer: str, ratio: float, target: float | None) -> Row:
+    verdict = "" if target is None else f"{target:g}" + ", missed" * (ratio < target)
     return {"Work": work, "Ours": ours, "Peer": peer, "Ratio": f"{ratio:,.3g}", "Target": verdict}

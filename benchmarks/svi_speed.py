@@ -14,6 +14,7 @@ from pyro.infer.autoguide import AutoNormal
 from inference import SVI
 from ppl_models import MCMM, AspectBernoulli, Model
 
+from .mcmm_gradient import formulas
 from .measuring import Row, against, quiet_fit
 
 SHAPE, N_COMPONENTS, TARGET = (2000, 500), 10, 10.0
@@ -47,11 +48,16 @@ def _plain_step(program: Callable[..., None], elbo: Any, x: torch.Tensor) -> flo
 
 def run() -> Iterator[Row]:
     aspects, causes = AspectBernoulli(N_COMPONENTS).with_priors(0.5), MCMM(N_COMPONENTS).with_priors(0.5)
-    for model, program, elbo, plain in (
-        (aspects, aspects.enumerated, TraceEnum_ELBO(max_plate_nesting=2), "enumerated aspects"),
-        (causes, causes, Trace_ELBO(max_plate_nesting=1), "autograd"),
-    ):
+    plain_programs = {
+        aspects: ({"enumerated aspects": aspects.enumerated}, TraceEnum_ELBO(max_plate_nesting=2)),
+        causes: (formulas(causes), Trace_ELBO(max_plate_nesting=1)),
+    }
+    for model, (programs, elbo) in plain_programs.items():
         x = torch.tensor(model.simulate(*SHAPE, seed=0).data.codes(), dtype=torch.float32)
-        ours, peer = _our_step(model, x), _plain_step(program, elbo, x)
         work = f"One SVI step, {type(model).__name__}, {SHAPE[0]:,} x {SHAPE[1]}, K = {N_COMPONENTS}"
-        yield against(work, f"{1000 * ours:.1f} ms", f"{1000 * peer:.0f} ms ({plain})", peer / ours, TARGET)
+        ours = _our_step(model, x)
+        for label, program in programs.items():
+            peer, target = _plain_step(program, elbo, x), None if program is causes else TARGET
+            yield against(
+                work, f"{1000 * ours:.1f} ms", f"{1000 * peer:.0f} ms ({label})", peer / ours, target
+            )

@@ -136,10 +136,11 @@ def _divergences(result: "Fit") -> Iterator[Finding]:
 
 
 def empty_components(result: "Fit") -> np.ndarray:
-    """A mask (component,) of those that no row uses or, unless memberships sum to 1, that say nothing."""
+    """A mask (component,) of those that one row at most uses, or that say nothing of any attribute."""
     memberships = np.abs(result.params["memberships"].to_numpy())
-    use, peak = memberships.mean(0), memberships.max(0)
-    empty = (use <= 0.1 * use.mean()) & (peak <= 0.3 * peak.max())
+    use, n_users = memberships.mean(0), (memberships > 0.3 * memberships.max()).sum(0)
+    empty = (use <= 0.1 * use.mean()) & (n_users <= 1)
+    # Where memberships sum to 1, a profile of zeros is a phantom, which says a great deal.
     if not np.allclose(memberships.sum(1), 1, atol=1e-3):
         strength = np.abs(result.params["profiles"].to_numpy()).max(1)
         empty |= strength <= 0.1 * strength.max()

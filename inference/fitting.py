@@ -64,6 +64,8 @@ def fit(
     method = SVI() if method is None else method
     check_arguments(model, method)
     table, job = BinaryMatrix(data), Job.checked(seed, progress, n_jobs)
+    if not table.n_observed:
+        raise ValueError("Every cell of the table is missing, so there is nothing to fit. NaN is not a 0.")
     result = _package(method._run(model, table, job), method, table, job.seed)
     if not result.run.converged:
         advice = result.diagnostics().problems[0]

@@ -1,6 +1,10 @@
 import os
 from pathlib import Path
 
+# Workers that each start a thread for every core spend most of their time waiting on one another.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import matplotlib
 import pytest
 from hypothesis import settings

@@ -52,20 +52,26 @@ MODELS = {
     BernoulliMixture: st.builds(BernoulliMixture, sizes, betas, st.none() | concentrations),
     LogisticPCA: st.builds(LogisticPCA, sizes, st.none() | concentrations),
 }
-words = st.sampled_from(["", " ", "NA", "=1+1", "$x^$", "<b>", "0", "chain", "北", "a/b", "x" * 300]) | st.text(
-    st.characters(codec="utf-8", min_codepoint=1), max_size=4
-)
+words = st.sampled_from(
+    ["", " ", "NA", "=1+1", "$x^$", "<b>", "0", "chain", "北", "a/b", "x" * 300]
+) | st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=4)
 
 
 @st.composite
 def tables(draw):
     shape = draw(st.tuples(*[st.sampled_from([1, 2, 5, 16, 17])] * 2))
     values = st.sampled_from([0.0, 1.0, np.nan])
-    cells = draw(arrays(float, shape, elements=values, fill=st.nothing()) | arrays(float, shape, elements=values))
+    cells = draw(
+        arrays(float, shape, elements=values, fill=st.nothing()) | arrays(float, shape, elements=values)
+    )
     if draw(st.booleans()):
         cells[0], cells[:, -1] = draw(values), draw(values)
     observations, attributes = (
-        draw(st.lists(draw(st.sampled_from([words, st.integers(-99, 99)])), min_size=n, max_size=n, unique=True))
+        draw(
+            st.lists(
+                draw(st.sampled_from([words, st.integers(-99, 99)])), min_size=n, max_size=n, unique=True
+            )
+        )
         for n in shape
     )
     stored = sparse.csr_array(cells) if draw(st.booleans()) else cells

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def denoise(result: Fit, new_rows: Any = None) -> pd.DataFrame:
 
     Under Aspect Bernoulli a recorded value is doubted only as far as a phantom may have written it, and a
     missing cell gets its probability without the phantoms. Other models have no account of noise, so they
-    return their reconstruction of each row, as `Fit.predict` does.
+    return their reconstruction of each row: from the mode under `EM` and `MAP`, or else `Fit.predict`.
 
     Parameters
     ----------
@@ -55,11 +56,19 @@ def denoise(result: Fit, new_rows: Any = None) -> pd.DataFrame:
         codes = table.codes()
         return pd.DataFrame(np.where(codes < 0, values, codes), table.observations, table.attributes)
     if not is_phantom.any():
-        return result.predict(rows)
+        return _reconstructed(result, rows)
     truth, values = Truth(result, is_phantom), np.empty(table.shape)
     for block, codes, draws in truth.blocks(rows):
         values[block] = truth.mean(draws, codes)
     return pd.DataFrame(values, table.observations, table.attributes, copy=False)
+
+
+def _reconstructed(result: Fit, rows: BinaryMatrix | None) -> pd.DataFrame:
+    """From the mode where there is one: the draws around it blur each row with its other explanations."""
+    if result.run.kind == "around_mode":
+        mode = result.params.expand_dims(chain=1, draw=1)
+        result = replace(result, posterior=mode, run=replace(result.run, kind="point"))
+    return result.predict(rows)
 
 
 class Truth:

@@ -23,8 +23,9 @@ from .pairing import unsupported
 USUAL_DRAWS = 500
 STARTS_PER_CHAIN = 3
 START_ASCENT = Ascent(max_iterations=100)
-TARGET_R_HAT = 1.015
-TARGET_ESS = 300
+# The range of each target. Its lenient end, for short runs, is still stricter than the diagnostics are.
+TARGET_R_HAT = (1.015, 1.04)
+TARGET_ESS = (120, 300)
 WATCHED_VALUES = 200
 # Chains are not lengthened by more than this factor, nor past this many N x T x K terms each.
 MOST_LENGTHENING = 32
@@ -145,7 +146,7 @@ def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
     params = {name: value for name, value in labelled.items() if name not in HYPERPARAMETERS}
     found = agreement(params, log_likelihood, WATCHED_VALUES)
     # Few draws leave R-hat noisy and ESS capped, however well the chains mix.
-    target_r_hat = max(TARGET_R_HAT, 1 + 25 / (n_chains * n_draws))
-    if found.r_hat <= target_r_hat and found.ess >= min(TARGET_ESS, n_chains * n_draws / 5):
+    target_r_hat = np.clip(1 + 25 / (n_chains * n_draws), *TARGET_R_HAT)
+    if found.r_hat <= target_r_hat and found.ess >= np.clip(n_chains * n_draws / 5, *TARGET_ESS):
         return False
     return thin < 4 * solver.sweeps_per_draw or len(chain_groups(draws["memberships"])) == 1

@@ -1,5 +1,6 @@
 """Priors chosen from the training data, for the methods that do not sample them."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,10 @@ PILOT_ROWS = 500
 PILOT_ASCENT = Ascent(max_iterations=100)
 PILOT_ROUNDS = 40
 SWEEPS_PER_ROUND = 5
+# The pilot doubles in length while a concentration drifts, within these rounds and N x T x K terms.
+MOST_ROUNDS = 320
+MOST_TERMS = 5e8
+LEAST_DRIFT = 0.1
 
 
 def with_chosen_priors(model: Model, data: BinaryMatrix, job: Job) -> Model:
@@ -35,20 +40,32 @@ def with_chosen_priors(model: Model, data: BinaryMatrix, job: Job) -> Model:
     else:
         rows = np.arange(data.shape[0])
     solver = solver_for(model, BinaryMatrix.from_codes(data.codes(rows)), Backend(threads=job.n_jobs))
-    sampled = []
-    with job.progress("Choosing priors", PILOT_ROUNDS) as progress:
-        chain = solver.chain(solver.find_mode(solver.start(rng), PILOT_ASCENT).params, rng, "shared")
-        for done in range(PILOT_ROUNDS):
-            tuning = done < PILOT_ROUNDS // 2
-            chain.sweep(SWEEPS_PER_ROUND, tuning=tuning)
-            if not tuning:
-                sampled.append(
-                    {name: value for name, value in chain.draw().items() if name in HYPERPARAMETERS}
-                )
-            progress.advance()
+    chain = solver.chain(solver.find_mode(solver.start(rng), PILOT_ASCENT).params, rng, "shared")
+    round_terms = SWEEPS_PER_ROUND * len(rows) * data.shape[1] * model.n_components
+    history: dict[str, list[float]] = defaultdict(list)
+    n_done, n_rounds = 0, PILOT_ROUNDS
+    while n_done < n_rounds:
+        with job.progress("Choosing priors", n_rounds - n_done) as progress:
+            for done in range(n_done, n_rounds):
+                chain.sweep(SWEEPS_PER_ROUND, tuning=done < n_rounds // 2)
+                for name, value in chain.draw().items():
+                    if name in HYPERPARAMETERS:
+                        history[name].append(float(value[0]))
+                progress.advance()
+        n_done = n_rounds
+        can_double = 2 * n_rounds <= min(MOST_ROUNDS, MOST_TERMS / round_terms)
+        if can_double and any(map(_is_drifting, history.values())):
+            n_rounds *= 2
     return with_typical_priors(
-        starting, {name: np.array([draw[name] for draw in sampled]) for name in sampled[0]}
+        starting, {name: np.array(past[n_done // 2 :]) for name, past in history.items()}
     )
+
+
+def _is_drifting(values: list[float]) -> bool:
+    """Whether the later half has moved off the quarter before it, by more than its own spread."""
+    logs = np.log(values)
+    before, later = logs[len(logs) // 4 : len(logs) // 2], logs[len(logs) // 2 :]
+    return bool(abs(later.mean() - before.mean()) > max(later.std(), LEAST_DRIFT))
 
 
 def with_typical_priors(model: Any, sampled: Arrays) -> Model:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import inference
 from inference import MAP
@@ -42,7 +43,8 @@ def test_other_models_are_cleaned_by_reconstruction_and_can_be_compared(quiet_fi
     data = model.simulate(16, 6, seed=0).data
     result = quiet_fit(model, data, BRIEF)
     assert_sound(result)
-    np.testing.assert_array_equal(inference.denoise(result), result.predict())
+    mode = {name: torch.tensor(value.to_numpy()) for name, value in result.params.items()}
+    np.testing.assert_allclose(inference.denoise(result), result.model.probability(mode), atol=1e-5)
     for holdout in "cells", "rows":
         found = inference.compare(
             [model], data, BRIEF, folds=2, holdout=holdout, seed=0, progress=False, n_jobs=1

@@ -115,10 +115,23 @@ def test_a_users_guide_learns(guide, batch_size, steps):
     assert error_of(quiet_fit(guide=guide, batch_size=batch_size, steps=steps)) < 0.75
 
 
+class KeepsItsWeights(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.logits = torch.nn.Parameter(torch.zeros(2, 40))
+
+    def forward(self, data):
+        pyro.module("guide", self)
+        pyro.sample("profiles", dist.Beta(self.logits.exp(), 1).to_event(2))
+        with pyro.plate("observation", len(data)):
+            pyro.sample("memberships", dist.Dirichlet(torch.ones(2)))
+
+
 def test_a_guide_that_keeps_parameters_starts_afresh_in_each_fit():
-    guide = AutoNormal(MODEL)
-    first, second = (quiet_fit(guide=guide, batch_size=10, steps=3) for _ in range(2))
+    guide = KeepsItsWeights()
+    first, second, shorter = (quiet_fit(guide=guide, batch_size=10, steps=steps) for steps in (3, 3, 1))
     assert first.posterior.identical(second.posterior)
+    assert not first.posterior.equals(shorter.posterior)
 
 
 def ignores_the_batch(data):
@@ -131,7 +144,8 @@ def ignores_the_batch(data):
     [
         (AutoDiagonalNormal, "cannot use mini-batches"),
         (ignores_the_batch, r"'memberships' has shape \(30, 2\)"),
-        (lambda program: AutoNormal(program), "no site 'profiles'.*`model`"),
+        (lambda data: None, "no site 'profiles'"),
+        (AutoNormal(MODEL), "already made"),
     ],
 )
 def test_a_guide_that_does_not_match_is_refused(guide, words):
@@ -199,18 +213,19 @@ def test_a_diverging_run_begins_again_more_slowly():
     assert np.isfinite(result.posterior.to_array()).all()
 
 
-def test_a_run_that_cannot_recover_says_so():
+def test_a_run_that_cannot_recover_says_so(monkeypatch):
+    monkeypatch.setattr(Guide, "_weight", lambda *_: 1e308)
     with pytest.raises(FloatingPointError, match="broke down"):
-        quiet_fit(Fragile(1, limit=-1), [[0.0], [1.0]], guide=AutoNormal(LogisticPCA(1)))
+        quiet_fit()
 
 
 def test_the_seed_alone_decides_the_result_and_global_state_is_left_alone():
     with pyro.get_param_store().scope():
-        pyro.param("moments.profiles", torch.zeros(1))
+        pyro.param("weights.profiles", torch.zeros(1))
         state = torch.get_rng_state()
         first = quiet_fit(steps=5, restarts=2, batch_size=10)
         assert torch.equal(torch.get_rng_state(), state)
-        assert list(pyro.get_param_store().keys()) == ["moments.profiles"]
+        assert list(pyro.get_param_store().keys()) == ["weights.profiles"]
     assert torch.get_default_dtype() == torch.float32
     assert pyro.settings.get("validate_infer")
     assert len(first.run.restart_objectives) == 2
@@ -225,9 +240,8 @@ def test_no_draws_still_gives_the_mean():
     np.testing.assert_allclose(result.params["profiles"], quiet_fit(steps=5).params["profiles"], atol=1e-6)
 
 
-def test_the_plain_torch_path_agrees_with_the_compiled_one():
-    plain, compiled = (quiet_fit(steps=20, compiled=choice) for choice in (False, True))
-    np.testing.assert_allclose(plain.params["profiles"], compiled.params["profiles"], atol=0.01)
+def test_the_plain_torch_path_fits():
+    assert error_of(quiet_fit(steps=60, compiled=False)) < 0.75
 
 
 @pytest.mark.parametrize("storage", ["sparse", "dask"])

@@ -12,8 +12,10 @@ from pyro.infer.autoguide import AutoNormal
 from torch.autograd.functional import jacobian
 
 from inference import SVI
+from inference.methods.svi import family, optimiser
 from inference.methods.svi.fitting import prepare
 from inference.methods.svi.sites import SimplexSite, sites_of
+from inference.runtime.backend import Backend
 from inference.runtime.isolation import isolated_pyro
 from inference.runtime.job import Job
 from inference.solvers import solver_for
@@ -57,9 +59,9 @@ def isolated():
         yield
 
 
-def training_of(model, guide="normal", batch_size=8, table=TABLE):
-    solver, job = solver_for(model, BinaryMatrix(table)), Job(0)
-    return prepare(SVI(guide=guide), solver, solver.start(job.rng("start")), batch_size, job)
+def training_of(model, guide="normal", batch_size=8, table=TABLE, compiled=True):
+    solver, job = solver_for(model, BinaryMatrix(table), Backend(compiled)), Job(0)
+    return prepare(SVI(guide=guide), solver, solver.start(job.rng("start"), 1), batch_size, job)
 
 
 def traces_of(training):
@@ -116,23 +118,49 @@ def test_priors_stay_exact_where_values_round_to_their_bounds():
     assert memberships.log_prob(far.T) - memberships.log_prob(2 * far.T) == pytest.approx(1800 * 0.01)
 
 
-def test_the_softmax_normal_has_the_density_of_its_differences():
-    site = sites_of(AspectBernoulli(4), 5)[1]
-    noise, log_scale = torch.randn(2, 3, 4)
+@pytest.mark.parametrize("model", MODELS[1:4], ids=repr)
+def test_the_plain_torch_path_takes_the_same_steps_as_the_compiled_one(model):
+    traces = []
+    for compiled in False, True:
+        with pyro.get_param_store().scope():
+            training = training_of(model, compiled=compiled)
+            traces.append([training.step() for _ in range(10)])
+    np.testing.assert_allclose(*traces, rtol=1e-4)
+
+
+def test_a_skewed_and_tied_draw_has_the_density_of_its_change_of_variables():
+    site, weights, noise = sites_of(AspectBernoulli(3), 2)[0], 0.7 * torch.randn(4, 3, 2), torch.randn(3, 2)
+    stretch = jacobian(lambda point: family.draw(site, weights, point, ()).free, noise).reshape(6, 6)
+    expected = dist.Normal(0, 1).log_prob(noise).sum() - stretch.slogdet()[1]
+    assert family.draw(site, weights, noise, ()).log_density().item() == pytest.approx(expected.item())
+
+
+def test_a_plain_softmax_normal_has_the_density_of_its_differences():
+    site, weights, noise = sites_of(AspectBernoulli(4), 5)[1], torch.zeros(3, 4, 4), torch.randn(3, 4)
+    scale = weights[:, family.LOG_SCALE].normal_().exp()
     differences = torch.eye(4)[:-1] - torch.eye(4)[-1]
-    spread = differences * log_scale.exp()[:, None]
-    normal = dist.MultivariateNormal(torch.zeros(3), spread @ spread.mT)
-    expected = normal.log_prob((log_scale.exp() * noise) @ differences.T).sum()
-    assert site.normal_log_density(noise, log_scale).item() == pytest.approx(expected.item())
+    spread = differences * scale[:, None]
+    expected = dist.MultivariateNormal(torch.zeros(3), spread @ spread.mT).log_prob(
+        (scale * noise) @ differences.T
+    )
+    found = family.draw(site, weights, noise, ()).log_density()
+    assert found.item() == pytest.approx(expected.sum().item(), abs=1e-4)
 
 
-def test_the_low_rank_guide_has_the_entropy_and_spread_of_its_normal():
+@pytest.mark.parametrize("moves_the_level", [False, True])
+def test_the_low_rank_guide_has_the_entropy_and_spread_of_its_normal(moves_the_level):
+    """Loadings that move a softmax's level loosen the bound on the entropy, which is otherwise exact."""
     training = training_of(AspectBernoulli(2), "low_rank", 2, TABLE[:2, :2])
-    profiles, memberships = (pyro.param(f"moments.{name}").data for name in ("profiles", "memberships"))
-    for table in (profiles, memberships):
-        table.normal_(0, 0.3)
-    moments = torch.cat([profiles.view(12, 4), *memberships.view(2, 12, 2)], 1)
-    spread = moments[1].exp()[:, None] * torch.cat([torch.eye(8), moments[2:].T], 1)
+    profiles, memberships = (pyro.param(f"weights.{name}").data for name in ("profiles", "memberships"))
+    parts = [profiles.view(14, 4), *memberships.view(2, 14, 2)]
+    for part in parts:
+        part.normal_(0, 0.3)[[family.SKEW, family.TIE]] = 0
+    for row in () if moves_the_level else parts[1:]:
+        row[family.N_PARTS :] = (
+            row[family.N_PARTS :, :1] * row[family.LOG_SCALE].exp() * torch.tensor([1, -1])
+        )
+    moments = torch.cat(parts, 1)
+    spread = moments[1].exp()[:, None] * torch.cat([torch.eye(8), moments[family.N_PARTS :].T], 1)
     identified = torch.block_diag(torch.eye(4), *[torch.tensor([[1.0, -1.0]])] * 2)
     normal = dist.MultivariateNormal(identified @ moments[0], identified @ spread @ spread.T @ identified.T)
     log_densities, distances = [], []
@@ -141,8 +169,12 @@ def test_the_low_rank_guide_has_the_entropy_and_spread_of_its_normal():
         free = torch.cat([trace.nodes[name]["value"].flatten() for name in ("profiles", "memberships")])
         log_densities.append(trace.log_prob_sum().item())
         distances.append(normal.log_prob(identified @ free).item())
-    for found in (log_densities, distances):
-        assert np.mean(found) == pytest.approx(-normal.entropy().item(), abs=4 * np.std(found) / 20)
+    excess, misfit = (
+        (np.mean(found) + normal.entropy().item()) / (np.std(found) / 20)
+        for found in (log_densities, distances)
+    )
+    assert abs(misfit) < 4
+    assert excess > 0 if moves_the_level else abs(excess) < 4
 
 
 @pytest.mark.parametrize("guide", ["normal", "low_rank", AutoNormal])
@@ -160,7 +192,7 @@ def test_a_step_moves_only_the_rows_of_its_batch(guide):
 def test_a_batch_has_a_sparse_gradient_and_a_pass_holds_each_row_once():
     training = training_of(AspectBernoulli(3), batch_size=3)
     sparse = []
-    pyro.param("moments.memberships").register_hook(lambda gradient: sparse.append(gradient.is_sparse))
+    pyro.param("weights.memberships").register_hook(lambda gradient: sparse.append(gradient.is_sparse))
     training.step()
     assert sparse == [True]
     passes = [torch.cat([training.batches.at(3 * turn + step).rows for step in range(3)]) for turn in (0, 1)]
@@ -172,7 +204,7 @@ def test_each_row_follows_adam_over_its_own_updates():
     training = training_of(LogisticPCA(2), AutoNormal, batch_size=4)
     ours = dict(pyro.get_param_store().named_parameters())["AutoNormal.locs.memberships"]
     theirs = [row.detach().clone() for row in ours]
-    adam = torch.optim.Adam(theirs, lr=0.1, eps=1e-12)
+    adam = torch.optim.Adam(theirs, lr=0.1, betas=(optimiser.MEAN_DECAY, optimiser.SQUARE_DECAY), eps=1e-12)
     for rows in ([0, 1], [1, 5], [1, 2], [0, 5]):
         ours.grad = torch.zeros_like(ours)
         adam.zero_grad()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from inference import MAP, fit
+from inference import MAP, denoise, fit
 from ppl_models import MCMM, datasets
 
 
@@ -15,7 +15,7 @@ def fitted(n_causes, data, method, seed=0):
 
 
 def share_wrong(result, clean):
-    return ((result.predict().to_numpy() > 0.5) != clean.codes()).mean()
+    return ((denoise(result).to_numpy() > 0.5) != clean.codes()).mean()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -34,9 +34,10 @@ def test_noisy_squares_are_cleaned():
     assert share_wrong(result, datasets.squares(copies=20)) <= 0.001
 
 
-def test_maximum_likelihood_reconstructs_the_letters():
+@pytest.mark.parametrize("method", [MAP(), MAP(use_prior=False, draws=0)], ids=["default", "no prior"])
+def test_the_letters_are_reconstructed(method):
     data = datasets.letters()
-    assert share_wrong(fitted(14, data, MAP(use_prior=False, draws=0)), data) <= 0.02
+    assert share_wrong(fitted(14, data, method), data) <= 0.02
 
 
 @pytest.mark.parametrize("name", ["animals", "paleo_902x253"])
