@@ -14,6 +14,7 @@ from nbmf_mm import NBMF
 from stepmix import StepMix
 
 from inference import EM, MAP, SVI, Gibbs
+from inference.solvers.baseline import column_means
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, datasets
 
 from .measuring import Row, log_loss, quiet_fit, timed
@@ -27,8 +28,8 @@ def ours(model: Any, method: Any, train: BinaryMatrix) -> list[np.ndarray]:
     return [quiet_fit(model, train, method).predict().to_numpy()]
 
 
-def column_means(train: BinaryMatrix) -> list[np.ndarray]:
-    return [np.broadcast_to((train.column_ones + 0.5) / (train.column_observed + 1), train.shape)]
+def baseline(train: BinaryMatrix) -> list[np.ndarray]:
+    return [np.broadcast_to(column_means(train), train.shape)]
 
 
 def nbmf(train: BinaryMatrix) -> list[np.ndarray]:
@@ -57,7 +58,7 @@ ENTRANTS: dict[str, Callable[[BinaryMatrix], Iterable[np.ndarray]]] = {
     "`LogisticPCA(8)`, `SVI()`": partial(ours, LogisticPCA(8), SVI()),
     "nbmf-mm, K and prior tuned on `val`": nbmf,
     "StepMix, K tuned on `val`": stepmix,
-    "Column means": column_means,
+    "Column means": baseline,
 }
 TARGETS = dict(zip(ENTRANTS, ((0.435, 0.095, 0.146), (0.46, 0.103, 0.153)), strict=False))
 
@@ -67,7 +68,7 @@ def score(entrant: str, data: BinaryMatrix, split: np.ndarray, target: float = n
     predictions, seconds = timed(lambda: list(ENTRANTS[entrant](train)))
     best = min(predictions, key=lambda ones: log_loss(codes, ones, (split == "val") & (codes >= 0)))
     loss = log_loss(codes, best, (split == "test") & (codes >= 0))
-    return f"{loss:.4f} ({seconds:.0f} s)" + f", misses {target}" * (loss > target)
+    return f"{loss:.4f} ({seconds:.0f} s)" + (f", misses {target}" if loss > target else "")
 
 
 def run() -> Iterator[Row]:

@@ -43,5 +43,5 @@ def log_loss(codes: np.ndarray, ones: Any, cells: Any = ...) -> float:
 
 
 def against(work: str, ours: str, peer: str, ratio: float, target: float | None) -> Row:
-    verdict = "" if target is None else f"{target:g}" + ", missed" * (ratio < target)
+    verdict = "" if target is None else f"{target:g}" + (", missed" if ratio < target else "")
     return {"Work": work, "Ours": ours, "Peer": peer, "Ratio": f"{ratio:,.3g}", "Target": verdict}

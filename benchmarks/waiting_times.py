@@ -20,7 +20,7 @@ SMALL_FIT = (
 
 
 def row(work: str, seconds: float, limit: float | None = None) -> Row:
-    target = "" if limit is None else f"under {limit:g}" + ", missed" * (seconds >= limit)
+    target = "" if limit is None else f"under {limit:g}" + (", missed" if seconds >= limit else "")
     return {"Work": work, "Seconds": f"{seconds:.2g}" if seconds < 10 else f"{seconds:.0f}", "Target": target}
 
 

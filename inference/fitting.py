@@ -66,7 +66,7 @@ def fit(
     table, job = BinaryMatrix(data), Job.checked(seed, progress, n_jobs)
     if not table.n_observed:
         raise ValueError("Every cell of the table is missing, so there is nothing to fit. NaN is not a 0.")
-    result = _package(method._run(model, table, job), method, table, job.seed)
+    result = packaged(method._run(model, table, job), method, table, job.seed)
     if not result.run.converged:
         advice = result.diagnostics().problems[0]
         warnings.warn(f"The fit did not converge. {advice}", ConvergenceWarning, stacklevel=2)
@@ -93,7 +93,7 @@ def _kind_of(value: Any) -> str:
     return repr(value) if isinstance(value, str) else f"a {type(value).__name__}"
 
 
-def _package(outcome: Outcome, method: Method, data: BinaryMatrix, seed: int) -> Fit:
+def packaged(outcome: Outcome, method: Method, data: BinaryMatrix, seed: int) -> Fit:
     model, components, run = outcome.model, Components(outcome.model), outcome.run
     mode = None if outcome.mode is None else with_derived(model, data, outcome.mode)
     draws = outcome.draws

@@ -71,9 +71,11 @@ def check(
         columns are "observed"; "lower" and "upper", the replicates' 1% and 99% points; "p_value", the share
         of replicates that are at least as large; "ok"; and "worst", which names the worst fits.
     """
-    details = check_details(result, data, draws=draws, seed=seed, max_rows=max_rows)
-    rows = [_verdict(detail) for detail in details.values()]
-    return pd.DataFrame(rows, pd.Index(list(details), name="statistic"))
+    return verdicts(check_details(result, data, draws=draws, seed=seed, max_rows=max_rows))
+
+
+def verdicts(details: dict[str, Detail]) -> pd.DataFrame:
+    return pd.DataFrame(map(judge, details.values()), pd.Index(list(details), name="statistic"))
 
 
 def check_details(
@@ -115,7 +117,7 @@ def _detail(statistic: Statistic) -> Detail:
     return Detail(misfit, pd.DataFrame(units, statistic.units))
 
 
-def _verdict(detail: Detail) -> dict[str, Any]:
+def judge(detail: Detail) -> dict[str, Any]:
     misfit, units = detail
     lower, upper = bounds(misfit[1:], 1 - 2 * LEVEL)
     p_value = float((misfit >= misfit[0]).mean())

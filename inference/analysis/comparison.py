@@ -22,8 +22,9 @@ from ..runtime.job import Job
 from ..runtime.memory import work_values
 from ..runtime.progress import Progress
 from ..solvers import solver_for, solver_type
+from ..solvers.baseline import column_means
 from .evidence import SMALLEST_CHANCE, require_integrable, row_log_evidence
-from .refitting import column_means, refit
+from .refitting import refit
 from .splits import CellFold, RowFold, cell_folds, row_folds
 
 # A model is as good as the best one unless it is this many paired standard errors worse.

@@ -12,8 +12,9 @@ from ..fitting import ConvergenceWarning
 from ..result import Fit
 from ..runtime.job import Job
 from ..runtime.memory import work_values
+from ..solvers.baseline import column_means
 from .arguments import require_fit
-from .refitting import column_means, refit
+from .refitting import refit
 from .splits import hide_presences
 from .suspects import Suspicion
 

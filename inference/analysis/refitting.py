@@ -3,11 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ppl_models import BinaryMatrix, Model
 
-from ..fitting import _package
+from ..fitting import packaged
 from ..methods.method import Method
 from ..result import Fit
 from ..runtime.job import Job
@@ -17,12 +15,7 @@ def refit(model: Model, data: BinaryMatrix, method: Any, job: Job) -> Fit:
     """Fit from a fresh start, and leave it to the caller to warn once about all that did not converge."""
     # A checkpoint belongs to the user's own run: it must be neither resumed from nor written over.
     fresh: Method = replace(method, checkpoint=None) if getattr(method, "checkpoint", None) else method
-    result = _package(fresh._run(model, data, job), fresh, data, job.seed)
+    result = packaged(fresh._run(model, data, job), fresh, data, job.seed)
     if result.run.interrupted:
         raise KeyboardInterrupt
     return result
-
-
-def column_means(data: BinaryMatrix) -> np.ndarray:
-    """The baseline's P(x = 1), of shape (attribute,). Half a one and half a zero keep it off the boundary."""
-    return (data.column_ones + 0.5) / (data.column_observed + 1)

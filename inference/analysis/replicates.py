@@ -11,7 +11,7 @@ from ppl_models import BinaryMatrix, Model
 from ..axes import Axes, with_derived
 from ..draws import estimate
 from ..methods.draw_counts import count_draws
-from ..methods.modes import _draws_around
+from ..methods.modes import draws_around
 from ..prediction import draws_by_block, training_positions
 from ..result import Fit
 from ..runtime.isolation import isolated_pyro
@@ -53,7 +53,7 @@ def _draws_around_estimate(
     model, table, axes = solver.model, solver.data, Axes(solver.model)
     mode = axes.at_rows(estimate(result), training_positions(result, table))
     n_draws = count_draws(None, limit, model, table)
-    chain = _draws_around(solver, mode, n_draws, Job(int(rng.integers(2**32))))
+    chain = draws_around(solver, mode, n_draws, Job(int(rng.integers(2**32))))
     draws = with_derived(model, table, {name: value[0] for name, value in chain.items()})
     for block in table.row_blocks(work_values()):
         yield np.arange(block.start, block.stop), axes.at_rows(draws, block)

@@ -76,7 +76,7 @@ class MAP(Method):
         )
         search = search_modes(model, data, ascent, self.restarts, backend, job)
         mode = search.best
-        draws = _draws_around(solver_for(model, data, backend), mode.params, n_draws, job) if n_draws else {}
+        draws = draws_around(solver_for(model, data, backend), mode.params, n_draws, job) if n_draws else {}
         run = Run(
             kind="around_mode" if n_draws else "point",
             objective="log posterior" if self.use_prior else "log-likelihood",
@@ -101,7 +101,7 @@ class EM(MAP):
         return super()._run(model, data, job)
 
 
-def _draws_around(solver: Solver, mode: Arrays, n_draws: int, job: Job) -> Arrays:
+def draws_around(solver: Solver, mode: Arrays, n_draws: int, job: Job) -> Arrays:
     warm_up = min(max(n_draws // 4, 20), 50)
     chain = solver.chain(mode, job.rng("draws"))
     kept: Arrays = {}

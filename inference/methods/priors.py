@@ -40,7 +40,7 @@ def with_chosen_priors(model: Model, data: BinaryMatrix, job: Job) -> Model:
     else:
         rows = np.arange(data.shape[0])
     solver = solver_for(model, BinaryMatrix.from_codes(data.codes(rows)), Backend(threads=job.n_jobs))
-    chain = solver.chain(solver.find_mode(solver.start(rng), PILOT_ASCENT).params, rng, "shared")
+    chain = solver.chain(solver.find_mode(solver.promising_start(rng), PILOT_ASCENT).params, rng, "shared")
     round_terms = SWEEPS_PER_ROUND * len(rows) * data.shape[1] * model.n_components
     history: dict[str, list[float]] = defaultdict(list)
     n_done, n_rounds = 0, PILOT_ROUNDS

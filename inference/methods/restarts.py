@@ -64,6 +64,8 @@ def _restart(
     def report(objective: float) -> None:
         progress.advance(0, f"objective {objective:,.1f}")
 
-    mode = solver.find_mode(solver.start(rng, attempt), replace(ascent, report=report))
+    mode = solver.find_mode(
+        solver.promising_start(rng, attempt, ascent.use_prior), replace(ascent, report=report)
+    )
     progress.advance()
     return mode

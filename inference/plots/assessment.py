@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ppl_models import Model
 
-from ..analysis.checks import Detail, _verdict, check_details
+from ..analysis.checks import Detail, check_details, judge
 from ..draws import evenly_spaced
 from ..result import Fit
 from .canvas import MEDIUM, WIDTH, add_legend, label_axes, panel, panels
@@ -107,7 +107,7 @@ def checks(
 def draw_checks(details: dict[str, Detail], ax: Any = None) -> np.ndarray:
     axes = panels(ax, len(details), 2, (WIDTH / 2, 2.7))
     for each, (name, detail) in zip(axes, details.items(), strict=True):
-        verdict = _verdict(detail)
+        verdict = judge(detail)
         _draw_units(each, detail.units)
         label_axes(each, f"Expected {UNITS.get(name, 'value')}", "Observed \N{MINUS SIGN} expected")
         title = (

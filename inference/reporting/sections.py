@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from .. import plots
-from ..analysis.checks import _verdict, check_details
+from ..analysis.checks import check_details, verdicts
 from ..analysis.phantom import has_aspects, phantoms
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, suspect_cells
 from ..display import overview
@@ -111,7 +111,7 @@ def suspects(result: Fit) -> Iterator[Block]:
 def predictive_checks(result: Fit) -> tuple[pd.DataFrame, list[Block]]:
     """The table of `check` and its blocks, from one set of replicates."""
     details = check_details(result)
-    checked = pd.DataFrame(map(_verdict, details.values()), pd.Index(list(details), name="statistic"))
+    checked = verdicts(details)
     names = {"observed": "misfit", "upper": "limit", "p_value": "p", "ok": "passes", "worst": "worst fits"}
     return checked, [
         table(

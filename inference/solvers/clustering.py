@@ -5,6 +5,7 @@ import numpy as np
 from ppl_models import BinaryMatrix
 
 from ..runtime.memory import work_values
+from .baseline import column_means
 
 ROWS_PER_CLUSTER = 20
 SPARE_DIRECTIONS = 6
@@ -16,12 +17,15 @@ SEED_CANDIDATES = 4
 class RowSample:
     """Some of a table's rows (all of a small table's), as cells and as points in a few dimensions."""
 
-    def __init__(self, data: BinaryMatrix, n_dimensions: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, data: BinaryMatrix, n_dimensions: int, rng: np.random.Generator, most_cells: float = np.inf
+    ) -> None:
         n_rows, n_columns = data.shape
-        size = min(n_rows, max(ROWS_PER_CLUSTER * n_dimensions, 3 * work_values() // 2 // n_columns))
+        affordable = int(min(most_cells, 1.5 * work_values()) / n_columns)
+        size = min(n_rows, max(ROWS_PER_CLUSTER * n_dimensions, affordable))
         self.rows = np.sort(rng.choice(n_rows, size, replace=False))
         self.codes = data.codes(self.rows)
-        self.means = ((data.column_ones + 0.5) / (data.column_observed + 1)).astype(np.float32)
+        self.means = column_means(data).astype(np.float32)
         self._centred = np.subtract(self.codes, self.means, dtype=np.float32)
         if data.n_observed < n_rows * n_columns:
             self._centred[self.codes < 0] = 0

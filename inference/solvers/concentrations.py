@@ -77,6 +77,11 @@ def _tally(counts: np.ndarray) -> np.ndarray:
 
 
 @inlined
+def log_hyperprior(log_concentration: float) -> float:
+    return -0.5 * ((log_concentration - HYPERPRIOR_LOG_MEDIAN) / HYPERPRIOR_LOG_SD) ** 2
+
+
+@inlined
 def _log_rising(start: float, tally: np.ndarray) -> float:
     """The sum over groups of log(start (start + 1) ... (start + count - 1))."""
     result, base = 0.0, math.lgamma(start)
@@ -89,8 +94,7 @@ def _log_rising(start: float, tally: np.ndarray) -> float:
 @kernel
 def _log_density(point: float, own: np.ndarray, totals: np.ndarray, others: float, copies: float) -> float:
     value = math.exp(point)
-    hyperprior = -0.5 * ((point - HYPERPRIOR_LOG_MEDIAN) / HYPERPRIOR_LOG_SD) ** 2
-    return hyperprior + _log_rising(value, own) - _log_rising(others + copies * value, totals)
+    return log_hyperprior(point) + _log_rising(value, own) - _log_rising(others + copies * value, totals)
 
 
 @kernel

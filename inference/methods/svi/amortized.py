@@ -12,6 +12,7 @@ from torch.nn.functional import silu
 from ppl_models import Model
 
 from ...runtime.memory import work_values
+from ...solvers.baseline import column_means
 from ...solvers.contract import Arrays
 from ...solvers.generic import Solver
 from ...solvers.generic.solver import as_tensors
@@ -42,7 +43,7 @@ class AmortizedGuide(NormalGuide):
         self._shared = [site for site in self.sites if not site.parameter.per_row]
         self._begin(self._shared, start)
         tensor = self.sites[0].coordinates.tensor
-        self._centre = tensor((data.column_ones + 0.5) / (data.column_observed + 1))
+        self._centre = tensor(column_means(data))
         widths = (data.shape[1], *HIDDEN_WIDTHS, N_PARTS * sum(site.size for site in self._own))
         self._names = []
         for layer, (n_in, n_out) in enumerate(pairwise(widths)):

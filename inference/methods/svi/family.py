@@ -8,7 +8,7 @@ With standard normal ``noise``, and ``z`` (rank,) common to all sites and rows::
     free   = centre + exp(log_scale) * tied
 
 A logit near a bound has one exponential tail, and components that explain the same cells compete. Without
-the skew and the tie, 90% intervals hold the truth less than 80% of the time.
+the skew and the tie, intervals are too narrow.
 """
 
 import math

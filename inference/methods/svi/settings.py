@@ -44,7 +44,7 @@ class SVI(Method):
         A file that is written during training. If it exists, training goes on from it with its seed, and
         ends as an unbroken run would have.
     guide
-        "normal", independent in logit and softmax coordinates; "low_rank", which adds ten directions of
+        "normal", skewed normals in logit and softmax coordinates; "low_rank", which adds ten directions of
         correlation; or "amortized", a network that also encodes new rows in one pass. Or your own: a Pyro
         guide ``guide(data)`` for the model's program, an AutoGuide class, or a function that makes a guide
         from an argument named ``model``.

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ppl_models import AspectBernoulli, BinaryMatrix
+
 from ...runtime.backend import Backend
 from ...runtime.memory import budget
 from ..blocks import SMALL_BLOCK, Blocks, Sums, blocks_of, even_slices, on_device
@@ -18,13 +20,15 @@ from ..sampled_priors import SampledPriors
 from . import em
 from .assignments import skewed
 from .gibbs import CollapsedChain, StreamingChain
+from .pruning import MOST_SPARE, PRUNING_SWEEPS, pruned
 from .slopes import prepared, slopes
-from .starts import candidate
+from .starts import candidate, for_all_rows
 
-# The first start is the winner of a race among as many candidates as this many N x T x K terms allow.
-RACE_TERMS = 2e9
-MOST_CANDIDATES = 12
-HEAT = Ascent(max_iterations=10)
+# A pruned start may cost this many N x T x K terms, or as much as this many sweeps of a large table.
+START_TERMS, START_SWEEPS = 4e9, 25
+# The first restart, which may be the only one, takes the best of up to this many if that cost allows.
+MOST_CANDIDATES = 3
+MOST_PRUNED_COMPONENTS = 64
 
 
 class AspectSolver(Solver):
@@ -38,17 +42,27 @@ class AspectSolver(Solver):
         return blocks_of(self.data, self.backend, partial(prepared, backend=self.backend))
 
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
-        (n_rows, n_columns), n_components = self.data.shape, self.model.n_components
-        sample = RowSample(self.data, n_components, rng)
-        heat_terms = HEAT.max_iterations * n_rows * n_columns * n_components
-        n_candidates = min(MOST_CANDIDATES, int(RACE_TERMS / heat_terms))
-        if attempt or n_candidates < 2:
-            return candidate(self.model, sample, n_rows, attempt, rng)
-        field = [candidate(self.model, sample, n_rows, style, rng) for style in range(n_candidates)]
-        while len(field) > 1:
-            heats = sorted((self.find_mode(start, HEAT) for start in field), key=lambda mode: -mode.trace[-1])
-            field = [mode.params for mode in heats[: max(1, len(heats) // 3)]]
-        return field[0]
+        sample = RowSample(self.data, self.model.n_components, rng)
+        return for_all_rows(candidate(self.model, sample, attempt, rng), sample, self.data.shape[0])
+
+    def promising_start(self, rng: np.random.Generator, attempt: int = 0, use_prior: bool = True) -> Arrays:
+        (n_rows, n_columns), size = self.data.shape, self.model.n_components
+        if not 1 < size <= MOST_PRUNED_COMPONENTS:
+            return self.start(rng, attempt)
+        most_cells = max(START_TERMS / size, START_SWEEPS * n_rows * n_columns) / PRUNING_SWEEPS
+        sample = RowSample(self.data, size + min(size, MOST_SPARE), rng, most_cells)
+        some = AspectSolver(
+            self.model, BinaryMatrix.from_codes(sample.codes), Backend(threads=self.backend.threads)
+        )
+
+        def climb(model: AspectBernoulli, start: Arrays, iterations: int) -> Mode:
+            return em.find_mode(
+                model, some.data, some._blocks, some.backend, start, Ascent(use_prior, iterations)
+            )
+
+        count = 1 if attempt else int(np.clip(most_cells / sample.codes.size, 1, MOST_CANDIDATES))
+        field = (pruned(self.model, sample, climb, attempt + style, rng) for style in range(count))
+        return for_all_rows(max(field, key=lambda mode: mode.trace[-1]).params, sample, n_rows)
 
     def find_mode(self, start: Arrays, ascent: Ascent) -> Mode:
         return em.find_mode(self.model, self.data, self._blocks, self.backend, start, ascent)

@@ -13,10 +13,8 @@ SEEDED_PHANTOMS = ((), ("absence",), ("presence",), ("absence",))
 PHANTOM_PULL = 0.9
 
 
-def candidate(
-    model: AspectBernoulli, sample: RowSample, n_rows: int, style: int, rng: np.random.Generator
-) -> Arrays:
-    """Profiles from clusters of the sample. Styles differ in the clustering and in the phantoms seeded."""
+def candidate(model: AspectBernoulli, sample: RowSample, style: int, rng: np.random.Generator) -> Arrays:
+    """A start for the sample's rows, from its clusters. Styles differ in those and in the phantoms seeded."""
     n_free = model.n_components - len(model.phantoms)
     seeded = [kind for kind in SEEDED_PHANTOMS[style % 4] if kind not in model.phantoms and n_free > 1]
     assignments = sample.clusters(n_free - len(seeded), rng, by_angle=(style + style // 4) % 2 == 1)
@@ -25,7 +23,14 @@ def candidate(
         *(sample.means + PHANTOM_PULL * (PHANTOM_PROFILES[kind] - sample.means) for kind in seeded),
         *(np.full_like(sample.means, PHANTOM_PROFILES[kind]) for kind in model.phantoms),
     ]
-    memberships = np.full((n_rows, model.n_components), 1 / model.n_components)
-    memberships[sample.rows, : len(assignments)] += assignments.T
-    memberships[sample.rows] /= 2
+    memberships = np.full((len(sample.rows), model.n_components), 0.5 / model.n_components)
+    memberships[:, : len(assignments)] += assignments.T / 2
     return {"profiles": np.array(profiles), "memberships": memberships}
+
+
+def for_all_rows(start: Arrays, sample: RowSample, n_rows: int) -> Arrays:
+    """Rows outside the sample get equal memberships."""
+    n_components = len(start["profiles"])
+    memberships = np.full((n_rows, n_components), 1 / n_components)
+    memberships[sample.rows] = start["memberships"]
+    return start | {"memberships": memberships}

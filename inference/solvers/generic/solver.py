@@ -47,6 +47,10 @@ class Solver:
         }
         return coordinates.arrays(noise)
 
+    def promising_start(self, rng: np.random.Generator, attempt: int = 0, use_prior: bool = True) -> Arrays:
+        """A start in search of the best mode. Chains take `start` instead, so that they stay dispersed."""
+        return self.start(rng, attempt)
+
     def find_mode(self, start: Arrays, ascent: Ascent) -> Mode:
         density = self._density(ascent.use_prior)
         return climb(density, density.coordinates.free(start), ascent)

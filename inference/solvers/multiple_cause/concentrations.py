@@ -9,16 +9,11 @@ from math import exp, lgamma, log, sqrt
 
 import numpy as np
 
-from ..contract import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+from ..concentrations import log_hyperprior
 from ..lanes import inlined, kernel
 from .factors import LOGIT_LIMIT
 
 N_STEPS = 12
-
-
-@inlined
-def _log_hyperprior(concentration: float) -> float:
-    return -0.5 * ((log(concentration) - HYPERPRIOR_LOG_MEDIAN) / HYPERPRIOR_LOG_SD) ** 2
 
 
 @inlined
@@ -29,8 +24,8 @@ def _log_posterior(alpha: float, beta: float, evidence: np.ndarray, tied: bool) 
         count * (lgamma(alpha + beta) - lgamma(alpha) - lgamma(beta))
         + (alpha * log_shares - n_below * log(alpha))
         + (beta * log_rests - n_above * log(beta))
-        + _log_hyperprior(alpha)
-        + (0.0 if tied else _log_hyperprior(beta))
+        + log_hyperprior(log(alpha))
+        + (0.0 if tied else log_hyperprior(log(beta)))
     )
 
 

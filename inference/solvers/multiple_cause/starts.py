@@ -5,6 +5,7 @@ import numpy as np
 from ppl_models import MCMM, BinaryMatrix
 
 from ...runtime.memory import work_values
+from ..baseline import column_means
 from ..contract import Arrays
 from .blocks import read_blocks
 
@@ -16,7 +17,7 @@ TINY = 1e-9
 def make_start(model: MCMM, data: BinaryMatrix, rng: np.random.Generator, attempt: int) -> Arrays:
     n_rows, n_columns = data.shape
     size = min(n_rows, SAMPLE_ROWS, max(1, work_values() // n_columns))
-    means = (data.column_ones + 0.5) / (data.column_observed + 1)
+    means = column_means(data)
     sample = _filled(data.codes(np.sort(rng.choice(n_rows, size, replace=False))), means)
     rounds = ROUNDS if attempt == 0 else int(rng.integers(2, ROUNDS))
     loads, parts = rng.random((size, model.n_components)), rng.random((model.n_components, n_columns))
