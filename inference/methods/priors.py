@@ -23,6 +23,8 @@ SWEEPS_PER_ROUND = 5
 MOST_ROUNDS = 320
 MOST_TERMS = 5e8
 LEAST_DRIFT = 0.1
+# For a guide: the least sum of a Beta's concentrations, and the least concentration of a Dirichlet.
+LEAST_BETA_TOTAL, LEAST_GAMMA = 0.5, 0.15
 
 
 def with_chosen_priors(model: Model, data: BinaryMatrix, job: Job) -> Model:
@@ -59,6 +61,25 @@ def with_chosen_priors(model: Model, data: BinaryMatrix, job: Job) -> Model:
     return with_typical_priors(
         starting, {name: np.array(past[n_done // 2 :]) for name, past in history.items()}
     )
+
+
+def with_priors_for_a_guide(model: Any, data: BinaryMatrix, job: Job) -> Model:
+    """The chosen priors, raised to floors.
+
+    Smaller concentrations split the posterior into many spikes. A sampler averages over them, but a guide
+    settles on one and overfits.
+    """
+    chosen: Any = with_chosen_priors(model, data, job)
+    for name in ("profile_prior", "membership_prior") if solver_type(model).has_gibbs else ():
+        prior = getattr(chosen, name)
+        if getattr(model, name) is not None:
+            continue
+        if isinstance(prior, tuple):
+            factor = max(1, LEAST_BETA_TOTAL / sum(prior))
+            chosen = replace(chosen, **{name: tuple(float(f"{factor * each:.3g}") for each in prior)})
+        else:
+            chosen = replace(chosen, **{name: max(prior, LEAST_GAMMA)})
+    return chosen
 
 
 def _is_drifting(values: list[float]) -> bool:

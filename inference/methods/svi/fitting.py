@@ -16,7 +16,7 @@ from ...solvers.contract import Arrays
 from ...solvers.generic import Solver
 from ..draw_counts import count_draws, keep_draw
 from ..method import Outcome, Run
-from ..priors import with_chosen_priors
+from ..priors import with_priors_for_a_guide
 from .amortized import AmortizedGuide
 from .batches import Batches, in_memory, usual_batch_size
 from .checkpoint import Checkpoint, changed_arguments
@@ -64,7 +64,7 @@ def run_svi(settings: "SVI", model: Model, data: BinaryMatrix, job: Job) -> Outc
             notes = (f"The run went on from a checkpoint made with seed={plan.seed}, and kept that seed.",)
             job = replace(job, seed=plan.seed)
     else:
-        solver = solver_for(with_chosen_priors(model, data, job), data, backend)
+        solver = solver_for(with_priors_for_a_guide(model, data, job), data, backend)
         is_built_in = isinstance(settings.guide, str)
         if isinstance(settings.guide, str) or is_factory(settings.guide):
             start = find_start(solver, settings.restarts, settings.guide != "amortized", job)

@@ -25,7 +25,7 @@ from .slopes import prepared, slopes
 from .starts import candidate, for_all_rows
 
 # A pruned start may cost this many N x T x K terms, or as much as this many sweeps of a large table.
-START_TERMS, START_SWEEPS = 4e9, 25
+START_TERMS, START_SWEEPS = 2.5e9, 20
 # The first restart, which may be the only one, takes the best of up to this many if that cost allows.
 MOST_CANDIDATES = 3
 MOST_PRUNED_COMPONENTS = 64
