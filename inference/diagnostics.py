@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .agreement import MAX_R_HAT, MIN_ESS, Agreement, chain_groups
+from .roles import empty_components
 
 if TYPE_CHECKING:
     from .result import Fit
@@ -18,6 +19,9 @@ SAME_MODE = 0.03
 # A rival is a different solution whose objective is within this many nats of the best.
 CLOSE_NATS = 5.0
 RIVAL_DISTANCE = 0.1
+# The mode is remarked on when it lies outside the intervals of this share of the strongest profile values.
+UNUSUAL_SHARE = 0.25
+STRONGEST = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +59,7 @@ class Finding(NamedTuple):
 
 
 def diagnose(result: "Fit") -> Diagnostics:
-    checks = (_stopping, _restarts, _chains, _divergences, _components, _intervals)
+    checks = (_stopping, _restarts, _chains, _divergences, _components, _intervals, _unusual_mode)
     findings = [finding for check in checks for finding in check(result)]
     return Diagnostics(
         [finding.text for finding in findings if finding.is_problem],
@@ -104,7 +108,7 @@ def _chains(result: "Fit") -> Iterator[Finding]:
         return
     memberships = result.posterior["memberships"].to_numpy()
     found = Agreement(result.run.max_r_hat or np.nan, result.run.min_ess or np.nan)
-    figures = f"the largest aligned R-hat is {found.r_hat:.3f} and the smallest ESS is {found.ess:,.0f}"
+    figures = f"the parameters' largest aligned R-hat is {found.r_hat:.3f} and smallest ESS {found.ess:,.0f}"
     if result.posterior.sizes["chain"] == 1:
         yield Finding(False, "One chain cannot show whether other modes exist. Use at least chains=2.")
     if found.is_good:
@@ -133,18 +137,6 @@ def _divergences(result: "Fit") -> Iterator[Finding]:
             f"There were {count} divergences in {result.sample_stats['diverging'].size:,} draws, so part of "
             "the posterior was missed. Raise target_accept, use larger concentrations, or use Gibbs.",
         )
-
-
-def empty_components(result: "Fit") -> np.ndarray:
-    """A mask (component,) of those that one row at most uses, or that say nothing of any attribute."""
-    memberships = np.abs(result.params["memberships"].to_numpy())
-    use, n_users = memberships.mean(0), (memberships > 0.3 * memberships.max()).sum(0)
-    empty = (use <= 0.1 * use.mean()) & (n_users <= 1)
-    # Where memberships sum to 1, a profile of zeros is a phantom, which says a great deal.
-    if not np.allclose(memberships.sum(1), 1, atol=1e-3):
-        strength = np.abs(result.params["profiles"].to_numpy()).max(1)
-        empty |= strength <= 0.1 * strength.max()
-    return empty
 
 
 def _components(result: "Fit") -> Iterator[Finding]:
@@ -178,3 +170,19 @@ def _intervals(result: "Fit") -> Iterator[Finding]:
     }
     if result.run.kind in caveats:
         yield Finding(False, caveats[result.run.kind])
+
+
+def _unusual_mode(result: "Fit") -> Iterator[Finding]:
+    if result.run.kind != "around_mode":
+        return
+    mode = result.params["profiles"].to_numpy()
+    components, strongest = np.arange(len(mode))[:, None], np.argsort(-mode, axis=1)[:, :STRONGEST]
+    mode, draws = mode[components, strongest], result.posterior["profiles"].to_numpy()[0]
+    lower, upper = np.quantile(draws[:, components, strongest], (0.05, 0.95), axis=0)
+    # A mode on the boundary is always just outside its interval.
+    if (outside := ((mode < lower - 0.02) | (mode > upper + 0.02)).mean()) > UNUSUAL_SHARE:
+        yield Finding(
+            False,
+            f"The mode lies outside the 90% interval for {outside:.0%} of the leading profile values, as a "
+            "joint mode can when each row says little. Quote the intervals, or the mean of result.posterior.",
+        )

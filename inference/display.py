@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from .roles import find_phantoms
+
 if TYPE_CHECKING:
     from .result import Fit
 
@@ -30,10 +32,15 @@ def overview(result: "Fit") -> pd.DataFrame:
     profiles = result.params["profiles"].to_numpy()
     attributes = result.data.attributes
     leading = np.argsort(-profiles, axis=1, kind="stable")[:, :LEADING_ATTRIBUTES]
+    # A phantom's highest values are noise, and naming them would make it look like a topic.
+    descriptions = [
+        f"({kind} phantom)" if kind else ", ".join(map(str, attributes[places]))
+        for kind, places in zip(find_phantoms(result), leading, strict=True)
+    ]
     columns = {
         "mean membership": result.params["memberships"].to_numpy().mean(0).round(3),
         "mean profile": profiles.mean(1).round(3),
-        "leading attributes": [", ".join(map(str, attributes[places])) for places in leading],
+        "leading attributes": descriptions,
     }
     return pd.DataFrame(columns, result.components)
 

@@ -84,7 +84,7 @@ def compare(
     ConvergenceWarning
         Once, if any of the fits did not converge.
     UserWarning
-        If no model beats the column means.
+        If no model beats the column means, or the largest of three or more sizes is recommended.
     """
     method = MAP() if method is None else method
     by_rows = one_of("holdout", holdout, ("cells", "rows")) == "rows"
@@ -203,6 +203,13 @@ def _warn(table: pd.DataFrame, n_unconverged: int, n_fits: int) -> None:
             f"{n_unconverged} of {n_fits} fits did not converge, so the scores of "
             f"{', '.join(table['model'][~table['converged']])} may be too poor. Let the method run longer.",
             ConvergenceWarning,
+            stacklevel=3,
+        )
+    sizes = table["n_components"]
+    if sizes.nunique() > 2 and sizes[table["recommended"]].item() == sizes.max():
+        warnings.warn(
+            f"The recommended model is the largest tried, so more than {sizes.max()} components may predict "
+            "better still. Widen the range, or keep fewer if they are easier to read.",
             stacklevel=3,
         )
     if (table["gain"] <= 0).all():

@@ -12,11 +12,12 @@ from ppl_models import BinaryMatrix
 
 from ..prediction import draws_by_block, require_table
 from ..result import Fit
+from ..roles import has_aspects
 from ..runtime.memory import work_values
 from ..solvers import solver_for
 from ..solvers.contract import Arrays
 from .arguments import matched_rows
-from .phantom import has_aspects, phantom_kinds, renormalised
+from .phantom import phantom_kinds, renormalised
 
 NOISE_DRAWS = 400
 # Work arrays of this many values stay in the processor's cache.

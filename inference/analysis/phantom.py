@@ -5,17 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_models import AspectBernoulli, Model
 from ppl_models.aspect_bernoulli import PHANTOM_PROFILES
 
-from ..diagnostics import empty_components
 from ..result import Fit
+from ..roles import find_phantoms
 from .arguments import require_fit
-
-# An absence phantom has under this share of the table's density; a presence phantom, of its share of zeros.
-MOST_DENSITY = 0.4
-# What it adds to the column means is under this share of what a typical aspect adds.
-MOST_CHARACTER = 0.15
 
 
 def phantoms(result: Fit) -> pd.DataFrame:
@@ -73,47 +67,16 @@ def noise_share(result: Fit, new_rows: Any = None) -> pd.DataFrame:
     return pd.DataFrame(shares | {"total": sum(shares.values())}, found.index)
 
 
-def has_aspects(model: Model) -> bool:
-    """Whether each cell is drawn from one component, which is what the noise formulas rest on."""
-    return isinstance(model, AspectBernoulli) and type(model).probability is AspectBernoulli.probability
-
-
 def phantom_kinds(result: Fit) -> np.ndarray:
-    """For each component (component,): "absence", "presence", or "" for one that is no phantom."""
+    """`find_phantoms`, for an argument that comes from a user."""
     require_fit(result)
-    model, data = result.model, result.data
-    kinds = np.full(model.n_components, "", dtype=object)
-    if not has_aspects(model):
-        return kinds
-    seen = data.column_observed > 0
-    if seen.any():
-        profiles = result.params["profiles"].to_numpy()[:, seen]
-        means = data.column_ones[seen] / data.column_observed[seen]
-        shares, in_use = result.params["memberships"].to_numpy().mean(0), ~empty_components(result)
-        kinds[in_use & _is_blank(profiles, means, shares)] = "absence"
-        kinds[in_use & _is_blank(1 - profiles, 1 - means, shares)] = "presence"
-    pinned = getattr(model, "phantoms", ())
-    n_free = model.n_components - len(pinned)
-    if (kinds[:n_free] != "").all():
-        # Noise needs something to be the noise of.
-        kinds[:] = ""
-    kinds[n_free:] = pinned
-    return kinds
+    return find_phantoms(result)
 
 
 def renormalised(memberships: np.ndarray) -> np.ndarray:
     """Scale shares (..., component) to sum to 1. A row that is all noise gets equal ones."""
     lifted = memberships + 1e-30
     return lifted / lifted.sum(-1, keepdims=True)
-
-
-def _is_blank(profiles: np.ndarray, column_means: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    is_faint = profiles.mean(1) < MOST_DENSITY * column_means.mean()
-    if is_faint.all():
-        return ~is_faint
-    character = np.linalg.norm(np.maximum(profiles - column_means, 0), axis=1)
-    typical = np.average(character[~is_faint], weights=shares[~is_faint] + 1e-30)
-    return is_faint & (character <= MOST_CHARACTER * typical)
 
 
 def _memberships(result: Fit, new_rows: Any) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from ppl_models.arguments import settle, whole_number
 from ..agreement import agreement, chain_groups
 from ..alignment import Components
 from ..axes import with_derived
+from ..convergence import r_hat
 from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..runtime.progress import Progress
@@ -147,6 +148,8 @@ def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
     found = agreement(params, log_likelihood, WATCHED_VALUES)
     # Few draws leave R-hat noisy and ESS capped, however well the chains mix.
     target_r_hat = np.clip(1 + 25 / (n_chains * n_draws), *TARGET_R_HAT)
-    if found.r_hat <= target_r_hat and found.ess >= np.clip(n_chains * n_draws / 5, *TARGET_ESS):
+    sampled_priors = (r_hat(labelled[name]).max() for name in HYPERPARAMETERS if name in labelled)
+    worst = np.fmax.reduce([found.r_hat, *sampled_priors])
+    if worst <= target_r_hat and found.ess >= np.clip(n_chains * n_draws / 5, *TARGET_ESS):
         return False
     return thin < 4 * solver.sweeps_per_draw or len(chain_groups(draws["memberships"])) == 1

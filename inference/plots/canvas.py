@@ -93,8 +93,9 @@ def name_ticks(ax: Axes, axis: str, labels: Any, places: Any = None) -> None:
         target.set_ticks([])
         return
     places = range(len(labels)) if places is None else places
-    closest = np.diff(places).min() / np.ptp(ax.get_xlim()) if len(labels) > 1 else 1
-    turned = axis == "x" and text_inches(labels) > 0.9 * closest * room * TIGHT_LINE
+    widths = np.array([text_inches([label]) for label in labels])
+    gaps = np.diff(places) / np.ptp(ax.get_xlim()) * room * TIGHT_LINE
+    turned = axis == "x" and bool(((widths[:-1] + widths[1:]) / 2 > 0.8 * gaps).any())
     target.set_ticks(places, [as_text(label) for label in labels], rotation=90 * turned)
     target.set_tick_params(length=0)
 

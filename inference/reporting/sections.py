@@ -7,13 +7,14 @@ import pandas as pd
 
 from .. import plots
 from ..analysis.checks import check_details, verdicts
-from ..analysis.phantom import has_aspects, phantoms
+from ..analysis.phantom import phantoms
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, suspect_cells
 from ..display import overview
 from ..plots.assessment import draw_checks
 from ..plots.palette import component_key, terms
 from ..plots.rows import MOST_BARS
 from ..result import Fit
+from ..roles import has_aspects
 from .blocks import Block, Paragraph, picture, table
 
 MOST_PANELS = 30

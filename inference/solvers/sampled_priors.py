@@ -7,8 +7,8 @@ import numpy as np
 from .concentrations import resampled, resampled_betas
 from .contract import Arrays, PriorLearning
 
-# Updating the concentrations costs about as much as a sweep, and they move no faster than the counts do.
-SWEEPS_PER_PRIOR_UPDATE = 8
+# Updating the concentrations can cost more than a sweep, and they move little faster than the counts do.
+SWEEPS_PER_PRIOR_UPDATE = 4
 
 
 class SampledPriors:

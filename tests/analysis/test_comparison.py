@@ -29,6 +29,11 @@ def test_the_planted_number_of_components_is_recommended(planted, n_components):
     assert list(found["recommended"]) == [False, True, False]
 
 
+def test_a_range_that_ends_too_soon_is_remarked_on(planted):
+    with pytest.warns(UserWarning, match="more than 3 components"):
+        compare([AspectBernoulli(k) for k in (1, 2, 3)], planted(5).data, QUICK, folds=2)
+
+
 def test_whole_rows_tell_classes_from_aspects(planted):
     classes = BernoulliMixture(2, (0.5, 0.5), 10).simulate(100, 40, seed=0).data
     models = [AspectBernoulli(1), AspectBernoulli(2, membership_prior=0.5), BernoulliMixture(2)]

@@ -58,3 +58,8 @@ def test_a_row_that_is_all_noise_has_finite_memberships(fit_at):
     params = {"profiles": [[0.9, 0.1], [0.1, 0.9], [0, 0]], "memberships": [[0.6, 0.4, 0], [0, 0, 1]]}
     result = fit_at(AspectBernoulli(3, phantoms="absence"), [[1, 1], [0, 0]], params)
     np.testing.assert_allclose(clean_memberships(result), [[0.6, 0.4], [0.5, 0.5]])
+
+
+def test_a_fit_shows_its_phantom_as_one(quiet_fit, planted):
+    result = quiet_fit(AspectBernoulli(3, "presence"), planted(2, (20, 10)).data, EM(1, 0))
+    assert repr(result).count("(presence phantom)") == result._repr_html_().count("(presence phantom)") == 1

@@ -55,3 +55,9 @@ def test_no_draws_means_no_intervals(sites):
     result = fit(AspectBernoulli(3), sites, EM(restarts=1, draws=0), seed=0, progress=False)
     assert np.isnan(result.summary()[["sd", "lower", "upper"]]).all(axis=None)
     assert "no intervals" in str(result.diagnostics())
+
+
+def test_a_mode_far_from_its_draws_is_remarked_on(by_em):
+    typical = by_em.posterior.median(("chain", "draw"))
+    assert "mode lies outside" not in str(replace(by_em, params=typical).diagnostics())
+    assert "mode lies outside" in str(replace(by_em, params=typical / 4).diagnostics())

@@ -1,0 +1,63 @@
+"""Which of a fit's components are empty, and which are phantoms."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl_models import AspectBernoulli, Model
+
+if TYPE_CHECKING:
+    from .result import Fit
+
+# An absence phantom has under this share of the table's density; a presence phantom, of its share of zeros.
+MOST_DENSITY = 0.4
+# What it adds to the column means is under this share of what a typical aspect adds.
+MOST_CHARACTER = 0.15
+
+
+def empty_components(result: "Fit") -> np.ndarray:
+    """A mask (component,) of those that one row at most uses, or that say nothing of any attribute."""
+    memberships = np.abs(result.params["memberships"].to_numpy())
+    use, n_users = memberships.mean(0), (memberships > 0.3 * memberships.max()).sum(0)
+    empty = (use <= 0.1 * use.mean()) & (n_users <= 1)
+    # Where memberships sum to 1, a profile of zeros is a phantom, which says a great deal.
+    if not np.allclose(memberships.sum(1), 1, atol=1e-3):
+        strength = np.abs(result.params["profiles"].to_numpy()).max(1)
+        empty |= strength <= 0.1 * strength.max()
+    return empty
+
+
+def has_aspects(model: Model) -> bool:
+    """Whether each cell is drawn from one component, which is what the noise formulas rest on."""
+    return isinstance(model, AspectBernoulli) and type(model).probability is AspectBernoulli.probability
+
+
+def find_phantoms(result: "Fit") -> np.ndarray:
+    """For each component (component,): "absence", "presence", or "" for one that is no phantom."""
+    model, data = result.model, result.data
+    kinds = np.full(model.n_components, "", dtype=object)
+    if not has_aspects(model):
+        return kinds
+    seen = data.column_observed > 0
+    if seen.any():
+        profiles = result.params["profiles"].to_numpy()[:, seen]
+        means = data.column_ones[seen] / data.column_observed[seen]
+        shares, in_use = result.params["memberships"].to_numpy().mean(0), ~empty_components(result)
+        kinds[in_use & _is_blank(profiles, means, shares)] = "absence"
+        kinds[in_use & _is_blank(1 - profiles, 1 - means, shares)] = "presence"
+    pinned = getattr(model, "phantoms", ())
+    n_free = model.n_components - len(pinned)
+    if (kinds[:n_free] != "").all():
+        # Noise needs something to be the noise of.
+        kinds[:] = ""
+    kinds[n_free:] = pinned
+    return kinds
+
+
+def _is_blank(profiles: np.ndarray, column_means: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    is_faint = profiles.mean(1) < MOST_DENSITY * column_means.mean()
+    if is_faint.all():
+        return ~is_faint
+    character = np.linalg.norm(np.maximum(profiles - column_means, 0), axis=1)
+    typical = np.average(character[~is_faint], weights=shares[~is_faint] + 1e-30)
+    return is_faint & (character <= MOST_CHARACTER * typical)
