@@ -13,7 +13,7 @@ from ppl_models import MCMM, AspectBernoulli, BinaryMatrix, Model, datasets
 
 from .measuring import Row, against, in_new_process, quiet_fit, timed
 
-# Pyro's NUTS is kept short, since a draw takes it about a second. Each sampler warms up as long as it draws.
+# Pyro's NUTS is kept short, since a draw takes it about a second. Each NUTS warms up as long as it draws.
 GIBBS_DRAWS, NUMPYRO_DRAWS, PYRO_DRAWS = 1000, 500, 60
 
 
@@ -22,9 +22,13 @@ def median_ess(draws: dict[str, np.ndarray]) -> float:
     return float(np.nanmedian(ess_bulk(np.concatenate(values, axis=2))))
 
 
-def rate_of_fit(model: Model, data: BinaryMatrix, sampler: Any, n_draws: int, **options: Any) -> float:
-    quiet_fit(model, data, sampler(1, 0, 1, **options), n_jobs=1)
-    result, seconds = timed(quiet_fit, model, data, sampler(1, n_draws, n_draws, **options), n_jobs=1)
+def rate_of_fit(
+    model: Model, data: BinaryMatrix, sampler: Any, n_draws: int, seed: int = 0, **options: Any
+) -> float:
+    quiet_fit(model, data, sampler(1, 0, 1), n_jobs=1)
+    result, seconds = timed(
+        quiet_fit, model, data, sampler(chains=1, draws=n_draws, **options), seed, n_jobs=1
+    )
     return median_ess(arrays_of(result.posterior)) / seconds
 
 
@@ -56,14 +60,17 @@ def rate_of_numpyro(model: AspectBernoulli, codes: np.ndarray) -> float:
 def run() -> Iterator[Row]:
     aspects = AspectBernoulli(4, profile_prior=(0.5, 0.5), membership_prior=0.5)
     data = aspects.simulate(200, 100, seed=0).data
-    ours = rate_of_fit(aspects, data, Gibbs, GIBBS_DRAWS)
+    ours = np.median([rate_of_fit(aspects, data, Gibbs, GIBBS_DRAWS, seed) for seed in range(5)])
     peer = in_new_process(rate_of_numpyro, aspects, data.codes())
     yield against(
         "Gibbs, 200 x 100, K = 4", f"{ours:,.0f}/s", f"{peer:.1f}/s (NumPyro NUTS)", ours / peer, 10
     )
     data = datasets.squares(copies=20, flip=0.1)
     causes = MCMM(6).with_priors(data.density)
-    ours, peer = rate_of_fit(causes, data, Gibbs, GIBBS_DRAWS), rate_of_fit(causes, data, NUTS, PYRO_DRAWS)
+    ours, peer = (
+        rate_of_fit(causes, data, Gibbs, GIBBS_DRAWS),
+        rate_of_fit(causes, data, NUTS, PYRO_DRAWS, tune=PYRO_DRAWS),
+    )
     yield against(
         "MCMM Gibbs, noisy squares", f"{ours:,.0f}/s", f"{peer:.2f}/s (Pyro NUTS)", ours / peer, 100
     )

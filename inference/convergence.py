@@ -10,7 +10,6 @@ from functools import wraps
 import numpy as np
 from scipy import fft
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from .runtime.memory import work_values
 
@@ -63,9 +62,20 @@ def _split(draws: np.ndarray) -> np.ndarray:
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
     size = draws[0].size
-    twice_ranks = (2 * rankdata(draws.reshape(len(draws), -1), axis=1)).astype(np.intp)
-    scores = ndtri((np.arange(2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
-    return scores[twice_ranks].reshape(draws.shape)
+    flat = draws.reshape(len(draws), size)
+    # SciPy's rankdata sorts stably, which takes several times as long.
+    order = flat.argsort(1)
+    ordered, places = np.take_along_axis(flat, order, 1), np.arange(1, size + 1, dtype=np.int32)
+    ends_run = np.ones((len(flat), size + 1), bool)
+    ends_run[:, 1:-1] = ordered[:, 1:] != ordered[:, :-1]
+    first = np.maximum.accumulate(ends_run[:, :-1] * places, axis=1)
+    last = size + 1 - np.maximum.accumulate(ends_run[:, :0:-1] * places, axis=1)[:, ::-1]
+    by_twice_rank, scores = (
+        ndtri((np.arange(2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)),
+        np.empty(flat.shape),
+    )
+    np.put_along_axis(scores, order, by_twice_rank[first + last], 1)
+    return scores.reshape(draws.shape)
 
 
 def _scale_reduction(draws: np.ndarray) -> np.ndarray:

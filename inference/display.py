@@ -38,15 +38,15 @@ def overview(result: "Fit") -> pd.DataFrame:
         for kind, places in zip(find_phantoms(result), leading, strict=True)
     ]
     columns = {
-        "mean membership": result.params["memberships"].to_numpy().mean(0).round(3),
-        "mean profile": profiles.mean(1).round(3),
+        "mean membership": result.params["memberships"].to_numpy().mean(0),
+        "mean profile": profiles.mean(1),
         "leading attributes": descriptions,
     }
     return pd.DataFrame(columns, result.components)
 
 
 def as_text(result: "Fit") -> str:
-    return f"{headline(result)}\n\n{overview(result).to_string(max_colwidth=70)}\n\n{result.diagnostics()}"
+    return f"{headline(result)}\n\n{overview(result).round(3).to_string(max_colwidth=70)}\n\n{result.diagnostics()}"
 
 
 def as_html(result: "Fit") -> str:
@@ -57,5 +57,5 @@ def as_html(result: "Fit") -> str:
     # These classes stop Jupyter from reading dollar signs in labels as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(headline(result))}</b></p>'
-        f"{overview(result).to_html(border=0)}<ul>{''.join(items)}</ul></div>"
+        f"{overview(result).round(3).to_html(border=0)}<ul>{''.join(items)}</ul></div>"
     )

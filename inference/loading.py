@@ -96,7 +96,7 @@ def _with_tuples(value: Any) -> Any:
     return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
-def _subclasses(base: type[Model]) -> Iterator[type[Model]]:
+def _subclasses(base: Any) -> Iterator[type[Model]]:
     for subclass in base.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

@@ -9,6 +9,7 @@ import pandas as pd
 from ppl_models import BinaryMatrix
 
 from ..runtime.memory import require, work_values
+from ..solvers.baseline import most_varied
 from .replicates import Chances
 
 # Pairs are formed among this many columns, those that vary most.
@@ -69,9 +70,8 @@ class _Pairs:
     """Rows that have both of two attributes, less the number that the two columns' totals imply."""
 
     def __init__(self, table: BinaryMatrix, n_tables: int) -> None:
-        rarer = np.minimum(table.column_ones, table.column_observed - table.column_ones)
         n_paired = min(MOST_PAIRED, max(2, int((work_values() * 4 / n_tables) ** 0.5)))
-        self.columns = np.sort(np.argsort(-rarer, kind="stable")[:n_paired])
+        self.columns = np.sort(most_varied(table, n_paired))
         self._names, square = table.attributes[self.columns], (len(self.columns),) * 2
         self._both_ones, self._one_and_seen = np.zeros((2, n_tables, *square), np.float32)
         self._both_seen = np.zeros(square)

@@ -16,6 +16,7 @@ from ..analysis.arguments import require_fit
 from ..analysis.noise import denoise
 from ..draws import evenly_spaced
 from ..result import Fit
+from ..solvers.baseline import most_varied
 from .arrangement import by_strongest, chosen_positions, is_phantom, row_order
 from .canvas import (
     LINE,
@@ -100,7 +101,7 @@ def corrections(
     ----------
     rows
         The labels of the rows to show. None takes up to 250 evenly spaced rows, and of images the 12 among
-        those that change most. A table shows its 200 most frequent attributes.
+        those that change most. A table shows the 200 attributes that vary most.
     image_shape
         Height and width, if the rows are images and the data do not say so.
     ax
@@ -143,7 +144,7 @@ def _show_pair(axes: np.ndarray, recorded: np.ndarray, corrected: np.ndarray, **
 
 def _as_tables(result: Fit, recorded: pd.DataFrame, corrected: pd.DataFrame, ax: Any) -> np.ndarray:
     n_rows, n_columns = result.data.shape
-    columns = np.argsort(-result.data.column_ones, kind="stable")[:MOST_COLUMNS]
+    columns = most_varied(result.data, MOST_COLUMNS)
     real = ~is_phantom(result)
     columns = columns[by_strongest(result.params["profiles"].to_numpy()[real][:, columns].T)]
     under = text_inches(recorded.columns[columns]) if len(columns) <= MOST_NAMED_COLUMNS else 0

@@ -19,7 +19,7 @@ def resampled(
     ``tied`` keeps them all equal. A Beta is the case of two categories.
     """
     counts = np.ascontiguousarray(counts, np.float32)
-    return _resample(concentration.astype(np.float64), counts, tied, rng.integers(2**32))
+    return _resample(concentration.astype(np.float64), counts, tied, int(rng.integers(2**32)))
 
 
 def resampled_betas(

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 WIDTH = 16
 
@@ -24,6 +24,8 @@ WIDTH = 16
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 #: The decorator of small functions that kernels call in their inner loops.
 inlined = njit(forceinline=True, error_model="numpy")
+# Its type hint does not know that callers leave out the first argument.
+intrinsic: Any = extending.intrinsic
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)

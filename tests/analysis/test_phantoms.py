@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from inference import clean_memberships, noise_share, phantoms
+from inference import EM, clean_memberships, noise_share, phantoms
 from ppl_models import AspectBernoulli, BernoulliMixture
 
 

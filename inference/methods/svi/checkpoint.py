@@ -40,9 +40,13 @@ class Checkpoint:
         return cls(Path(path).expanduser(), _as_stored(identity))
 
     def write(self, record: dict[str, Any], arrays: Arrays) -> None:
-        header: dict[str, Any] = {VERSION_ENTRY: FORMAT_VERSION, "record": json.dumps(self.identity | record)}
+        entries: dict[str, Any] = {
+            VERSION_ENTRY: FORMAT_VERSION,
+            "record": json.dumps(self.identity | record),
+        }
+        entries |= arrays
         with replacing(self.path) as temporary, temporary.open("wb") as file:
-            np.savez(file, **header, **arrays)
+            np.savez(file, **entries)
 
     def read(self) -> tuple[dict[str, Any], Arrays]:
         try:

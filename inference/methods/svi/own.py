@@ -118,7 +118,7 @@ class OwnGuide(Guide):
             self._guide(*self._arguments)
 
     def _values(self, rows: Tensor | None, rng: np.random.Generator) -> dict[str, Tensor]:
-        sites = pyro.poutine.trace(self._run).get_trace(rows, rng).nodes
+        sites: Any = pyro.poutine.trace(self._run).get_trace(rows, rng).nodes
         return {name: sites[name]["value"].detach() for name in self._coordinates.priors if name in sites}
 
     def _check(self, values: Mapping[str, Tensor], n_rows: int) -> None:
@@ -152,5 +152,7 @@ class OwnGuide(Guide):
             yield {name: declared[name].with_pinned(value).cpu().numpy() for name, value in values.items()}
 
     def step_units(self, name: str, values: Tensor) -> Tensor | float:
-        is_weight = "$$$" in name or id(pyro.get_param_store()[name].unconstrained()) in self._modules
+        stored: Any = pyro.get_param_store()[name]
+        # Pyro joins a module's name to its weight's with three dollar signs.
+        is_weight = "$$$" in name or id(stored.unconstrained()) in self._modules
         return MODULE_UNIT if is_weight else 1.0

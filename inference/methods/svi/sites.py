@@ -18,7 +18,7 @@ from ...solvers.generic.coordinates import Coordinates
 class Site(dist.TorchDistribution):
     """One parameter's free coordinates. As a distribution it is their prior. Densities sum over rows."""
 
-    arg_constraints: ClassVar[dict] = {}  # type: ignore[misc]
+    arg_constraints: ClassVar[dict] = {}
 
     def __init__(self, name: str, coordinates: Coordinates) -> None:
         self.name, self.coordinates = name, coordinates

@@ -46,7 +46,7 @@ def without_one(params: Arrays, means: np.ndarray, n_free: int) -> Arrays:
     """Replace the free aspect that is missed least by the blend of the others that is nearest to it."""
     profiles, memberships = params["profiles"], params["memberships"]
     scaled = np.c_[profiles / np.sqrt(means * (1 - means)), np.full(len(profiles), SUM_WEIGHT)]
-    points = np.linalg.qr(scaled.T, mode="r")
+    points = np.asarray(np.linalg.qr(scaled.T, mode="r"))
     blends = [nnls(np.delete(points, k, 1), points[:, k], maxiter=100 * len(profiles)) for k in range(n_free)]
     losses = [distance**2 * (memberships[:, k] ** 2).sum() for k, (_, distance) in enumerate(blends)]
     dropped = int(np.argmin(losses))

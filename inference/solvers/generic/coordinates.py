@@ -1,6 +1,7 @@
 """A model's parameters in unconstrained coordinates."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,7 +39,7 @@ class Coordinates:
     def site_value(self, name: str, array: np.ndarray) -> Tensor:
         """A declared array as the value of its Pyro site: without pinned components, off the boundary."""
         value = self.parameters[name].without_pinned(self.tensor(array))
-        support = self.priors[name].support
+        support: Any = self.priors[name].support
         support = getattr(support, "base_constraint", support)
         if support is constraints.simplex:
             value = value.clamp(min=EDGE)

@@ -44,7 +44,7 @@ class _Factor:
 
     def update(self, mixing: str, other: np.ndarray, adaptation: float, backend: Backend) -> None:
         n_cells, theirs = self.table.shape[1], other.T.copy()
-        state = self._logits, self._steps, self.packed, theirs, tuple(self.prior), self._streams, adaptation
+        state = self._logits, self._steps, self.packed, theirs, self.prior[:3], self._streams, adaptation
 
         def run(first: int, codes: np.ndarray, part: slice) -> None:
             code = MIXING_FUNCTIONS.index(mixing)

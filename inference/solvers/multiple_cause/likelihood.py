@@ -65,10 +65,10 @@ class Likelihood:
             for totals, slopes in self.backend.map(score, _cut(*block, TASK_ROWS)):
                 column_totals += totals
                 column_slopes += slopes
-        column_slopes = column_slopes.reshape(tiles.shape).swapaxes(0, 1).reshape(n_causes, -1)
+        by_cause = column_slopes.reshape(tiles.shape).swapaxes(0, 1).reshape(n_causes, -1)
         return (
             Scores(row_totals, row_slopes.T[: len(activities)]),
-            Scores(column_totals[:n_columns], column_slopes[:, :n_columns]),
+            Scores(column_totals[:n_columns], by_cause[:, :n_columns]),
         )
 
     def mean_probability(self, draws: Arrays) -> np.ndarray:
