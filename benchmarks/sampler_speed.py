@@ -13,7 +13,7 @@ from ppl_models import MCMM, AspectBernoulli, BinaryMatrix, Model, datasets
 
 from .measuring import Row, against, in_new_process, quiet_fit, timed
 
-# Pyro's NUTS is kept short, since a draw takes it about a second. Each NUTS warms up as long as it draws.
+# Pyro's NUTS is kept short, since a draw takes it several seconds. Each NUTS warms up as long as it draws.
 GIBBS_DRAWS, NUMPYRO_DRAWS, PYRO_DRAWS = 1000, 500, 60
 
 

@@ -42,6 +42,5 @@ def run() -> Iterator[Row]:
         "Result": growth,
         "Target": "at most 13 times",
     }
-    for method in (EM(), SVI()):
-        work = f"`{type(method).__name__}()`"
+    for work, method in {"`EM(restarts=1)`": EM(restarts=1), "`SVI()`": SVI()}.items():
         yield {"Work": work, "Result": in_new_process(whole_fit, method), "Target": "under 2 GB"}

@@ -46,7 +46,8 @@ def overview(result: "Fit") -> pd.DataFrame:
 
 
 def as_text(result: "Fit") -> str:
-    return f"{headline(result)}\n\n{overview(result).round(3).to_string(max_colwidth=70)}\n\n{result.diagnostics()}"
+    table = overview(result).round(3).to_string(max_colwidth=70)
+    return f"{headline(result)}\n\n{table}\n\n{result.diagnostics()}"
 
 
 def as_html(result: "Fit") -> str:
