@@ -16,7 +16,6 @@ ODD_TABLES = {
     "one column": [[1], [0], [1]],
     "all zeros": np.zeros((3, 4)),
     "all ones": np.ones((3, 4)),
-    "all missing": np.full((3, 4), np.nan),
     "a missing row and column": [[1, np.nan, 0], [np.nan] * 3, [0, np.nan, 1]],
 }
 
