@@ -21,7 +21,9 @@ from .measuring import Row, log_loss, quiet_fit, timed
 
 TABLES = ("animals", "paleo_902x253", "lastfm")
 SIZES = (2, 4, 8, 16)
-NBMF_PRIORS = ((1.0, 1.0), (1.0, 2.0), (1.2, 1.2), (1.2, 3.0), (1.6, 1.6), (2.0, 2.0), (1.1, 6.0))
+NBMF_PRIORS = ((1.05, 2.0), (1.2, 1.2), (1.6, 2.0))
+# A peer may predict exactly 0 or 1, so it may also be drawn this far towards the column means.
+SHRINKAGES = (0, 0.01, 0.03, 0.1, 0.2)
 
 
 def ours(model: Any, method: Any, train: BinaryMatrix) -> list[np.ndarray]:
@@ -43,9 +45,14 @@ def nbmf(train: BinaryMatrix) -> list[np.ndarray]:
 
 def stepmix(train: BinaryMatrix) -> Iterator[np.ndarray]:
     cells = train.to_frame().to_numpy()
-    for size in (2, 3, 4, 6, 8, 12, 16):
-        peer = StepMix(size, measurement="binary_nan", n_init=3, random_state=0, progress_bar=0).fit(cells)
+    for size in SIZES:
+        peer = StepMix(size, measurement="binary_nan", random_state=0, progress_bar=0).fit(cells)
         yield peer.predict_proba(cells) @ peer.get_parameters()["measurement"]["pis"]
+
+
+def shrunk(peer: Callable[[BinaryMatrix], Iterable[np.ndarray]], train: BinaryMatrix) -> Iterator[np.ndarray]:
+    for ones, shrinkage in product(peer(train), SHRINKAGES):
+        yield ones + shrinkage * (column_means(train) - ones)
 
 
 #: Each gives one or more tables of P(x = 1). Among several, the val cells choose.
@@ -56,8 +63,8 @@ ENTRANTS: dict[str, Callable[[BinaryMatrix], Iterable[np.ndarray]]] = {
     "`MCMM(8)`, `MAP()`": partial(ours, MCMM(8), MAP()),
     "`BernoulliMixture(16)`, `EM()`": partial(ours, BernoulliMixture(16), EM()),
     "`LogisticPCA(8)`, `SVI()`": partial(ours, LogisticPCA(8), SVI()),
-    "nbmf-mm, K and prior tuned on `val`": nbmf,
-    "StepMix, K tuned on `val`": stepmix,
+    "nbmf-mm, K and prior tuned on `val`": partial(shrunk, nbmf),
+    "StepMix, K tuned on `val`": partial(shrunk, stepmix),
     "Column means": baseline,
 }
 TARGETS = dict(zip(ENTRANTS, ((0.435, 0.095, 0.146), (0.46, 0.103, 0.153)), strict=False))

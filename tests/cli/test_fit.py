@@ -1,6 +1,5 @@
 import csv
 import re
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -105,7 +104,7 @@ def test_an_interrupted_svi_run_resumes_to_the_same_result(run, blank_report, mo
 
     def write_and_stop(*arguments):
         write(*arguments)
-        signal.raise_signal(signal.SIGINT)
+        raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr(Checkpoint, "write", write_and_stop)
