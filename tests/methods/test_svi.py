@@ -16,7 +16,9 @@ from inference import SVI, ConvergenceWarning, fit, load
 from inference.methods.svi import start
 from inference.methods.svi.batches import usual_batch_size
 from inference.methods.svi.guide import Guide
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
+from inference.runtime.backend import Backend
+from inference.solvers import solver_for
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -256,7 +258,16 @@ def test_a_large_table_starts_from_some_rows_and_goes_in_batches(storage, monkey
     result = quiet_fit(data=data, steps=60, batch_size=10)
     assert "on 20 of the rows" in result.run.notes[0]
     assert error_of(result) < 0.75
-    assert usual_batch_size((200_000, 5000)) == usual_batch_size((2_000_000, 5000)) < 2000
+
+
+def test_the_usual_batch_does_not_grow_with_the_rows_and_is_smaller_for_plain_torch_code():
+    def size(n_rows, model=MODEL, guide="normal", compiled=True):
+        data = BinaryMatrix(sparse.eye_array(n_rows, 5000, format="csr"))
+        return usual_batch_size(solver_for(model, data, Backend(compiled)), guide)
+
+    assert size(20_000) == size(200_000) == size(20_000, MCMM(2)) == 3200
+    assert size(20_000, LogisticPCA(2)) == size(20_000, guide="amortized") == 800
+    assert size(20_000, compiled=False) == 800
 
 
 @pytest.mark.parametrize(

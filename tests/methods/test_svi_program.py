@@ -9,10 +9,12 @@ import pytest
 import torch
 from pyro import poutine
 from pyro.infer.autoguide import AutoNormal
+from scipy import special, stats
 from torch.autograd.functional import jacobian
 
 from inference import SVI
 from inference.methods.svi import family, optimiser
+from inference.methods.svi.first_guess import first_weights
 from inference.methods.svi.fitting import prepare
 from inference.methods.svi.sites import SimplexSite, sites_of
 from inference.runtime.backend import Backend
@@ -92,6 +94,9 @@ def log_jacobian(site, free):
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_the_program_is_the_models_own_in_free_coordinates(model, batch_size):
     training = training_of(model, batch_size=batch_size)
+    # The model's own density is not finite where a draw from a long tail rounds to its bound.
+    for weights in pyro.get_param_store().values():
+        weights.data.view(len(weights), family.N_PARTS, -1)[:, [family.LOG_SCALE, family.SKEW]] = 0
     batch, guide, program = traces_of(training)
     values, stretch = {}, 0
     for site in training.guide.sites:
@@ -133,6 +138,19 @@ def test_a_skewed_and_tied_draw_has_the_density_of_its_change_of_variables():
     stretch = jacobian(lambda point: family.draw(site, weights, point, ()).free, noise).reshape(6, 6)
     expected = dist.Normal(0, 1).log_prob(noise).sum() - stretch.slogdet()[1]
     assert family.draw(site, weights, noise, ()).log_density().item() == pytest.approx(expected.item())
+
+
+def test_a_guide_begins_at_the_quantiles_of_the_conjugate_posterior():
+    """One aspect has an exact posterior: a Beta for each column."""
+    table = np.arange(30)[:, None] < np.array([0, 1, 4, 15, 30])
+    solver = solver_for(AspectBernoulli(1, profile_prior=(0.3, 0.5)), BinaryMatrix(table))
+    site, ones, zeros = sites_of(solver.model, 5)[0], table.sum(0) + 0.3, (~table).sum(0) + 0.5
+    weights = torch.tensor(first_weights(site, (ones / (ones + zeros))[None], solver)).view(4, 1, 5)
+    weights[family.TIE] = 0
+    for noise in (-2.0, 0.0, 2.0):
+        found = family.draw(site, weights, np.full((1, 5), noise), ()).free[0]
+        expected = special.logit(stats.beta(ones, zeros).ppf(stats.norm.cdf(noise)))
+        np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_a_plain_softmax_normal_has_the_density_of_its_differences():

@@ -11,9 +11,12 @@ from ppl_models import BinaryMatrix
 
 from ...runtime.job import Job
 from ...runtime.memory import require, work_values
+from ...solvers.generic import Solver
 
 # Below this size a step's cost is mostly overhead, so smaller batches would add noise and save little.
 BATCH_CELLS = 4_000_000
+# A compiled gradient costs less for each cell, and needs no array of the batch's size in floats.
+COMPILED_BATCH_CELLS = 16_000_000
 BATCH_ROWS = (256, 4096)
 
 
@@ -26,8 +29,13 @@ class Batch(NamedTuple):
     rng: np.random.Generator
 
 
-def usual_batch_size(shape: tuple[int, int]) -> int:
-    return min(shape[0], int(np.clip(BATCH_CELLS // shape[1], *BATCH_ROWS)))
+def usual_batch_size(solver: Solver, guide: object) -> int:
+    n_rows, n_columns = solver.data.shape
+    if not isinstance(guide, str):
+        return n_rows
+    is_compiled = solver.has_compiled_gradient and solver.backend.compiled and guide != "amortized"
+    n_cells = COMPILED_BATCH_CELLS if is_compiled else BATCH_CELLS
+    return min(n_rows, int(np.clip(n_cells // n_columns, *BATCH_ROWS)))
 
 
 class Batches:

@@ -65,10 +65,9 @@ def run_svi(settings: "SVI", model: Model, data: BinaryMatrix, job: Job) -> Outc
             job = replace(job, seed=plan.seed)
     else:
         solver = solver_for(with_priors_for_a_guide(model, data, job), data, backend)
-        is_built_in = isinstance(settings.guide, str)
         if isinstance(settings.guide, str) or is_factory(settings.guide):
             start = find_start(solver, settings.restarts, settings.guide != "amortized", job)
-        batch_size = settings.batch_size or (usual_batch_size(data.shape) if is_built_in else data.shape[0])
+        batch_size = settings.batch_size or usual_batch_size(solver, settings.guide)
         plan = Plan(job.seed, batch_size, changed_arguments(usual, solver.model), start.record)
     with isolated_pyro(job.rng("guide"), backend.device):
         training = prepare(settings, solver, start.params, plan.batch_size, job)

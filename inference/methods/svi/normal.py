@@ -14,11 +14,11 @@ from ...runtime.memory import require
 from ...solvers.contract import Arrays
 from ...solvers.generic import Solver
 from .batches import Batch
-from .family import CENTRE, LOG_SCALE, N_PARTS, STARTING_TIE, TIE, by_part, random_draw
+from .family import CENTRE, LOG_SCALE, N_PARTS, by_part, random_draw
+from .first_guess import first_weights
 from .guide import Guide
 from .sites import Site, sites_of
 
-WIDEST_START = 0.5
 # A centre moves in units of its scale, up to this many.
 LONGEST_UNIT = 4.0
 SHAPE_UNIT = 0.3
@@ -44,21 +44,9 @@ class NormalGuide(Guide):
         for site, length in lengths.items():
             weights = site.coordinates.tensor(np.zeros((length, N_PARTS + self.rank, site.size)))
             if start:
-                weights[:, TIE] = STARTING_TIE
-                weights[:, CENTRE] = site.free(start[site.name]).reshape(length, -1)
-                weights[:, LOG_SCALE] = site.coordinates.tensor(np.log(self._starting_scale(site))).view(
-                    -1, 1
-                )
+                guess = first_weights(site, start[site.name], self.solver)
+                weights[:, :N_PARTS] = site.coordinates.tensor(guess)
             pyro.param(_stored(site), weights.flatten(1))
-
-    def _starting_scale(self, site: Site) -> np.ndarray:
-        """A logit's standard error, if the components shared out the cells of the rarer value evenly."""
-        data = self.solver.data
-        if site.parameter.per_row:
-            rarer = np.minimum(data.row_ones, data.row_observed - data.row_ones)
-        else:
-            rarer = np.minimum(data.column_ones, data.column_observed - data.column_ones).mean(keepdims=True)
-        return np.minimum(np.sqrt(self.solver.model.n_components / (1 + rarer)), WIDEST_START)
 
     def _weights(self, batch: Batch | None) -> dict[Site, Tensor]:
         """Every site's weights, for a batch's rows or else for all."""

@@ -36,8 +36,8 @@ class SVI(Method):
         The most steps, counting those before a checkpoint. None stands for 10,000 or 800 passes over the
         rows, whichever is more.
     batch_size
-        The most rows in a step. None takes about 4 million cells, within 256 to 4,096 rows; with a guide of
-        your own it takes all rows.
+        The most rows in a step. None takes about 4 million cells, or 16 million where the step is compiled,
+        within 256 to 4,096 rows; with a guide of your own it takes all rows.
     draws
         Draws from the guide; 0 keeps only their mean. None stands for 500, or fewer if memory is short.
     checkpoint

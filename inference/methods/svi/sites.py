@@ -67,6 +67,10 @@ class BetaSite(Site):
     def log_prob(self, free: Tensor) -> Tensor:
         return (self._total * logsigmoid(free) - self._beta * free - self._log_norm).sum()
 
+    def prior_count(self) -> np.ndarray:
+        """How many cells the prior of each coordinate is worth, of shape (size,)."""
+        return self._total.expand(self.event_shape).flatten().cpu().numpy()
+
 
 class SimplexSite(Site):
     """A coordinate for every share, since stick-breaking would treat the components unequally.
@@ -97,6 +101,10 @@ class DirichletSite(SimplexSite):
 
     def log_prob(self, free: Tensor) -> Tensor:
         return ((self._gamma * free.log_softmax(-1)).sum(-1) - self._log_norm).sum()
+
+    def prior_count(self) -> np.ndarray:
+        """How many cells the prior of each coordinate's simplex is worth, of shape (size,)."""
+        return self._gamma.sum(-1, keepdim=True).expand(self.event_shape).flatten().cpu().numpy()
 
 
 CLOSED_FORMS: dict[type, type[Site]] = {

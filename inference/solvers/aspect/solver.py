@@ -34,6 +34,7 @@ MOST_PRUNED_COMPONENTS = 64
 class AspectSolver(Solver):
     has_em = True
     has_gibbs = True
+    has_compiled_gradient = True
     sweeps_per_draw = 4
     usual_tolerance = 1e-7
 

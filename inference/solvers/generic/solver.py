@@ -29,6 +29,8 @@ class Solver:
     has_em: ClassVar[bool] = False
     #: Whether `chain` is a fast sampler that can also learn priors.
     has_gibbs: ClassVar[bool] = False
+    #: Whether `log_likelihood` runs in a kernel when the backend is compiled.
+    has_compiled_gradient: ClassVar[bool] = False
     #: Sweeps between the kept draws of a chain, at the least.
     sweeps_per_draw: ClassVar[int] = 1
     #: The tolerance of an `Ascent` whose user gave none.

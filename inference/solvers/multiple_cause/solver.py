@@ -23,6 +23,7 @@ class MultipleCauseSolver(Solver):
     """Without compiled kernels the objective and the ascent run on the backend's device. Chains never do."""
 
     has_gibbs = True
+    has_compiled_gradient = True
     sweeps_per_draw = 3
 
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
