@@ -42,5 +42,5 @@ def run() -> Iterator[Row]:
         "Result": growth,
         "Target": "at most 13 times",
     }
-    for work, method in {"`EM(restarts=1)`": EM(restarts=1), "`SVI(steps=1000)`": SVI(steps=1000)}.items():
+    for work, method in {"`EM()`": EM(), "`SVI()`": SVI()}.items():
         yield {"Work": work, "Result": in_new_process(whole_fit, method), "Target": "under 2 GB"}
