@@ -2,8 +2,7 @@
 
 Numba's own vectoriser gives up on loops that carry several sums or choose among components. Kernels that
 compute on `Lanes` values are vector code by construction, and LLVM splits them to suit any processor.
-Arithmetic and comparisons work as on scalars; a comparison gives a mask for `where`. With AVX2 a value takes
-two of the sixteen registers, so an inner loop should carry no more than about four.
+Arithmetic and comparisons work as on scalars; a comparison gives a mask for `where`.
 
 Numba's disk cache does not notice edits to this file: clear ``__pycache__`` after changing it.
 """
@@ -13,12 +12,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, njit, types
+from llvmlite import binding, ir
+from numba import carray, extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 WIDTH = 16
+#: How many sums an inner loop should carry. Two multiply-add units stay busy only with eight registers in
+#: flight. A value takes one register with AVX-512, and with AVX2 two of only sixteen.
+SUMS = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 
 #: The decorator of every kernel. Without the interpreter lock, kernels run side by side in threads.
 kernel = njit(cache=True, nogil=True, error_model="numpy")
@@ -159,6 +161,11 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     return None if stored is None else (types.void(array, types.intp, value), generate)
 
 
+@inlined
+def add_to(array: np.ndarray, offset: int, value: Any) -> None:
+    store(array, offset, load(array, offset) + value)
+
+
 @intrinsic
 def total(_: Any, value: Any) -> Any:
     """The sum of the lanes."""
@@ -249,6 +256,21 @@ def uniform(_: Any, stream: Any) -> Any:
 def random_stream(rng: np.random.Generator) -> np.ndarray:
     """The state of `uniform`: four words for each lane."""
     return rng.integers(1, 2**32, size=(4, WIDTH), dtype=np.uint32)
+
+
+@intrinsic
+def _stack_room(_: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        room = cgutils.alloca_once(builder, ir.ArrayType(_FLOATS, SUMS))
+        return builder.bitcast(room, ir.FloatType().as_pointer())
+
+    return types.CPointer(types.float32)(), generate
+
+
+@njit(inline="always")
+def registers() -> np.ndarray:
+    """Room for SUMS vectors, which stay in registers if every loop over them has a constant length."""
+    return carray(_stack_room(), SUMS * WIDTH)
 
 
 @inlined

@@ -10,10 +10,29 @@ import numpy as np
 import torch
 
 from ...runtime.backend import Backend
-from ..lanes import WIDTH, aligned_zeros, inlined, kernel, larger, load, load_one, log, spread, store, total
+from ..lanes import (
+    SUMS,
+    WIDTH,
+    add_to,
+    aligned_zeros,
+    inlined,
+    kernel,
+    larger,
+    load,
+    load_one,
+    log,
+    registers,
+    spread,
+    store,
+    total,
+)
 
-# The sums for ROWS rows of a tile of WIDTH columns stay in registers, and CHUNK rows in the first cache.
-ROWS, CHUNK = 4, 64
+# Rows come in multiples of PADDING, whatever SUMS is on the machine that reads them. CHUNK rows of a tile of
+# WIDTH columns stay in the first cache.
+PADDING, CHUNK = 8, 64
+# The probabilities of ROWS rows, all above FLOOR, multiply without underflow and share one logarithm.
+ROWS = 4
+PAIRS = SUMS // 2
 # The smallest probability of a cell: float32 cannot tell 1 - P from 0 below it.
 FLOOR = 1e-7
 
@@ -31,7 +50,7 @@ def prepared(codes: np.ndarray, backend: Backend) -> Any:
     if not backend.compiled:
         return torch.tensor(codes, device=backend.device)
     n_rows, n_columns = codes.shape
-    result = np.empty((-(-n_rows // ROWS) * ROWS, -(-n_columns // WIDTH) * WIDTH), np.int8)
+    result = np.empty((-(-n_rows // PADDING) * PADDING, -(-n_columns // WIDTH) * WIDTH), np.int8)
     result[:n_rows, :n_columns], result[n_rows:], result[:, n_columns:] = codes, -1, -1
     return result
 
@@ -61,8 +80,8 @@ def _slopes(codes: np.ndarray, memberships: np.ndarray, profiles: np.ndarray) ->
     for k in range(n_components):
         for t in range(n_columns):
             tiled[t // WIDTH, k, t % WIDTH] = profiles[k, t]
-    column_sums = aligned_zeros(n_tiles * even * 2 * WIDTH).reshape(n_tiles, even, 2, WIDTH)
-    shares = np.zeros((even, CHUNK), np.float32)
+    shares = np.zeros((-(-n_components // PAIRS) * PAIRS, CHUNK), np.float32)
+    column_sums = aligned_zeros(n_tiles * len(shares) * 2 * WIDTH).reshape(n_tiles, len(shares), 2, WIDTH)
     ratios = aligned_zeros(CHUNK * 2 * WIDTH)
     differences = aligned_zeros(CHUNK * n_tiles * WIDTH)
     off_sums = aligned_zeros(CHUNK * WIDTH)
@@ -90,19 +109,16 @@ def _slopes(codes: np.ndarray, memberships: np.ndarray, profiles: np.ndarray) ->
 @inlined
 def _mix(count: int, tile: int, shares: Any, tiled: Any, ratios: Any) -> None:
     """Put P for a tile of a chunk where U will go."""
-    n_components = len(shares)
-    for row in range(0, count, ROWS):
-        p0 = p1 = p2 = p3 = spread(0)
+    n_components, sums = tiled.shape[1], registers()
+    for row in range(0, count, SUMS):
+        for step in range(SUMS):
+            store(sums, step * WIDTH, spread(0))
         for k in range(n_components):
             profile = load(tiled, (tile * n_components + k) * WIDTH)
-            p0 += profile * load_one(shares, k * CHUNK + row)
-            p1 += profile * load_one(shares, k * CHUNK + row + 1)
-            p2 += profile * load_one(shares, k * CHUNK + row + 2)
-            p3 += profile * load_one(shares, k * CHUNK + row + 3)
-        store(ratios, 2 * row * WIDTH, p0)
-        store(ratios, 2 * (row + 1) * WIDTH, p1)
-        store(ratios, 2 * (row + 2) * WIDTH, p2)
-        store(ratios, 2 * (row + 3) * WIDTH, p3)
+            for step in range(SUMS):
+                add_to(sums, step * WIDTH, profile * load_one(shares, k * CHUNK + row + step))
+        for step in range(SUMS):
+            store(ratios, 2 * (row + step) * WIDTH, load(sums, step * WIDTH))
 
 
 @inlined
@@ -113,7 +129,6 @@ def _divide(
     width = codes.shape[1]
     logs = spread(0)
     for group in range(0, count, ROWS):
-        # Four probabilities above FLOOR multiply without underflow, and share one logarithm.
         product = spread(1)
         for step in range(ROWS):
             row = group + step
@@ -127,42 +142,42 @@ def _divide(
             store(ratios, 2 * row * WIDTH, on)
             store(ratios, (2 * row + 1) * WIDTH, off)
             store(differences, group * width + (tile * ROWS + step) * WIDTH, on - off)
-            store(off_sums, row * WIDTH, load(off_sums, row * WIDTH) + off)
+            add_to(off_sums, row * WIDTH, off)
         logs += log(product)
     return total(logs)
 
 
 @inlined
 def _add_to_columns(count: int, tile: int, shares: Any, ratios: Any, column_sums: Any) -> None:
-    n_components = len(shares)
-    for k in range(0, n_components, 2):
-        on = off = next_on = next_off = spread(0)
+    n_components, sums = len(shares), registers()
+    for k in range(0, n_components, PAIRS):
+        for step in range(SUMS):
+            store(sums, step * WIDTH, spread(0))
         for row in range(count):
-            u, v = load(ratios, 2 * row * WIDTH), load(ratios, (2 * row + 1) * WIDTH)
-            share, next_share = load_one(shares, k * CHUNK + row), load_one(shares, (k + 1) * CHUNK + row)
-            on, off = on + share * u, off + share * v
-            next_on, next_off = next_on + next_share * u, next_off + next_share * v
-        at = (tile * n_components + k) * 2 * WIDTH
-        store(column_sums, at, load(column_sums, at) + on)
-        store(column_sums, at + WIDTH, load(column_sums, at + WIDTH) + off)
-        store(column_sums, at + 2 * WIDTH, load(column_sums, at + 2 * WIDTH) + next_on)
-        store(column_sums, at + 3 * WIDTH, load(column_sums, at + 3 * WIDTH) + next_off)
+            on, off = load(ratios, 2 * row * WIDTH), load(ratios, (2 * row + 1) * WIDTH)
+            for step in range(PAIRS):
+                share = load_one(shares, (k + step) * CHUNK + row)
+                add_to(sums, 2 * step * WIDTH, share * on)
+                add_to(sums, (2 * step + 1) * WIDTH, share * off)
+        for step in range(SUMS):
+            add_to(column_sums, ((tile * n_components + k) * 2 + step) * WIDTH, load(sums, step * WIDTH))
 
 
 @inlined
 def _sum_rows(first: int, count: int, tiled: Any, differences: Any, off_sums: Any, by_row: Any) -> None:
     """A U' + (1 - A) V' as A (U - V)' plus the sum of V, which saves a product."""
-    n_tiles, n_components, _ = tiled.shape
-    for row in range(0, count, 2):
+    (n_tiles, n_components, _), sums = tiled.shape, registers()
+    for row in range(0, count, PAIRS):
         start = ((row - row % ROWS) * n_tiles + row % ROWS) * WIDTH
         for k in range(0, n_components, 2):
-            upper = next_upper = load(off_sums, row * WIDTH)
-            lower = next_lower = load(off_sums, (row + 1) * WIDTH)
+            for step in range(SUMS):
+                store(sums, step * WIDTH, load(off_sums, (row + step // 2) * WIDTH))
             for tile in range(n_tiles):
-                at, place = start + tile * ROWS * WIDTH, (tile * n_components + k) * WIDTH
-                above, below = load(differences, at), load(differences, at + WIDTH)
+                place = (tile * n_components + k) * WIDTH
                 profile, next_profile = load(tiled, place), load(tiled, place + WIDTH)
-                upper, lower = upper + profile * above, lower + profile * below
-                next_upper, next_lower = next_upper + next_profile * above, next_lower + next_profile * below
-            by_row[k, first + row], by_row[k + 1, first + row] = total(upper), total(next_upper)
-            by_row[k, first + row + 1], by_row[k + 1, first + row + 1] = total(lower), total(next_lower)
+                for step in range(PAIRS):
+                    difference = load(differences, start + (tile * ROWS + step) * WIDTH)
+                    add_to(sums, 2 * step * WIDTH, profile * difference)
+                    add_to(sums, (2 * step + 1) * WIDTH, next_profile * difference)
+            for step in range(SUMS):
+                by_row[k + step % 2, first + row + step // 2] = total(load(sums, step * WIDTH))
