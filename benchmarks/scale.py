@@ -1,7 +1,7 @@
 """A sparse table of 200,000 x 5,000 with 1% ones, K = 10: whole fits, and the growth of a sweep with N."""
 
-import resource
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,16 @@ def sparse_table(n_rows: int) -> sparse.csr_array:
     return sparse.vstack(blocks, format="csr")
 
 
+def peak_gigabytes() -> float:
+    # getrusage would report the parent's peak, which a spawned process inherits.
+    kibibytes = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return int(kibibytes) * 1024 / 1e9
+
+
 def whole_fit(method: Any) -> str:
     result, seconds = timed(quiet_fit, MODEL, sparse_table(N_ROWS), method)
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     outcome = "converged" if result.run.converged else "not converged"
-    return f"{seconds:.0f} s, {gigabytes:.2f} GB at the process's peak, {outcome}"
+    return f"{seconds:.0f} s, {peak_gigabytes():.2f} GB at the process's peak, {outcome}"
 
 
 def run() -> Iterator[Row]:
