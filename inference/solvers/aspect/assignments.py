@@ -7,7 +7,7 @@ entry (group, shift, column) belongs to row ``group * WIDTH + (column + shift) %
 
 import numpy as np
 
-from ..lanes import WIDTH, aligned_zeros, kernel, load, spread, store, uniform, where
+from ..lanes import WIDTH, add_to, aligned_zeros, kernel, load, spread, store, uniform, where
 
 NO_ASPECT = -1
 
@@ -77,9 +77,9 @@ def redraw(
                 label = spread(0)
                 for k in range(n_components):
                     at, change = k * width + column, where(new == label, 1, 0) - where(old == label, 1, 0)
-                    store(counts, 2 * k * WIDTH, load(counts, 2 * k * WIDTH) + change)
-                    store(column_counts, at, load(column_counts, at) + change * x)
-                    store(column_counts, zeros + at, load(column_counts, zeros + at) + (change - change * x))
+                    add_to(counts, 2 * k * WIDTH, change)
+                    add_to(column_counts, at, change * x)
+                    add_to(column_counts, zeros + at, change - change * x)
                     label += 1
             for k in range(n_components):
                 counts[(2 * k + 1) * WIDTH] = counts[2 * k * WIDTH]

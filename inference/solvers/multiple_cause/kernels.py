@@ -9,6 +9,7 @@ import numpy as np
 
 from ..lanes import (
     WIDTH,
+    add_to,
     aligned_zeros,
     inlined,
     kernel,
@@ -31,11 +32,6 @@ def _tally(activities: np.ndarray, row: int, weights: np.ndarray, column: int) -
         activity = load_one(activities, row * n_causes + cause)
         tally = with_vote(tally, activity * load(weights, column * n_causes + cause * WIDTH))
     return tally
-
-
-@inlined
-def _add(array: np.ndarray, offset: int, value: Any) -> None:
-    store(array, offset, load(array, offset) + value)
 
 
 @kernel
@@ -62,7 +58,7 @@ def score_rows(
             probability = chance(mixing, tally, sign)
             score = log(probability)
             row_total += score
-            _add(by_column, column, score)
+            add_to(by_column, column, score)
             if not with_gradient:
                 continue
             a_on, b_on, a_off, b_off = vote_slopes(mixing, tally, sign, probability)
@@ -72,8 +68,8 @@ def score_rows(
                 vote, is_off = activity * weight, weight < 0
                 silence = 1 - larger(vote, 0 - vote)
                 slope = where(is_off, a_off, a_on) + where(is_off, b_off, b_on) / silence
-                _add(column_slopes, at, slope * activity)
-                _add(lane_slopes, cause * WIDTH, slope * weight)
+                add_to(column_slopes, at, slope * activity)
+                add_to(lane_slopes, cause * WIDTH, slope * weight)
         by_row[row] = total(row_total)
         for cause in range(n_causes if with_gradient else 0):
             row_slopes[row, cause] = total(load(lane_slopes, cause * WIDTH))
@@ -90,5 +86,5 @@ def add_chances(
     for row in range(len(activities)):
         for column in range(0, width, WIDTH):
             tally = _tally(activities, row, weights, column)
-            _add(ones, row * width + column, chance(mixing, tally, spread(1)))
-            _add(zeros, row * width + column, chance(mixing, tally, spread(-1)))
+            add_to(ones, row * width + column, chance(mixing, tally, spread(1)))
+            add_to(zeros, row * width + column, chance(mixing, tally, spread(-1)))
