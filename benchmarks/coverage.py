@@ -8,8 +8,8 @@ import joblib
 import numpy as np
 
 from inference import EM, MAP, SVI, Gibbs
-from inference.alignment import Components
-from inference.draws import arrays_of
+from inference.posterior.alignment import Components
+from inference.posterior.draws import arrays_of
 from ppl_models import MCMM, AspectBernoulli, Model
 
 from .measuring import Row, quiet_fit

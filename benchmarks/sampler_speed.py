@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from inference import NUTS, Gibbs
-from inference.alignment import Components
-from inference.convergence import ess_bulk
-from inference.draws import arrays_of
+from inference.diagnostics.convergence import ess_bulk
+from inference.posterior.alignment import Components
+from inference.posterior.draws import arrays_of
 from ppl_models import MCMM, AspectBernoulli, BinaryMatrix, Model, datasets
 
 from .measuring import Row, against, in_new_process, quiet_fit, timed

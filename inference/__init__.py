@@ -14,13 +14,12 @@ if TYPE_CHECKING:
     from .analysis.suspects import suspect_cells
     from .estimator import BinaryDecomposition
     from .fitting import ConvergenceWarning, fit
-    from .loading import load
     from .methods.gibbs import Gibbs
     from .methods.modes import EM, MAP
     from .methods.nuts import NUTS
     from .methods.svi import SVI
     from .reporting import report
-    from .result import Fit
+    from .result import Fit, load
 
 __all__ = [
     "EM",
@@ -61,7 +60,7 @@ _HOMES = {
     "suspect_cells": "analysis.suspects",
     "fit": "fitting",
     "ConvergenceWarning": "fitting",
-    "load": "loading",
+    "load": "result",
     "Fit": "result",
     "report": "reporting",
     "BinaryDecomposition": "estimator",

@@ -14,16 +14,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ppl_models import AspectBernoulli, BinaryMatrix, Model
 from ppl_models.arguments import positive_number
 
-from .analysis.evidence import require_integrable, row_log_evidence
+from .analysis.evidence import row_log_evidence
 from .analysis.splits import row_folds
-from .axes import Axes
-from .draws import estimate
 from .fitting import check_arguments, fit
 from .methods.method import Method
 from .methods.modes import MAP
-from .prediction import fold_in, require_table
+from .posterior.prediction import fold_in, require_table
 from .runtime.job import Job
-from .solvers import solver_for
 
 USUAL_COMPONENTS = 10
 
@@ -91,7 +88,7 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     def transform(self, X: Any) -> np.ndarray:
         """Memberships (n, component) of rows X (n, attribute), each fitted alone with the profiles fixed."""
         check_is_fitted(self, "result_")
-        return np.asarray(fold_in(self.result_, self._table(X))["memberships"], np.float64)
+        return np.asarray(fold_in(self.result_._core, self._table(X))["memberships"], np.float64)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """P(x = 1), of shape (n, attribute), for memberships X (n, component)."""
@@ -105,9 +102,9 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         if others := [n for n, each in model.parameters().items() if each.per_row and n != "memberships"]:
             raise ValueError(f"{type(model).__name__} also needs each row's {others}. Use result_.predict.")
         require_table((len(memberships), self.n_features_in_), "Probabilities")
-        params = Axes(model).shared(estimate(self.result_)) | {"memberships": memberships}
+        params = self.result_._core.axes.shared(self.result_._core.estimate()) | {"memberships": memberships}
         one_draw = {name: value[None] for name, value in params.items()}
-        return solver_for(model, self.result_.data).probability(one_draw)[0].astype(np.float64).clip(0, 1)
+        return self.result_._core.solver().probability(one_draw)[0].astype(np.float64).clip(0, 1)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The log-likelihood of new rows X (n, attribute), in nats for each observed cell. Higher is better.
@@ -116,12 +113,11 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         nothing. A large X is scored on a sample of its rows, which is the same for every estimator.
         """
         check_is_fitted(self, "result_")
-        require_integrable(self.result_.model)
         table, job = self._table(X), Job(seed=0)
         if not table.n_observed:
             raise ValueError("Every cell of X is missing. Pass rows with something to score.")
         rows = table.take(row_folds(table, 1, job.rng("rows"))[0].rows)
-        return float(row_log_evidence(self.result_, rows, job.rng("evidence")).sum() / rows.n_observed)
+        return float(row_log_evidence(self.result_._core, rows, job.rng("evidence")).sum() / rows.n_observed)
 
     def _table(self, X: Any, reset: bool = False) -> BinaryMatrix:
         if isinstance(X, BinaryMatrix):

@@ -1,32 +1,41 @@
 """The one result type of every method."""
 
 import os
+import pickle
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
-import xarray as xr
 
 from ppl_models import BinaryMatrix, Model
 
-from . import arviz_data, display, prediction, saving
-from .diagnostics import Diagnostics, diagnose
-from .methods.method import Method, Run
+from .diagnostics import Diagnostics, diagnose, display
+from .diagnostics.convergence import ess_bulk, ess_tail, r_hat
+from .methods.method import Method
+from .posterior import arviz_data, prediction
+from .posterior.alignment import Components
+from .posterior.draws import Posterior
+from .posterior.summary import summarise
 from .solvers.contract import Arrays
-from .summary import summarise
+from .storage import loading, saving
+from .storage.contents import Contents
+
+#: The encoder's entry that takes its components to the fit's.
+ENCODER_ORDER = "component_order"
+CHAIN_STATISTICS = {"r_hat": r_hat, "ess_bulk": ess_bulk, "ess_tail": ess_tail}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Contents):
     """A model fitted to a table, as returned by `fit` and `load`.
 
     Attributes
     ----------
     model
-        The model, with the priors that were used. Priors that `Gibbs` sampled stay None here, and are in
-        ``posterior`` as "profile_alpha", "profile_beta", "membership_alpha" and "membership_beta".
+        The model as given. Where a prior was learned it has a typical value of it, or under `Gibbs` None.
     method, data, seed
         What else would repeat the fit.
     params
@@ -34,7 +43,10 @@ class Fit:
         "memberships" (observation, component) and the model's other parameters. The most used component
         comes first, and pinned phantoms last.
     posterior
-        Aligned draws of the same names behind (chain, draw). With ``draws=0`` the estimate is the only one.
+        Aligned draws of the same names behind (chain, draw), and of the learned priors where those were
+        sampled. With ``draws=0`` the estimate is the only draw.
+    priors
+        The values of the learned priors that go with ``params``; ``run.priors`` says how they were set.
     sample_stats
         A sampler's statistics (chain, draw).
     trace
@@ -45,22 +57,23 @@ class Fit:
         The versions of the packages that made it.
     """
 
-    model: Model
-    method: Method
-    data: BinaryMatrix
-    seed: int
-    params: xr.Dataset
-    posterior: xr.Dataset
-    sample_stats: xr.Dataset
-    trace: pd.DataFrame
-    run: Run
-    versions: dict[str, str]
-    _encoder: Arrays = field(default_factory=dict)
-
     @property
     def components(self) -> pd.Index:
         """The components' labels, of shape (component,)."""
-        return pd.Index(self.params["component"].to_numpy().tolist(), name="component")
+        return self._core.components
+
+    @cached_property
+    def _core(self) -> Posterior:
+        """What everything below `Fit` takes in its place."""
+        model = self._target
+        encode = partial(_encoded, self.method, model, self._encoder) if self._encoder else None
+        arrays = self.params, self.priors, self.posterior, self.sample_stats
+        use_prior = getattr(self.method, "use_prior", True)
+        return Posterior(model, model._units(self.data), self.seed, self.run, *arrays, use_prior, encode)
+
+    def _units_of(self, new_rows: Any) -> BinaryMatrix | None:
+        """New rows as the model takes them, with the fit's columns. None stands for the training rows."""
+        return None if new_rows is None else self._target._units(self.data.match_columns(new_rows))
 
     @cached_property
     def idata(self) -> Any:
@@ -79,10 +92,10 @@ class Fit:
         draws
             Thin each chain to this many draws. None keeps as many as fit easily in the memory budget.
         """
-        return arviz_data.to_arviz(self, bool(log_likelihood), bool(posterior_predictive), draws)
+        return arviz_data.to_arviz(self._core, bool(log_likelihood), bool(posterior_predictive), draws)
 
     def summary(self, var_names: str | Sequence[str] | None = None, interval: float = 0.9) -> pd.DataFrame:
-        """Tabulate each value's estimate, sd and equal-tailed interval, and for chains R-hat and ESS.
+        """Tabulate the mean, sd and equal-tailed interval of each value's draws, and for chains R-hat and ESS.
 
         Parameters
         ----------
@@ -91,7 +104,7 @@ class Fit:
         interval
             The probability between "lower" and "upper".
         """
-        return summarise(self, var_names, interval)
+        return summarise(self._core, var_names, interval, CHAIN_STATISTICS)
 
     def diagnostics(self) -> Diagnostics:
         """Say what is wrong with the fit and what to try. See its ``ok`` and ``problems``, or print it."""
@@ -99,7 +112,7 @@ class Fit:
 
     @cached_property
     def _diagnostics(self) -> Diagnostics:
-        return diagnose(self)
+        return diagnose(self._core)
 
     def predict(self, new_rows: Any = None) -> pd.DataFrame:
         """P(x = 1) for every cell (observation, attribute), missing ones too, averaged over the draws.
@@ -109,9 +122,11 @@ class Fit:
         new_rows
             A table (n, attribute) to predict instead of the training rows; see `transform`.
         """
-        rows = None if new_rows is None else self.data.match_columns(new_rows)
+        rows = self._units_of(new_rows)
         labels = (self.data if rows is None else rows).observations
-        return pd.DataFrame(prediction.mean_probability(self, rows), labels, self.data.attributes, copy=False)
+        return pd.DataFrame(
+            prediction.mean_probability(self._core, rows), labels, self.data.attributes, copy=False
+        )
 
     def transform(self, new_rows: Any) -> pd.DataFrame:
         """Memberships (n, component) of rows, with the profiles held fixed.
@@ -120,10 +135,10 @@ class Fit:
         ----------
         new_rows
             A table (n, attribute). Columns are matched by name, and those left out count as missing. A row
-            with a training row's label and cells is that row, and gets its memberships in ``params``.
+            with the cells of a training row gets that row's ``params``, and any other row its mode.
         """
-        rows = self.data.match_columns(new_rows)
-        return pd.DataFrame(prediction.memberships(self, rows), rows.observations, self.components)
+        rows = self._target._units(self.data.match_columns(new_rows))
+        return pd.DataFrame(prediction.memberships(self._core, rows), rows.observations, self.components)
 
     def rename_components(self, names: Mapping[Any, str] | Sequence[str]) -> "Fit":
         """Return the fit with named components. The names carry into tables, plots and saved files.
@@ -145,6 +160,7 @@ class Fit:
         return replace(
             self,
             params=self.params.assign_coords(component=labels),
+            priors=self.priors.assign_coords(component=labels),
             posterior=self.posterior.assign_coords(component=labels),
         )
 
@@ -152,8 +168,40 @@ class Fit:
         """Write the fit and its data to one netCDF file, for `load` or ArviZ. The write is atomic."""
         saving.save(self, path)
 
+    @property
+    def _headline(self) -> str:
+        return display.headline(self._core, self.data.shape, self.method)
+
     def __repr__(self) -> str:
-        return display.as_text(self)
+        return display.as_text(self._headline, self._core, self.diagnostics())
 
     def _repr_html_(self) -> str:
-        return display.as_html(self)
+        return display.as_html(self._headline, self._core, self.diagnostics())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what is cached, and a user's functions where they cannot be pickled."""
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
+        try:
+            pickle.dumps(self.method)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            state["method"] = replace(self.method, **self.method._settings())
+        return state
+
+
+def _encoded(method: Method, model: Model, encoder: Arrays, codes: np.ndarray) -> Arrays:
+    own = method._encode(model, encoder, codes)
+    Components(model, codes.shape[1]).apply(own, encoder[ENCODER_ORDER])
+    return own
+
+
+def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Fit:
+    """Open a fit that `Fit.save` wrote, in this release or an earlier one. No code in the file is run.
+
+    Parameters
+    ----------
+    path
+        The file. It is read whole and closed.
+    model
+        For a model of your own whose class is not imported, or whose arguments are not plain values.
+    """
+    return Fit(**vars(loading.read(path, model)))

@@ -10,6 +10,7 @@ import torch
 from pyro.ops.indexing import Vindex
 from torch import Tensor
 
+from . import priors
 from .arguments import beta_prior, concentration, one_of, settle
 from .model import Model, Params, beta_with_mean, program_inputs, sample_parameters
 from .parameter import Parameter
@@ -38,9 +39,11 @@ class AspectBernoulli(Model):
     phantoms
         "absence", "presence" or both: pins the last aspects' profiles at 0 or 1.
     profile_prior
-        (alpha, beta), or None to choose it from the training data.
+        (alpha, beta), or None to learn them: a[k, t] ~ Beta(alpha[k] w[t], beta[k] v[t]), where w and v are
+        weights that let columns differ in prevalence.
     membership_prior
-        gamma, or None to choose it from the training data.
+        gamma, or None to learn one for each aspect. Pinned phantoms then have a rate of their own: with
+        r their shares, (r, 1 - sum r) ~ Dirichlet(their gamma, signal_alpha).
     """
 
     phantoms: tuple[str, ...] = ()
@@ -81,6 +84,45 @@ class AspectBernoulli(Model):
             "memberships": Parameter(("observation", "component"), shares),
         }
 
+    def learned_priors(self) -> dict[str, Parameter]:
+        learned = {}
+        if self.profile_prior is None:
+            learned |= priors.concentrations("profile_alpha", "profile_beta", n_pinned=len(self.phantoms))
+            learned |= priors.attribute_weights()
+        if self.membership_prior is None:
+            learned |= priors.concentrations("membership_alpha")
+            if self.phantoms:
+                learned |= priors.concentrations("signal_alpha", dims=())
+        return learned
+
+    def priors_given(self, learned: Params) -> dict[str, dist.TorchDistribution]:
+        given: dict[str, dist.TorchDistribution] = {}
+        if "profile_alpha" in learned:
+            given["profiles"] = dist.Beta(*priors.profile_concentrations(learned, self._n_free))
+        if "signal_alpha" in learned:
+            gamma = learned["membership_alpha"]
+            given["memberships"] = priors.NestedDirichlet(gamma, learned["signal_alpha"], self._n_free)
+        elif "membership_alpha" in learned:
+            given["memberships"] = dist.Dirichlet(learned["membership_alpha"])
+        return given
+
+    def _with_typical_priors(self, learned: Params) -> Self:
+        alpha, beta = (
+            priors.typical(learned, f"profile_{side}", self._n_free)
+            * priors.typical(learned, f"attribute_{side}")
+            for side in ("alpha", "beta")
+        )
+        gamma = priors.typical(learned, "membership_alpha", self._n_free)
+        return replace(
+            self,
+            profile_prior=self.profile_prior or (priors.rounded(alpha), priors.rounded(beta)),
+            membership_prior=self.membership_prior or priors.rounded(gamma),
+        )
+
+    @property
+    def _n_free(self) -> int:
+        return self.n_components - len(self.phantoms)
+
     def probability(self, params: Params) -> Tensor:
         return params["memberships"] @ params["profiles"]
 
@@ -96,9 +138,9 @@ class AspectBernoulli(Model):
         data, shape
             As for calling the model.
         """
-        model, x, (n_observations, n_attributes) = program_inputs(self, data, shape)
+        model, _, x, _, (n_observations, n_attributes) = program_inputs(self, data, shape)
         rows = pyro.plate("observation", n_observations, dim=-2)
-        params = sample_parameters(model, rows, n_attributes)
+        params = sample_parameters(model, rows, n_attributes, {})
         with rows as index, pyro.plate("attribute", n_attributes, dim=-1) as columns:
             x = None if x is None else x[index]
             observed = True if x is None else ~x.isnan()

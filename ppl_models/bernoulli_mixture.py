@@ -1,7 +1,7 @@
 """The mixture of Bernoullis, or latent class model."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pyro
@@ -9,8 +9,10 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
+from . import priors
 from .arguments import beta_prior, concentration, settle
-from .model import Model, Params, beta_with_mean, clamp_probability
+from .likelihood import clamp_probability
+from .model import Model, Params, beta_with_mean
 from .parameter import Parameter
 
 
@@ -32,13 +34,15 @@ class BernoulliMixture(Model):
     n_components
         The number of classes.
     profile_prior
-        (alpha, beta), or None to choose it from the training data.
+        (alpha, beta), or None to learn them for each class.
     membership_prior
-        gamma, or None to choose it from the training data.
+        gamma, or None to learn one for each class.
     """
 
     profile_prior: tuple[float, float] | None = None
     membership_prior: float | None = None
+
+    _observes_by_factor: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,6 +66,26 @@ class BernoulliMixture(Model):
             "profiles": Parameter(("component", "attribute"), dist.Beta(*self.profile_prior)),
             "weights": Parameter(("component",), weights),
         }
+
+    def learned_priors(self) -> dict[str, Parameter]:
+        unset = ["profile_alpha", "profile_beta"] * (self.profile_prior is None)
+        return priors.concentrations(*unset, *["membership_alpha"] * (self.membership_prior is None))
+
+    def priors_given(self, learned: Params) -> dict[str, dist.TorchDistribution]:
+        given: dict[str, dist.TorchDistribution] = {}
+        if "profile_alpha" in learned:
+            given["profiles"] = dist.Beta(*priors.profile_concentrations(learned, self.n_components))
+        if "membership_alpha" in learned:
+            given["weights"] = dist.Dirichlet(learned["membership_alpha"])
+        return given
+
+    def _with_typical_priors(self, learned: Params) -> Self:
+        return replace(
+            self,
+            profile_prior=self.profile_prior or priors.typical_beta(learned, "profile"),
+            membership_prior=self.membership_prior
+            or priors.rounded(priors.typical(learned, "membership_alpha")),
+        )
 
     def probability(self, params: Params) -> Tensor:
         return params["memberships"] @ params["profiles"]
@@ -87,12 +111,9 @@ class BernoulliMixture(Model):
     def row_log_likelihood(self, params: Params, x: Tensor) -> Tensor:
         return _log_joint_by_class(params, x).logsumexp(-1)
 
-    def observe(self, params: Params, x: Tensor | None) -> None:
-        if x is not None:
-            pyro.factor("x", self.row_log_likelihood(params, x))
-            return
-        weights = params["weights"].unsqueeze(-2)
-        super().observe({**params, "memberships": pyro.sample("class", dist.OneHotCategorical(weights))}, x)
+    def _draw_cells(self, params: Params) -> None:
+        classes = dist.OneHotCategorical(params["weights"].unsqueeze(-2))
+        super()._draw_cells({**params, "memberships": pyro.sample("class", classes)})
 
 
 def _log_joint_by_class(params: Params, x: Tensor) -> Tensor:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Self
+from typing import ClassVar, Self
 
-import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
 
+from . import priors
 from .arguments import beta_prior, one_of, settle
 from .model import Model, Params, beta_with_mean
 from .parameter import Parameter
@@ -45,13 +45,15 @@ class MCMM(Model):
         "noisy_or", P = 1 - (1 - leak[t]) prod_k (1 - m c), with c ~ Beta in [0, 1] and a third parameter,
         "leak" (attribute,) ~ Beta(0.5, 5).
     profile_prior, membership_prior
-        Each a Beta's (alpha, beta), or None to choose it from the training data. One number stands for
-        a symmetric Beta.
+        Each a Beta's (alpha, beta), or None to learn them for each cause. One number stands for a
+        symmetric Beta.
     """
 
     mixing: str = "signed"
     profile_prior: tuple[float, float] | None = None
     membership_prior: tuple[float, float] | None = None
+
+    _observes_by_factor: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,6 +87,27 @@ class MCMM(Model):
         weights = dist.AffineBeta(*self.profile_prior, loc=-1.0, scale=2.0)
         return {"profiles": Parameter(axes, weights), "memberships": activities}
 
+    def learned_priors(self) -> dict[str, Parameter]:
+        unset = [each for each in ("profile", "membership") if getattr(self, f"{each}_prior") is None]
+        return priors.concentrations(*(f"{each}_{side}" for each in unset for side in ("alpha", "beta")))
+
+    def priors_given(self, learned: Params) -> dict[str, dist.TorchDistribution]:
+        given: dict[str, dist.TorchDistribution] = {}
+        if "profile_alpha" in learned:
+            pair = priors.profile_concentrations(learned, self.n_components)
+            is_signed = self.mixing != "noisy_or"
+            given["profiles"] = dist.AffineBeta(*pair, loc=-1.0, scale=2.0) if is_signed else dist.Beta(*pair)
+        if "membership_alpha" in learned:
+            given["memberships"] = dist.Beta(learned["membership_alpha"], learned["membership_beta"])
+        return given
+
+    def _with_typical_priors(self, learned: Params) -> Self:
+        return replace(
+            self,
+            profile_prior=self.profile_prior or priors.typical_beta(learned, "profile"),
+            membership_prior=self.membership_prior or priors.typical_beta(learned, "membership"),
+        )
+
     def probability(self, params: Params) -> Tensor:
         activities, weights = params["memberships"], params["profiles"]
         if self.mixing == "sigmoid":
@@ -95,12 +118,6 @@ class MCMM(Model):
         vote_on, vote_off = activities @ on, activities @ off
         for_one = vote_on * (2 - _all_silent(activities, on)) + vote_off * _all_silent(activities, off)
         return (for_one + SILENT_VOTE) / (2 * (vote_on + vote_off + SILENT_VOTE))
-
-    def observe(self, params: Params, x: Tensor | None) -> None:
-        if x is None:
-            super().observe(params, x)
-        else:
-            pyro.factor("x", self.row_log_likelihood(params, x))
 
 
 def _all_silent(activities: Tensor, strengths: Tensor) -> Tensor:

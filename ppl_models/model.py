@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyro
@@ -13,6 +13,8 @@ from torch import Tensor
 
 from .arguments import settle, whole_number
 from .data import BinaryMatrix
+from .data.facts import facts_of
+from .likelihood import ScoredRows, cells_from_rows, clamp_probability, traced_rows
 from .parameter import Parameter
 from .simulation import Simulation, simulate
 
@@ -40,8 +42,17 @@ class Model(ABC):
 
     n_components: int
 
-    #: What leaves the likelihood unchanged: a "permutation" of the components, or any "rotation".
+    #: "rotation" if any rotation of the components leaves the model unchanged. Which components may
+    #: change places is found by trial.
     symmetry: ClassVar[str] = "permutation"
+    #: Whether the program's site "x" is a factor, rather than the recorded cells.
+    _observes_by_factor: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # The priors that a parent learns would silently take the place of those that this class states.
+        if vars(cls).keys() & {"parameters", "with_priors"} and "learned_priors" not in vars(cls):
+            cls.learned_priors = Model.learned_priors  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         settle(self, n_components=whole_number("n_components", self.n_components))
@@ -59,6 +70,17 @@ class Model(ABC):
     def with_priors(self, density: float) -> Self:
         """A copy whose unset priors suit a table with this share of ones."""
         return self
+
+    def learned_priors(self) -> dict[str, Parameter]:
+        """Declare the values that priors depend on and that are learned from the data, with their priors."""
+        return {}
+
+    def priors_given(self, learned: Params) -> dict[str, dist.TorchDistribution]:
+        """The priors that take the place of those in `parameters`, given values of `learned_priors`.
+
+        Each covers its parameter's axes without the pinned components, behind the batch axes of ``learned``.
+        """
+        return {}
 
     def derived(self, params: Params, x: Tensor) -> dict[str, Tensor]:
         """Quantities of shape (..., observation, component) that follow from the parameters and data."""
@@ -79,12 +101,14 @@ class Model(ABC):
 
     def observe(self, params: Params, x: Tensor | None) -> None:
         """State the likelihood inside the program's "observation" plate; draw "x" if there is no data."""
-        cells = dist.Bernoulli(clamp_probability(self.probability(params)))
         if x is None:
-            pyro.sample("x", cells.to_event(1))
+            self._draw_cells(params)
+        elif self._observes_by_factor:
+            pyro.factor("x", self.row_log_likelihood(params, x))
         else:
-            # A NaN would poison the gradient even where it is masked.
-            pyro.sample("x", cells.mask(~x.isnan()).to_event(1), obs=x.nan_to_num(0.0))
+            pyro.sample(
+                "x", ScoredRows(self.row_log_likelihood(params, x), x.shape[-1]), obs=x.nan_to_num(0.0)
+            )
 
     def __call__(
         self, data: Any = None, *, shape: tuple[int, int] | None = None, batch_size: int | None = None
@@ -100,14 +124,19 @@ class Model(ABC):
         batch_size
             Subsample this many rows in the plate "observation".
         """
-        model, x, (n_observations, n_attributes) = program_inputs(self, data, shape)
-        if batch_size is not None:
-            batch_size = whole_number("batch_size", batch_size)
-        rows = pyro.plate("observation", n_observations, subsample_size=batch_size, dim=-1)
-        params = sample_parameters(model, rows, n_attributes)
-        with rows as index:
-            # A guide may have chosen the rows, even where batch_size is None.
-            model.observe(params, None if x is None else x[index])
+        run_program(self, data, shape, batch_size, learns=False)
+
+    def hierarchical(
+        self, data: Any = None, *, shape: tuple[int, int] | None = None, batch_size: int | None = None
+    ) -> None:
+        """Run the program whose posterior `fit` aims at: its further sites are the `learned_priors`.
+
+        Parameters
+        ----------
+        data, shape, batch_size
+            As for calling the model.
+        """
+        run_program(self, data, shape, batch_size, learns=True)
 
     def simulate(
         self,
@@ -136,11 +165,71 @@ class Model(ABC):
         """
         return simulate(self.with_priors(0.5), n_observations, n_attributes, params or {}, seed)
 
+    def _draw_cells(self, params: Params) -> None:
+        pyro.sample("x", dist.Bernoulli(clamp_probability(self.probability(params))).to_event(1))
 
-def clamp_probability(probability: Tensor) -> Tensor:
-    """Keep a probability's logarithm finite; a sum of products can round past 1."""
-    epsilon = torch.finfo(probability.dtype).eps
-    return probability.clamp(epsilon, 1 - epsilon)
+    def _reads_metadata(self) -> bool:
+        return False
+
+    def _bound_to(self, data: BinaryMatrix) -> Self:
+        """A copy whose formulas have their levels and scales from this training table."""
+        return self
+
+    def _units(self, data: BinaryMatrix) -> BinaryMatrix:
+        """The table whose rows are independent given the shared parameters, with its facts.
+
+        The facts join ``params``, and ``learned``, under their own names.
+        """
+        return data
+
+    def _terms(self) -> tuple[str, ...]:
+        """The labels of the axis "term"."""
+        return ()
+
+    def _with_typical_priors(self, learned: Params) -> Self:
+        """A copy whose unset priors are fixed at typical ones of the learned values."""
+        return self
+
+    def _resized(self, n_components: int) -> Self:
+        return replace(self, n_components=n_components)
+
+
+def arguments_of(model: Model) -> dict[str, Any]:
+    """What makes a model again. A model among its arguments becomes its class's name and its own."""
+    values = {field.name: getattr(model, field.name) for field in fields(model) if field.init}
+    return {
+        name: description_of(value) if isinstance(value, Model) else value for name, value in values.items()
+    }
+
+
+def description_of(model: Model) -> dict[str, Any]:
+    return {
+        "module": type(model).__module__,
+        "class": type(model).__qualname__,
+        "arguments": arguments_of(model),
+    }
+
+
+def replaces(model: Model, *links: str) -> bool:
+    """Whether a model has its own version of any of these methods."""
+    return any(getattr(type(model), link) is not getattr(Model, link) for link in links)
+
+
+def rows_log_likelihood(model: Model, params: Params, x: Tensor) -> Tensor:
+    """The program's log-likelihood of each row, of shape (..., observation)."""
+    if replaces(model, "observe"):
+        return traced_rows(lambda: model.observe(params, x), len(x), x)
+    return model.row_log_likelihood(params, x)
+
+
+def cells_log_likelihood(model: Model, params: Params, x: Tensor) -> Tensor:
+    """The program's log P(cell | the rest of its row), of shape (..., observation, attribute)."""
+    for kind in type(model).__mro__:
+        if "cell_log_likelihood" in vars(kind):
+            break
+        if vars(kind).keys() & {"row_log_likelihood", "observe"}:
+            return cells_from_rows(lambda cells: rows_log_likelihood(model, params, cells), x)
+    return model.cell_log_likelihood(params, x)
 
 
 def cells_from_codes(codes: np.ndarray, dtype: torch.dtype = torch.float64) -> Tensor:
@@ -149,28 +238,70 @@ def cells_from_codes(codes: np.ndarray, dtype: torch.dtype = torch.float64) -> T
     return x.masked_fill_(x < 0, torch.nan)
 
 
-def program_inputs(
-    model: Model, data: Any, shape: tuple[int, int] | None
-) -> tuple[Model, Tensor | None, tuple[int, int]]:
-    """The model with its priors set, the cells and the table's shape, from a program's arguments."""
+class Inputs(NamedTuple):
+    """A program's arguments: the model with its priors set, and the priors that were left to learn."""
+
+    model: Model
+    learned: dict[str, Parameter]
+    x: Tensor | None
+    facts: dict[str, Tensor]
+    shape: tuple[int, int]
+
+
+def program_inputs(model: Model, data: Any, shape: tuple[int, int] | None) -> Inputs:
     if (data is None) == (shape is None):
         raise ValueError("Pass either data to condition on, or shape=(observations, attributes) to draw.")
     if shape is not None:
         if np.shape(shape) != (2,):
             raise ValueError(f"shape must be a pair, (observations, attributes), not {shape!r}.")
         n_rows, n_columns = (whole_number("Each side of shape", side) for side in shape)
-        return model.with_priors(0.5), None, (n_rows, n_columns)
+        return Inputs(model.with_priors(0.5), model.learned_priors(), None, {}, (n_rows, n_columns))
+    facts = {}
     ready = isinstance(data, Tensor) and data.is_floating_point() and data.dim() == 2 and data.numel() > 0
-    if not (ready and ((data == 0) | (data == 1) | data.isnan()).all()):
-        data = cells_from_codes(BinaryMatrix(data).codes(), torch.get_default_dtype())
-    return model.with_priors(float(data.nanmean().nan_to_num(0.5))), data, tuple(data.shape)
+    if not (ready and not model._reads_metadata() and ((data == 0) | (data == 1) | data.isnan()).all()):
+        table, dtype = BinaryMatrix(data), torch.get_default_dtype()
+        model = model._bound_to(table)
+        table = model._units(table)
+        data = cells_from_codes(table.codes(), dtype)
+        facts = {name: torch.tensor(value, dtype=dtype) for name, value in facts_of(table).items()}
+    settled = model.with_priors(float(data.nanmean().nan_to_num(0.5)))
+    return Inputs(settled, model.learned_priors(), data, facts, tuple(data.shape))
 
 
-def sample_parameters(model: Model, rows: pyro.plate, n_attributes: int) -> dict[str, Tensor]:
+def run_program(
+    declared: Model, data: Any, shape: tuple[int, int] | None, batch_size: int | None, learns: bool
+) -> None:
+    model, to_learn, x, facts, (n_observations, n_attributes) = program_inputs(declared, data, shape)
+    if batch_size is not None:
+        batch_size = whole_number("batch_size", batch_size)
+    rows = pyro.plate("observation", n_observations, subsample_size=batch_size, dim=-1)
+    # A guide may have chosen the rows, even where batch_size is None.
+    facts = {name: value[rows.indices] for name, value in facts.items()}
+    learned = {
+        name: each.with_pinned(pyro.sample(name, each.site_prior(model.n_components, n_attributes)))
+        for name, each in (to_learn if learns else {}).items()
+    }
+    params = sample_parameters(model, rows, n_attributes, learned and learned | facts)
+    with rows as index:
+        model.observe(params | facts, None if x is None else x[index])
+
+
+def site_priors(model: Model, n_attributes: int, learned: Params) -> dict[str, dist.TorchDistribution]:
+    """The prior of each parameter's site, given any learned values and facts about the rows."""
+    replaced = model.priors_given(learned) if learned else {}
+    return {
+        name: parameter._as_site(replaced.get(name, parameter.prior), model.n_components, n_attributes)
+        for name, parameter in model.parameters().items()
+    }
+
+
+def sample_parameters(
+    model: Model, rows: pyro.plate, n_attributes: int, learned: Params
+) -> dict[str, Tensor]:
     """State every prior as a Pyro site, and return the values with their declared axes."""
-    params = {}
+    params, priors = {}, site_priors(model, n_attributes, learned)
     for name, parameter in model.parameters().items():
-        prior = parameter.site_prior(model.n_components, n_attributes)
+        prior = priors[name]
         if parameter.per_row:
             with rows:
                 value = pyro.sample(name, prior)

@@ -7,6 +7,8 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor
 
 AXES = ("observation", "component", "attribute")
+#: The axis of a formula's coefficients, which is as long as their prior.
+TERMS = ("term",)
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Parameter:
     pinned: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
-        if tuple(self.dims) != tuple(axis for axis in AXES if axis in self.dims):
+        if tuple(self.dims) not in (TERMS, tuple(axis for axis in AXES if axis in self.dims)):
             raise ValueError(f"dims must be taken from {AXES}, in that order, not {self.dims!r}.")
         if self.per_row and "attribute" in self.dims:
             raise ValueError("A parameter cannot have a value for each cell: sum it out of the likelihood.")
@@ -45,9 +47,14 @@ class Parameter:
 
     def site_prior(self, n_components: int, n_attributes: int) -> TorchDistribution:
         """The prior of the Pyro site, whose event is one row's value or else the whole free array."""
-        sizes = {"component": n_components - len(self.pinned), "attribute": n_attributes}
+        return self._as_site(self.prior, n_components, n_attributes)
+
+    def _as_site(self, prior: TorchDistribution, n_components: int, n_attributes: int) -> TorchDistribution:
+        """Repeat a prior over the site's axes. Any axes before those stay its batch axes."""
+        sizes = {"component": n_components - len(self.pinned), "attribute": n_attributes, "term": 1}
         shape = [sizes[axis] for axis in self.dims if axis != "observation"]
-        return self.prior.expand(shape[: len(shape) - self.prior.event_dim]).to_event()
+        shape = shape[: len(shape) - prior.event_dim]
+        return prior.expand(torch.broadcast_shapes(prior.batch_shape, shape)).to_event(len(shape))
 
     def with_pinned(self, free: Tensor) -> Tensor:
         """Append the pinned components: (..., free components, ...) to (..., components, ...)."""

@@ -1,7 +1,7 @@
 """Tables drawn from a model."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -10,9 +10,22 @@ from torch import Tensor
 from .arguments import whole_number
 from .data import BinaryMatrix
 from .parameter import Parameter
+from .priors import sample_exactly
 
-if TYPE_CHECKING:
-    from .model import Model
+
+class Generative(Protocol):
+    """What simulation needs of a model."""
+
+    @property
+    def n_components(self) -> int: ...
+
+    def parameters(self) -> dict[str, Parameter]: ...
+
+    def probability(self, params: Mapping[str, Tensor]) -> Tensor: ...
+
+    def draw_discrete(
+        self, params: Mapping[str, Tensor], n_observations: int, rng: np.random.Generator
+    ) -> Mapping[str, Tensor]: ...
 
 
 class Simulation(NamedTuple):
@@ -23,7 +36,7 @@ class Simulation(NamedTuple):
 
 
 def simulate(
-    model: "Model",
+    model: Generative,
     n_observations: int | None,
     n_attributes: int | None,
     given: Mapping[str, Any],
@@ -37,8 +50,8 @@ def simulate(
         for name, parameter in model.parameters().items():
             prior = parameter.site_prior(model.n_components, n_columns)
             if name not in values:
-                drawn = prior.sample((n_rows,) if parameter.per_row else ())
-                values[name] = parameter.with_pinned(drawn.double())
+                drawn = sample_exactly(prior, (n_rows,) if parameter.per_row else ())
+                values[name] = parameter.with_pinned(drawn)
             else:
                 _check_values(name, parameter, values[name])
     params = model.draw_discrete(values, n_rows, rng)
@@ -57,7 +70,7 @@ def _check_values(name: str, parameter: Parameter, value: Tensor) -> None:
 
 
 def _table_shape(
-    model: "Model", n_observations: int | None, n_attributes: int | None, values: Mapping[str, Tensor]
+    model: Generative, n_observations: int | None, n_attributes: int | None, values: Mapping[str, Tensor]
 ) -> tuple[int, int]:
     dims = {"memberships": ("observation", "component")} | {
         name: parameter.dims for name, parameter in model.parameters().items()

@@ -14,7 +14,7 @@ import inference
 import ppl_models
 from inference.cli.commands import app
 from inference.diagnostics import Diagnostics
-from inference.methods.method import Run
+from inference.posterior.run import Run
 from ppl_models.simulation import Simulation
 
 # Users get these from calls, and never make them.

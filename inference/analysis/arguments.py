@@ -4,19 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ppl_models import BinaryMatrix
-
 from ..result import Fit
 
 
 def require_fit(result: Any) -> None:
     if not isinstance(result, Fit):
         raise ValueError(f"Pass the result of fit(model, data), not a {type(result).__name__}.")
-
-
-def matched_rows(result: Fit, new_rows: Any) -> BinaryMatrix | None:
-    """New rows with the fit's columns. None stands for the training rows."""
-    return None if new_rows is None else result.data.match_columns(new_rows)
 
 
 def bounds(draws: np.ndarray, interval: float) -> np.ndarray:

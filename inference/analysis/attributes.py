@@ -11,7 +11,6 @@ import pandas as pd
 from ppl_models import BinaryMatrix
 from ppl_models.arguments import one_of, share, whole_number
 
-from ..draws import pooled_draws
 from ..result import Fit
 from .arguments import bounds
 from .noise import Truth
@@ -39,8 +38,8 @@ def top_attributes(
     Returns
     -------
     DataFrame
-        A row for each component and rank: "component", "rank" (from 1), "attribute", "estimate", "lower"
-        and "upper".
+        A row for each component and rank: "component", "rank" (from 1), "attribute", and the mean
+        ("estimate") and interval ("lower", "upper") of the draws.
     """
     is_real = phantom_kinds(result) == ""
     top, interval = whole_number("top", top), share("interval", interval)
@@ -48,7 +47,8 @@ def top_attributes(
     if one_of("by", by, ("probability", "distinctiveness")) == "distinctiveness":
         others = (1 - contrasts) * is_real * np.abs(result.params["memberships"].to_numpy()).mean(0)
         contrasts -= others / np.maximum(others.sum(1, keepdims=True), 1e-300)
-    estimates, draws = contrasts @ result.params["profiles"].to_numpy(), pooled_draws(result)["profiles"]
+    draws = result._core.pooled()["profiles"]
+    estimates = contrasts @ draws.mean(0, dtype=float)
     tables = []
     for label, contrast, estimate in zip(result.components, contrasts, estimates, strict=True):
         leading = np.argsort(-estimate, kind="stable")[:top]

@@ -90,14 +90,18 @@ def check_details(
     if not isinstance(result, Fit | Model) or isinstance(result, Fit) != (data is None):
         raise ValueError("Call check(result) with a fit alone, or check(model, data) to check a prior.")
     draws = whole_number("draws", draws, FEWEST_REPLICATES)
-    table, usual_seed = (result.data, result.seed) if isinstance(result, Fit) else (BinaryMatrix(data), 0)
+    if isinstance(result, Fit):
+        table, usual_seed = result._core.data, result.seed
+    else:
+        result = result._bound_to(recorded := BinaryMatrix(data))
+        table, usual_seed = result._units(recorded), 0
     rng = Job.checked(usual_seed if seed is None else seed, False, 1).rng("check")
     usual_rows = max(FEWEST_ROWS, USUAL_CELLS // table.shape[1])
     n_rows = usual_rows if max_rows is None else whole_number("max_rows", max_rows)
     if n_rows < table.shape[0]:
         table = table.take(np.sort(rng.choice(table.shape[0], n_rows, replace=False)))
     if isinstance(result, Fit):
-        kind, source = str(result.run.kind), posterior_chances(result, table, draws, rng)
+        kind, source = str(result.run.kind), posterior_chances(result._core, table, draws, rng)
     else:
         kind, source = "prior", prior_chances(result.with_priors(table.density), table, draws, rng)
     statistics = replicate_statistics(table, source, draws, kind, rng)

@@ -14,16 +14,16 @@ from ppl_models.arguments import one_of, whole_number
 from ..fitting import ConvergenceWarning, check_arguments
 from ..methods.gibbs import Gibbs
 from ..methods.method import Method
-from ..methods.modes import EM, MAP
-from ..methods.pairing import methods_for, unsupported
-from ..prediction import PREDICTION_DRAWS, draws_by_block
+from ..methods.modes import MAP
+from ..posterior.prediction import PREDICTION_DRAWS, draws_by_block
 from ..result import Fit
 from ..runtime.job import Job
 from ..runtime.memory import work_values
 from ..runtime.progress import Progress
-from ..solvers import solver_for, solver_type
+from ..solvers import solver_type
 from ..solvers.baseline import column_means
-from .evidence import SMALLEST_CHANCE, require_integrable, row_log_evidence
+from ..solvers.contract import RunsGibbs
+from .evidence import SMALLEST_CHANCE, row_log_evidence
 from .refitting import refit
 from .splits import CellFold, RowFold, cell_folds, row_folds
 
@@ -88,7 +88,7 @@ def compare(
     """
     method = MAP() if method is None else method
     by_rows = one_of("holdout", holdout, ("cells", "rows")) == "rows"
-    candidates = _checked_models(models, method, by_rows)
+    candidates = _checked_models(models, method)
     table, job = BinaryMatrix(data), Job.checked(seed, progress, n_jobs)
     parts = (row_folds if by_rows else cell_folds)(table, whole_number("folds", folds, 2), job.rng("folds"))
     n_fits = len(candidates) * len(parts)
@@ -97,10 +97,12 @@ def compare(
         for index in range(len(parts))
     ]
     # Compiled kernels release the interpreter's lock. Pyro and torch's small steps need processes.
-    is_compiled = isinstance(method, MAP | Gibbs) and all(solver_type(each).has_gibbs for each in candidates)
+    is_compiled = isinstance(method, MAP | Gibbs) and all(
+        issubclass(solver_type(each), RunsGibbs) for each in candidates
+    )
     with job.progress("Comparing models", n_fits) as bar:
         tasks = [
-            (model, table, method, part, fold_job, bar)
+            (model._bound_to(table), table, method, part, fold_job, bar)
             for model in candidates
             for part, fold_job in zip(parts, fold_jobs, strict=True)
         ]
@@ -114,16 +116,12 @@ def compare(
     return found
 
 
-def _checked_models(models: Any, method: Method, by_rows: bool) -> list[Model]:
+def _checked_models(models: Any, method: Method) -> list[Model]:
     candidates = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else [models]
     if not candidates:
         raise ValueError("models is empty. Pass a list such as [AspectBernoulli(k) for k in range(2, 9)].")
     for model in candidates:
         check_arguments(model, method)
-        if type(method) in (EM, Gibbs) and type(method).__name__ not in methods_for(model):
-            raise unsupported(model, type(method).__name__)
-        if by_rows:
-            require_integrable(model)
     return candidates
 
 
@@ -137,15 +135,15 @@ def _score_fold(
     else:
         rows = data.take(fold.rows)
         baseline = [_loss(rows.codes(block), means).sum(1) for block in rows.row_blocks(work_values())]
-        losses = [-row_log_evidence(result, rows, job.rng("evidence")), np.concatenate(baseline)]
+        losses = [-row_log_evidence(result._core, rows, job.rng("evidence")), np.concatenate(baseline)]
     progress.advance()
     loss, baseline_loss = (np.bincount(fold.rows, each, data.shape[0]) for each in losses)
     return FoldScore(loss, baseline_loss, result.run.converged)
 
 
 def _predict(result: Fit, fold: CellFold) -> np.ndarray:
-    solver, chances = solver_for(result.model, result.data), np.empty(len(fold.rows))
-    for block, draws in draws_by_block(result, None, PREDICTION_DRAWS):
+    solver, chances = result._core.solver(), np.empty(len(fold.rows))
+    for block, draws in draws_by_block(result._core, None, PREDICTION_DRAWS):
         cells = slice(*np.searchsorted(fold.rows, (block[0], block[-1] + 1)))
         chances[cells] = solver.mean_probability(draws)[fold.rows[cells] - block[0], fold.columns[cells]]
     return chances

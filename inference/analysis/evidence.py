@@ -4,91 +4,114 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ppl_models import BinaryMatrix, Model
-from ppl_models.model import cells_from_codes
+from ppl_models.data.facts import Facts, facts_of, with_facts
+from ppl_models.model import cells_from_codes, replaces, rows_log_likelihood, site_priors
+from ppl_models.priors import sample_exactly
 
-from ..axes import Axes, with_derived
-from ..draws import arrays_of, pooled_draws
-from ..result import Fit
+from ..posterior.axes import with_derived
+from ..posterior.draws import Posterior, arrays_of, evenly_spaced
 from ..runtime.isolation import isolated_pyro
 from ..runtime.memory import work_values
 from ..solvers import solver_for
 from ..solvers.contract import Arrays
+from ..solvers.generic import Solver
 from ..solvers.generic.solver import as_tensors
 
 PARTICLES = 128
 # Each stage reveals this many times the cells known so far, so that all stages teach about equally much.
 GROWTH = 1.15
-SWEEPS_PER_STAGE = 2
+AVERAGED_DRAWS = 32
 EXACT_DRAWS = 200
 SMALLEST_CHANCE = 1e-12
 
 
-def row_log_evidence(result: Fit, rows: BinaryMatrix, rng: np.random.Generator) -> np.ndarray:
+def row_log_evidence(posterior: Posterior, rows: BinaryMatrix, rng: np.random.Generator) -> np.ndarray:
     """log P(row | training data), of shape (n,)."""
-    model, axes = result.model, Axes(result.model)
+    model, axes = posterior.model, posterior.axes
     if not _row_names(model):
-        draws = axes.shared(pooled_draws(result, EXACT_DRAWS))
+        draws = axes.shared(posterior.pooled(EXACT_DRAWS))
         blocks = rows.row_blocks(work_values() // (EXACT_DRAWS * model.n_components))
+        tensors = as_tensors(draws)
         each = np.hstack(
-            [model.row_log_likelihood(as_tensors(draws), cells_from_codes(rows.codes(b))) for b in blocks]
+            [rows_log_likelihood(model, tensors, cells_from_codes(rows.codes(b))) for b in blocks]
         )
         return logsumexp(each, 0) - np.log(len(each))
-    # A row meets each profile value once, so their mean predicts much as their draws would. Chains are
-    # kept apart, because they may lie in different modes.
-    shared, n_chains = axes.shared(arrays_of(result.posterior)), result.posterior.sizes["chain"]
-    centres = [
-        {name: value[chain].mean(0, dtype=float) for name, value in shared.items()}
-        for chain in range(n_chains)
-    ]
-    particles = max(PARTICLES // n_chains, PARTICLES // 4)
-    blocks = rows.row_blocks(work_values() // particles)
-    each = np.array(
-        [
-            np.concatenate([left_to_right(model, centre, rows.codes(b), particles, rng) for b in blocks])
-            for centre in centres
-        ]
-    )
-    return logsumexp(each, 0) - np.log(n_chains)
-
-
-def require_integrable(model: Model) -> None:
-    if _row_names(model) and type(model).row_log_likelihood is not Model.row_log_likelihood:
-        raise ValueError(
-            f"{type(model).__name__} has both parameters for each row and a row_log_likelihood of its own, "
-            "so its rows cannot be scored cell by cell. Use holdout='cells'."
+    # Chains are kept apart, because they may lie in different modes.
+    shared, n_chains = axes.shared(arrays_of(posterior.draws)), posterior.draws.sizes["chain"]
+    particles, by_chain = max(PARTICLES // n_chains, PARTICLES // 4), []
+    for chain in range(n_chains):
+        draws = {name: value[chain] for name, value in shared.items()}
+        centre = arrays_of(posterior.priors) | {
+            name: value.mean(0, dtype=float) for name, value in draws.items()
+        }
+        parts = (posterior.solver(rows.take(block)) for block in rows.row_blocks(work_values() // particles))
+        by_chain.append(
+            np.concatenate([left_to_right(part, centre, particles, rng, draws) for part in parts])
         )
+    return logsumexp(by_chain, 0) - np.log(n_chains)
 
 
 def left_to_right(
-    model: Model, shared: Arrays, codes: np.ndarray, n_particles: int, rng: np.random.Generator
+    solver: Solver, shared: Arrays, n_particles: int, rng: np.random.Generator, draws: Arrays | None = None
 ) -> np.ndarray:
-    """Estimate log P(row | shared parameters), of shape (n,), for codes (n, T) by sequential Monte Carlo.
+    """Estimate log P(row | shared parameters), of shape (n,), for a solver's rows by sequential Monte Carlo.
 
     Particles start from the prior. A few cells at a time are predicted from the particles, and only then
     revealed to them. The product of the predictions is an unbiased estimate of the probability.
+
+    ``shared`` may be the mean of ``draws``. A row meets each profile value once, so the particles are then
+    weighed again by each cell's probability averaged over those, which is less sure of itself.
     """
-    n_rows, n_columns = codes.shape
-    copies = np.repeat(codes, n_particles, 0)
-    known = np.full_like(copies, -1)
-    own = _from_prior(model, shared, len(copies), n_columns, rng)
-    total = np.zeros(n_rows)
-    for stage, columns in enumerate(_stages(n_columns, rng)):
-        table = BinaryMatrix.from_codes(known.copy())
-        solver = solver_for(model, table)
-        if stage:
-            chain = solver.row_chain(shared | own, rng)
-            chain.sweep(SWEEPS_PER_STAGE)
-            own = {name: value for name, value in chain.draw().items() if name in own}
-        params = with_derived(model, table, shared | own)
-        ones = solver.probability({name: value[None] for name, value in params.items()})[0][:, columns]
-        cells = known[:, columns] = copies[:, columns]
-        chances = np.where(cells == 1, ones, np.where(cells == 0, 1 - ones, 1)).clip(SMALLEST_CHANCE, 1)
-        log_weights = np.log(chances, dtype=float).sum(1).reshape(n_rows, n_particles)
+    model, (n_rows, n_columns) = solver.model, solver.data.shape
+    copies = np.repeat(solver.data.codes(), n_particles, 0)
+    facts = {name: np.repeat(value, n_particles, 0) for name, value in facts_of(solver.data).items()}
+    known, total = np.full_like(copies, -1), np.zeros(n_rows)
+    own = _from_prior(solver, shared, facts, len(copies), rng)
+    is_plain = not replaces(model, "cell_log_likelihood", "row_log_likelihood", "observe")
+
+    def chances(values: Arrays, table: BinaryMatrix) -> np.ndarray:
+        params = with_derived(model, table, values | own) | facts
+        return solver.probability({name: value[None] for name, value in params.items()})[0]
+
+    def log_likelihood(codes: np.ndarray) -> np.ndarray:
+        return rows_log_likelihood(model, as_tensors(shared | own | facts), cells_from_codes(codes)).numpy()
+
+    def weigh(log_weights: np.ndarray) -> Arrays:
+        log_weights = log_weights.reshape(n_rows, n_particles)
         log_sum = logsumexp(log_weights, 1, keepdims=True)
-        total += log_sum[:, 0] - np.log(n_particles)
+        total[:] += log_sum[:, 0] - np.log(n_particles)
         survivors = _resample(np.exp(log_weights - log_sum), rng)
-        own = {name: value[survivors] for name, value in own.items()}
+        return {name: value[survivors] for name, value in own.items()}
+
+    for stage, columns in enumerate(_stages(n_columns, rng)):
+        table = with_facts(BinaryMatrix.from_codes(known.copy()), facts)
+        if stage:
+            mover = solver_for(solver.declared, table, density=solver.training_density)
+            moved = mover.move_particles(shared | own, n_particles, rng)
+            own = {name: moved[name] for name in own}
+        known[:, columns] = copies[:, columns]
+        if is_plain:
+            own = weigh(_log_chance(chances(shared, table)[:, columns], copies[:, columns]))
+        else:
+            own = weigh(log_likelihood(known) - (log_likelihood(table.codes()) if stage else 0))
+    if is_plain and draws and len(draws["profiles"]) > 1:
+        table = BinaryMatrix.from_codes(copies)
+        some = range(len(draws["profiles"]))[evenly_spaced(len(draws["profiles"]), AVERAGED_DRAWS)]
+        # Measured from their own mean, so that a model that is linear in them gets no correction at all.
+        picked = {name: value[some].astype(float) for name, value in draws.items()}
+        averaged = sum(
+            chances({name: value[i] for name, value in picked.items()}, table) for i in range(len(some))
+        )
+        blur = averaged / len(some) - chances({name: value.mean(0) for name, value in picked.items()}, table)
+        sharp = chances(shared, table)
+        blurred = (sharp + blur).clip(sharp / 2, (1 + sharp) / 2)
+        weigh(_log_chance(blurred, copies) - _log_chance(sharp, copies))
     return total
+
+
+def _log_chance(ones: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    chances = np.where(cells == 1, ones, np.where(cells == 0, 1 - ones, 1)).clip(SMALLEST_CHANCE, 1)
+    return np.log(chances, dtype=float).sum(1)
 
 
 def _row_names(model: Model) -> list[str]:
@@ -100,17 +123,13 @@ def _stages(n_columns: int, rng: np.random.Generator) -> list[np.ndarray]:
     return np.split(rng.permutation(n_columns), ends[ends < n_columns])
 
 
-def _from_prior(model: Model, shared: Arrays, count: int, n_columns: int, rng: np.random.Generator) -> Arrays:
-    if "membership_beta" in shared:
-        size = (count, model.n_components)
-        return {"memberships": rng.beta(shared["membership_alpha"], shared["membership_beta"], size)}
-    if "membership_alpha" in shared:
-        return {"memberships": rng.dirichlet(shared["membership_alpha"], count)}
+def _from_prior(solver: Solver, shared: Arrays, facts: Facts, count: int, rng: np.random.Generator) -> Arrays:
     with isolated_pyro(rng):
-        declared = model.parameters()
+        priors = site_priors(
+            solver.model, solver.data.shape[1], as_tensors(solver.learned_in(shared) | facts)
+        )
         return {
-            name: declared[name].site_prior(model.n_components, n_columns).sample((count,)).numpy()
-            for name in _row_names(model)
+            name: sample_exactly(priors[name].expand((count,))).numpy() for name in _row_names(solver.model)
         }
 
 

@@ -10,13 +10,11 @@ import pandas as pd
 
 from ppl_models import BinaryMatrix
 
-from ..prediction import draws_by_block, require_table
+from ..posterior.prediction import draws_by_block, require_table
+from ..posterior.roles import has_aspects
 from ..result import Fit
-from ..roles import has_aspects
 from ..runtime.memory import work_values
-from ..solvers import solver_for
 from ..solvers.contract import Arrays
-from .arguments import matched_rows
 from .phantom import phantom_kinds, renormalised
 
 NOISE_DRAWS = 400
@@ -44,7 +42,7 @@ def denoise(result: Fit, new_rows: Any = None) -> pd.DataFrame:
         If an Aspect Bernoulli fit has no phantom, so that every recorded value is returned as it is.
     """
     is_phantom = phantom_kinds(result) != ""
-    rows = matched_rows(result, new_rows)
+    rows = result._units_of(new_rows)
     table = result.data if rows is None else rows
     require_table(table.shape, "Denoised values")
     if has_aspects(result.model) and not is_phantom.any():
@@ -77,12 +75,12 @@ class Truth:
 
     def __init__(self, result: Fit, is_phantom: np.ndarray) -> None:
         self._result, self._is_phantom = result, is_phantom
-        self._solver = solver_for(result.model, result.data)
+        self._solver = result._core.solver()
 
     def blocks(self, rows: BinaryMatrix | None = None) -> Iterator[tuple[np.ndarray, np.ndarray, Arrays]]:
         """Yield positions (n,), codes (n, T) and those rows' draws. No ``rows`` means the training rows."""
         table = self._result.data if rows is None else rows
-        for block, draws in draws_by_block(self._result, rows, NOISE_DRAWS):
+        for block, draws in draws_by_block(self._result._core, rows, NOISE_DRAWS):
             yield block, table.codes(block), draws
 
     def each(self, draws: Arrays, codes: np.ndarray) -> Iterator[np.ndarray]:

@@ -8,7 +8,6 @@ import pandas as pd
 from ppl_models.aspect_bernoulli import PHANTOM_PROFILES
 
 from ..result import Fit
-from ..roles import find_phantoms
 from .arguments import require_fit
 
 
@@ -25,7 +24,7 @@ def phantoms(result: Fit) -> pd.DataFrame:
         "share" (its mean membership) and "pinned". Only Aspect Bernoulli has any.
     """
     kinds = phantom_kinds(result)
-    n_pinned = len(result.model.parameters()["profiles"].pinned)
+    n_pinned = len(result._declared.parameters()["profiles"].pinned)
     columns = {
         "kind": kinds,
         "mean_profile": result.params["profiles"].to_numpy().mean(1),
@@ -68,9 +67,9 @@ def noise_share(result: Fit, new_rows: Any = None) -> pd.DataFrame:
 
 
 def phantom_kinds(result: Fit) -> np.ndarray:
-    """`find_phantoms`, for an argument that comes from a user."""
+    """Each component's kind of phantom (component,), or "", for an argument that comes from a user."""
     require_fit(result)
-    return find_phantoms(result)
+    return result._core.phantom_kinds
 
 
 def renormalised(memberships: np.ndarray) -> np.ndarray:

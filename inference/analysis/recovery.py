@@ -58,7 +58,7 @@ def recovery_check(
     if not (data.n_ones and n_zeros):
         raise ValueError(f"The table needs both ones and zeros, but has {data.n_ones} and {n_zeros}.")
     thinned, hidden = hide_presences(data, count, job.rng("hidden presences"))
-    again = refit(result.model, thinned, result.method, job)
+    again = refit(result._declared._bound_to(data), thinned, result.method, job)
     if not again.run.converged:
         advice = again.diagnostics().problems[0]
         warnings.warn(f"The fit to the thinned table did not converge. {advice}", ConvergenceWarning, 2)

@@ -5,17 +5,17 @@ from typing import Any
 
 from ppl_models import BinaryMatrix, Model
 
-from ..fitting import packaged
+from ..fitting import run_method
 from ..methods.method import Method
 from ..result import Fit
 from ..runtime.job import Job
 
 
 def refit(model: Model, data: BinaryMatrix, method: Any, job: Job) -> Fit:
-    """Fit from a fresh start, and leave it to the caller to warn once about all that did not converge."""
+    """Fit a bound model from a fresh start. The caller warns once about all that did not converge."""
     # A checkpoint belongs to the user's own run: it must be neither resumed from nor written over.
     fresh: Method = replace(method, checkpoint=None) if getattr(method, "checkpoint", None) else method
-    result = packaged(fresh._run(model, data, job), fresh, data, job.seed)
+    result = run_method(model, model, data, fresh, job)
     if result.run.interrupted:
         raise KeyboardInterrupt
     return result

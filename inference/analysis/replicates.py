@@ -7,13 +7,14 @@ import numpy as np
 import torch
 
 from ppl_models import BinaryMatrix, Model
+from ppl_models.data.facts import facts_of
+from ppl_models.priors import sample_exactly
 
-from ..axes import Axes, with_derived
-from ..draws import estimate
 from ..methods.draw_counts import count_draws
 from ..methods.modes import draws_around
-from ..prediction import draws_by_block, training_positions
-from ..result import Fit
+from ..posterior.axes import with_derived, with_facts_of
+from ..posterior.draws import Posterior
+from ..posterior.prediction import draws_by_block, training_positions
 from ..runtime.isolation import isolated_pyro
 from ..runtime.job import Job
 from ..runtime.memory import work_values
@@ -32,13 +33,13 @@ class Chances(NamedTuple):
 
 
 def posterior_chances(
-    result: Fit, table: BinaryMatrix, n_replicates: int, rng: np.random.Generator
+    posterior: Posterior, table: BinaryMatrix, n_replicates: int, rng: np.random.Generator
 ) -> Iterator[Chances]:
-    solver = solver_for(result.model, table)
-    if result.run.kind == "point":
-        blocks = _draws_around_estimate(result, solver, n_replicates, rng)
+    solver = posterior.solver(table)
+    if posterior.run.kind == "point":
+        blocks = _draws_around_estimate(posterior, solver, n_replicates, rng)
     else:
-        blocks = draws_by_block(result, table, n_replicates)
+        blocks = draws_by_block(posterior, table, n_replicates)
     for rows, draws in blocks:
         codes = table.codes(rows)
         for replicate in range(n_replicates):
@@ -47,16 +48,16 @@ def posterior_chances(
 
 
 def _draws_around_estimate(
-    result: Fit, solver: Solver, limit: int, rng: np.random.Generator
+    posterior: Posterior, solver: Solver, limit: int, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, Arrays]]:
     """Make the draws that the fit skipped: on its own cells, a mode looks miscalibrated under any model."""
-    model, table, axes = solver.model, solver.data, Axes(solver.model)
-    mode = axes.at_rows(estimate(result), training_positions(result, table))
+    model, table, axes = posterior.model, solver.data, posterior.axes
+    mode = axes.at_rows(posterior.estimate(), training_positions(posterior, table))
     n_draws = count_draws(None, limit, model, table)
     chain = draws_around(solver, mode, n_draws, Job(int(rng.integers(2**32))))
     draws = with_derived(model, table, {name: value[0] for name, value in chain.items()})
     for block in table.row_blocks(work_values()):
-        yield np.arange(block.start, block.stop), axes.at_rows(draws, block)
+        yield np.arange(block.start, block.stop), with_facts_of(axes.at_rows(draws, block), table, block)
 
 
 def prior_chances(
@@ -67,9 +68,9 @@ def prior_chances(
     def sample(per_row: bool, shape: tuple[int, ...]) -> Arrays:
         with isolated_pyro(rng):
             return {
-                name: each.with_pinned(each.site_prior(model.n_components, table.shape[1]).sample(shape))
-                .double()
-                .numpy()
+                name: each.with_pinned(
+                    sample_exactly(each.site_prior(model.n_components, table.shape[1]), shape)
+                ).numpy()
                 for name, each in model.parameters().items()
                 if each.per_row == per_row
             }
@@ -78,7 +79,7 @@ def prior_chances(
         shared = sample(False, ())
         for block in table.row_blocks(work_values()):
             rows = np.arange(block.start, block.stop)
-            draw = shared | sample(True, (len(rows),))
+            draw = shared | sample(True, (len(rows),)) | facts_of(table, block)
             yield Chances(replicate, rows, table.codes(block), _cell_chances(solver, draw, len(rows), rng))
 
 

@@ -10,8 +10,7 @@ from ppl_models import BinaryMatrix
 
 from .. import reporting
 from ..analysis import noise
-from ..loading import load
-from ..result import Fit
+from ..result import Fit, load
 from ..runtime.memory import work_values
 from . import arguments
 from .messages import flag, say

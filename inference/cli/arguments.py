@@ -7,8 +7,8 @@ from typing import Any
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, Model, read_table
 
-from ..loading import METHODS
 from ..methods.method import Method
+from ..methods.pairing import METHODS
 from .messages import flag
 from .options import MethodOptions, ModelOptions, ReaderOptions
 from .outputs import CHECKPOINT

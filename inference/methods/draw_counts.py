@@ -6,6 +6,7 @@ import numpy as np
 
 from ppl_models import BinaryMatrix, Model
 
+from ..posterior.axes import Axes
 from ..runtime.memory import budget, require
 from ..solvers.contract import Arrays
 
@@ -18,9 +19,11 @@ def count_draws(asked: int | None, usual: int, model: Model, data: BinaryMatrix,
     """The draws to keep in each chain. None stands for the usual number, or fewer on a large table."""
     sizes = {"observation": data.shape[0], "component": model.n_components, "attribute": data.shape[1]}
     axes = {"memberships": ("observation", "component")}
-    axes |= {name: parameter.dims for name, parameter in model.parameters().items()}  # type: ignore[misc]
-    each = 4 * chains * sum(math.prod(sizes[axis] for axis in dims) for dims in axes.values())
+    axes |= Axes(model)  # type: ignore[arg-type]
+    each = 4 * chains * sum(math.prod(sizes.get(axis, 1) for axis in dims) for dims in axes.values())
     draws = min(usual, max(FEWEST_DRAWS, int(DEFAULT_SHARE * budget() / each))) if asked is None else asked
+    # With no draws the estimate stands in as one, and it is held twice, in float64.
+    require(4 * each / chains, "The estimate", "Use fewer components or fewer rows")
     require(draws * each, f"{chains * draws:,} draws", f"Ask for draws={budget() // each} or fewer")
     return draws
 

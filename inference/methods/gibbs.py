@@ -1,25 +1,25 @@
 """Gibbs sampling, with the priors left unset sampled too."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import settle, whole_number
 
-from ..agreement import agreement, chain_groups
-from ..alignment import Components
-from ..axes import with_derived
-from ..convergence import r_hat
+from ..diagnostics.agreement import agreement, chain_groups
+from ..posterior.alignment import Components
+from ..posterior.axes import with_derived
 from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..runtime.progress import Progress
-from ..solvers import solver_for, solver_type
-from ..solvers.contract import HYPERPARAMETERS, Arrays, Ascent, Chain
+from ..solvers import solver_for
+from ..solvers.contract import Arrays, Ascent, Chain, RunsGibbs
 from ..solvers.generic import Solver
 from .draw_counts import count_draws, keep_draw
 from .method import Method, Outcome, Run
-from .pairing import unsupported
+from .priors import SAMPLED, Pilot
 
 USUAL_DRAWS = 500
 STARTS_PER_CHAIN = 3
@@ -37,7 +37,7 @@ MOST_TERMS = 3e10
 class Gibbs(Method):
     """A compiled sampler for Aspect Bernoulli, MCMM and the Bernoulli mixture.
 
-    Priors left unset are sampled too, for each component, under a log-normal hyperprior. Each chain starts
+    It samples the posterior of ``model.hierarchical``, learned priors included. Each chain starts
     from a short search of its own, so chains that can settle in different modes do.
 
     Parameters
@@ -59,6 +59,9 @@ class Gibbs(Method):
     _: KW_ONLY
     thin: int | None = None
 
+    _needs: ClassVar[type] = RunsGibbs
+    _reports_typical_priors: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         settle(
             self,
@@ -69,9 +72,8 @@ class Gibbs(Method):
         )
 
     def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
-        if not solver_type(model).has_gibbs:
-            raise unsupported(model, "Gibbs")
         n_draws = count_draws(self.draws, USUAL_DRAWS, model, data, self.chains)
+        model = Pilot(model, data, job).model
         solver = solver_for(model, data, Backend(threads=job.threads_each(self.chains)))
         thin = self.thin or solver.sweeps_per_draw
         with job.progress("Sampling", self.chains * (self.tune + n_draws)) as progress:
@@ -93,7 +95,12 @@ class Gibbs(Method):
                 value[:, :n_kept] = value[:, n_draws - 2 * n_kept + 1 :: 2]
                 value[:, n_kept:] = later.pop(name)
         log_likelihood = draws.pop("total_log_likelihood")
-        run = Run("mcmc", "log-likelihood", notes=(f"Each draw is {thin} sweeps after the last.",))
+        run = Run(
+            "mcmc",
+            "log-likelihood",
+            notes=(f"Each draw is {thin} sweeps after the last.",),
+            priors=SAMPLED * bool(solver.learned_names),
+        )
         return Outcome(
             model, run, draws, list(log_likelihood), None, {"total_log_likelihood": log_likelihood}
         )
@@ -128,7 +135,7 @@ def _advance(
         keep_draw(kept, draw, index, n_draws)
         log_likelihood[index] = solver.total_log_likelihood(draw)
         progress.advance()
-    return chain, with_derived(solver.model, solver.data, kept) | {"total_log_likelihood": log_likelihood}
+    return chain, with_derived(solver.declared, solver.data, kept) | {"total_log_likelihood": log_likelihood}
 
 
 def _gathered(results: list[tuple[Chain, Arrays]]) -> tuple[list[Chain], Arrays]:
@@ -137,19 +144,19 @@ def _gathered(results: list[tuple[Chain, Arrays]]) -> tuple[list[Chain], Arrays]
 
 
 def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
-    model, log_likelihood = solver.model, draws["total_log_likelihood"]
+    model, log_likelihood = solver.declared, draws["total_log_likelihood"]
     n_chains, n_draws = log_likelihood.shape
     terms = 2 * thin * n_draws * np.prod(solver.data.shape, dtype=float) * model.n_components
     if thin >= MOST_LENGTHENING * solver.sweeps_per_draw or terms > MOST_TERMS or n_draws < 100:
         return False
     labelled = {name: value for name, value in draws.items() if value is not log_likelihood}
-    Components(model).align(labelled)
-    params = {name: value for name, value in labelled.items() if name not in HYPERPARAMETERS}
+    Components(model, solver.data.shape[1]).align(labelled)
+    learned = solver.learned_in(labelled)
+    params = {name: value for name, value in labelled.items() if name not in learned}
     found = agreement(params, log_likelihood, WATCHED_VALUES)
     # Few draws leave R-hat noisy and ESS capped, however well the chains mix.
     target_r_hat = np.clip(1 + 25 / (n_chains * n_draws), *TARGET_R_HAT)
-    sampled_priors = (r_hat(labelled[name]).max() for name in HYPERPARAMETERS if name in labelled)
-    worst = np.fmax.reduce([found.r_hat, *sampled_priors])
+    worst = np.fmax(found.r_hat, agreement(learned, log_likelihood, WATCHED_VALUES).r_hat)
     if worst <= target_r_hat and found.ess >= np.clip(n_chains * n_draws / 5, *TARGET_ESS):
         return False
     return thin < 4 * solver.sweeps_per_draw or len(chain_groups(draws["memberships"])) == 1

@@ -1,22 +1,31 @@
 """EM and MAP: the posterior mode, and draws around it."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
+
+import numpy as np
 
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import positive_number, settle, whole_number
+from ppl_models.data.facts import row_keys
 
+from ..posterior.axes import Axes
 from ..runtime.backend import backend_on, device_name
 from ..runtime.job import Job
+from ..runtime.memory import work_values
 from ..solvers import solver_for, solver_type
-from ..solvers.contract import Arrays, Ascent
+from ..solvers.contract import Arrays, Ascent, RunsEM
 from ..solvers.generic import Solver
 from .draw_counts import count_draws, keep_draw
 from .method import Method, Outcome, Run
-from .pairing import unsupported
-from .priors import with_chosen_priors
+from .priors import Pilot
 from .restarts import search_modes
 
 USUAL_DRAWS = 200
+HELD = (
+    "For the mode, the learned priors were held at their centre in a short chain, alike for all components."
+)
+SAMPLED = " The draws sample them."
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,7 @@ class MAP(Method):
     """The posterior mode in logit and softmax coordinates, for any model.
 
     MCMM is fitted by Saund's alternating ascent, the models that have `EM` by that, and the rest by L-BFGS.
-    The draws come from a short Markov chain that starts at the mode.
+    The draws come from a short Markov chain that starts at the mode, and samples the learned priors too.
 
     Parameters
     ----------
@@ -69,12 +78,12 @@ class MAP(Method):
     def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
         backend = backend_on(self.device, self.compiled, job.n_jobs)
         n_draws = count_draws(self.draws, USUAL_DRAWS, model, data)
-        if self.use_prior or n_draws:
-            model = with_chosen_priors(model, data, job)
+        pilot = Pilot(model, data, job, pins=self.use_prior)
+        model, priors = pilot.model, pilot.priors() if self.use_prior or n_draws else {}
         ascent = Ascent(
             self.use_prior, self.max_iterations, self.tolerance or solver_type(model).usual_tolerance
         )
-        search = search_modes(model, data, ascent, self.restarts, backend, job)
+        search = search_modes(model, data, priors, ascent, self.restarts, backend, job)
         mode = search.best
         draws = draws_around(solver_for(model, data, backend), mode.params, n_draws, job) if n_draws else {}
         run = Run(
@@ -83,8 +92,12 @@ class MAP(Method):
             converged=mode.converged,
             restart_objectives=search.objectives,
             restart_distances=search.distances,
+            priors=(HELD + SAMPLED * bool(n_draws)) * bool(priors),
         )
-        return Outcome(model, run, draws, search.traces, mode.params)
+        # Rows that are alike share their best parameters, though a search from a random start may not show it.
+        _, firsts, kinds = np.unique(row_keys(data, work_values()), return_index=True, return_inverse=True)
+        params = Axes(model).at_rows({name: mode.params[name] for name in model.parameters()}, firsts[kinds])
+        return Outcome(model, run, draws, search.traces, params, priors=priors)
 
 
 @dataclass(frozen=True)
@@ -95,15 +108,12 @@ class EM(MAP):
     arguments of `MAP`, and finds the same mode.
     """
 
-    def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
-        if not solver_type(model).has_em:
-            raise unsupported(model, "EM")
-        return super()._run(model, data, job)
+    _needs: ClassVar[type] = RunsEM
 
 
 def draws_around(solver: Solver, mode: Arrays, n_draws: int, job: Job) -> Arrays:
     warm_up = min(max(n_draws // 4, 20), 50)
-    chain = solver.chain(mode, job.rng("draws"))
+    chain = solver.chain(mode, job.rng("draws"), "per_component")
     kept: Arrays = {}
     with job.progress("Drawing around the mode", warm_up + n_draws) as progress:
         for index in range(-warm_up, n_draws):

@@ -1,19 +1,18 @@
-"""Pyro's No-U-Turn sampler on the model's own program."""
+"""Pyro's No-U-Turn sampler on the density of the model's hierarchical program."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
+from typing import Any
 
 import numpy as np
 import pyro.infer
 import torch
-from pyro.infer.autoguide import init_to_value
 
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import settle, share, whole_number
-from ppl_models.model import cells_from_codes
 
 from ..runtime.isolation import isolated_pyro
 from ..runtime.job import Job
@@ -22,15 +21,17 @@ from ..runtime.progress import Progress
 from ..solvers import solver_for
 from ..solvers.contract import Arrays, Ascent
 from ..solvers.generic import Solver
-from ..solvers.generic.coordinates import Coordinates
+from ..solvers.generic.coordinates import Tensors
 from .draw_counts import count_draws
 from .method import Method, Outcome, Run
-from .priors import with_chosen_priors
+from .priors import SAMPLED, Pilot
 
 USUAL_DRAWS = 500
 START_ASCENT = Ascent(max_iterations=100)
 # A mode is not a typical draw. Each start is moved off its mode by this much in free coordinates.
 START_SPREAD = 0.5
+# Coordinates are nearly the free ones within this distance of 0, and their logarithms beyond.
+CORE = 2.0
 REFRESH_SECONDS = 0.2
 
 
@@ -39,7 +40,7 @@ class NUTS(Method):
     """Pyro's No-U-Turn sampler, for any model. It is the reference, and far slower than `Gibbs`.
 
     Each chain starts near a mode of its own, found from a random start, and chains run in separate
-    processes. Priors left unset are chosen from the data first, and then held fixed.
+    processes. It samples the posterior of ``model.hierarchical``, learned priors included.
 
     Parameters
     ----------
@@ -77,7 +78,7 @@ class NUTS(Method):
         # Autograd may keep a few float64 arrays of the table's size for each component.
         n_bytes = 32 * data.shape[0] * data.shape[1] * (1 + model.n_components)
         require(n_bytes, "One gradient of NUTS, which needs the whole table,", "Use SVI or fewer rows")
-        solver = solver_for(with_chosen_priors(model, data, job), data)
+        solver = solver_for(Pilot(model, data, job).model, data)
         with (
             job.progress("Sampling", self.chains * (self.tune + n_draws)) as progress,
             _shown_counts(self.chains, progress) as counts,
@@ -85,46 +86,73 @@ class NUTS(Method):
             tasks = [(self, solver, n_draws, job, index, counts) for index in range(self.chains)]
             chains = job.spread(_chain, tasks, prefer="processes")
         draws = {name: np.stack([chain.pop(name) for chain in chains]) for name in list(chains[0])}
-        stats = {name: draws.pop(name) for name in ("diverging", "total_log_likelihood")}
+        stats = {name: draws.pop(name) for name in ("diverging", "energy", "total_log_likelihood")}
         traces = list(stats["total_log_likelihood"])
-        return Outcome(solver.model, Run("mcmc", "log-likelihood"), draws, traces, None, stats)
+        run = Run("mcmc", "log-likelihood", priors=SAMPLED * bool(solver.learned_names))
+        return Outcome(solver.declared, run, draws, traces, None, stats)
+
+
+class _Sampler(pyro.infer.NUTS):
+    """Pyro keeps no record of the energy, which ArviZ needs. This is the one that each draw sets out with."""
+
+    energy = np.nan
+
+    def _sample_r(self, name: str) -> Any:
+        momenta = super()._sample_r(name)
+        if self._potential_energy_last is not None:
+            self.energy = float(self._potential_energy_last + self._kinetic_energy(momenta[1]))
+        return momenta
+
+
+def _stretched(point: torch.Tensor) -> torch.Tensor:
+    """A concentration c spreads a logit over 1 / c. Sampling its logarithm turns that funnel into a shift."""
+    return CORE * (point / CORE).sinh()
 
 
 def _chain(settings: NUTS, solver: Solver, n_draws: int, job: Job, index: int, counts: np.ndarray) -> Arrays:
     """One chain's draws and statistics, each with a leading axis of draws."""
-    model, data, rng = solver.model, solver.data, job.rng("chain", index)
+    rng, energies = job.rng("chain", index), []
 
-    def count(*_: object) -> None:
+    def count(kernel: _Sampler, *_: object) -> None:
         counts[index] += 1
+        energies.append(kernel.energy)
+
+    def potential(points: Tensors) -> torch.Tensor:
+        free = {name: _stretched(point) for name, point in points.items()}
+        log_slopes = sum((point / CORE).cosh().log().sum() for point in points.values())
+        return -sum(terms.sum() for terms in density.terms(free)) - log_slopes
 
     with isolated_pyro(rng), _one_thread():
-        coordinates = Coordinates(model, data.shape[1])
+        density = solver.density({}, learns=True)
+        coordinates = density.coordinates
         mode = solver.find_mode(solver.start(rng, 1 + index), START_ASCENT).params
+        centres = {name: coordinates.centre(name, 0) for name in coordinates.learned_names}
         start = {
-            name: coordinates.transforms[name](free + START_SPREAD * torch.randn_like(free))
-            for name, free in coordinates.free(mode).items()
+            name: CORE * torch.asinh((free + START_SPREAD * torch.randn_like(free)) / CORE)
+            for name, free in (coordinates.free(mode) | centres).items()
+            if free.numel()
         }
-        kernel = pyro.infer.NUTS(
-            model,
+        empty = {name: free for name, free in coordinates.free(mode).items() if name not in start}
+        kernel = _Sampler(
+            potential_fn=lambda points: potential(points | empty),
             target_accept_prob=settings.target_accept,
             max_tree_depth=settings.max_tree_depth,
-            max_plate_nesting=1,
-            init_strategy=init_to_value(values=start),
         )
-        sampler = pyro.infer.MCMC(kernel, n_draws, settings.tune, hook_fn=count, disable_progbar=True)
-        sampler.run(cells_from_codes(data.codes()))
+        sampler = pyro.infer.MCMC(kernel, n_draws, settings.tune, start, hook_fn=count, disable_progbar=True)
+        sampler.run()
         # `MCMC.diagnostics` would also work out R-hat and ESS, and fail on a short chain.
         divergences = sampler._diagnostics[0]["divergences"]
-        draws = {
-            name: coordinates.parameters[name].with_pinned(value).numpy()
-            for name, value in sampler.get_samples().items()
+        points = sampler.get_samples() | {
+            name: free.expand(n_draws, *free.shape) for name, free in empty.items()
         }
+        draws = coordinates.arrays({name: _stretched(point) for name, point in points.items()})
         log_likelihood = [
             solver.total_log_likelihood({name: value[draw] for name, value in draws.items()})
             for draw in range(n_draws)
         ]
     return {name: value.astype(np.float32) for name, value in draws.items()} | {
         "diverging": np.isin(np.arange(n_draws), divergences),
+        "energy": np.array(energies[-n_draws:]),
         "total_log_likelihood": np.array(log_likelihood),
     }
 

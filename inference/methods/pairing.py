@@ -3,15 +3,23 @@
 from ppl_models import Model
 
 from ..solvers import solver_type
+from .gibbs import Gibbs
+from .method import Method
+from .modes import EM, MAP
+from .nuts import NUTS
+from .svi import SVI
+
+METHODS: dict[str, type[Method]] = {method.__name__: method for method in (EM, MAP, SVI, Gibbs, NUTS)}
 
 
 def methods_for(model: Model) -> list[str]:
-    solver = solver_type(model)
-    return ["EM"] * solver.has_em + ["MAP", "SVI"] + ["Gibbs"] * solver.has_gibbs + ["NUTS"]
+    return [name for name, method in METHODS.items() if issubclass(solver_type(model), method._needs)]
 
 
-def unsupported(model: Model, method: str) -> ValueError:
-    name = type(model).__name__
-    return ValueError(
-        f"{method} cannot fit {name}. The methods for {name} are {', '.join(methods_for(model))}."
-    )
+def require_pair(model: Model, method: Method) -> None:
+    if not issubclass(solver_type(model), method._needs):
+        name = type(model).__name__
+        raise ValueError(
+            f"{type(method).__name__} cannot fit {name}. The methods for {name} are "
+            f"{', '.join(methods_for(model))}."
+        )

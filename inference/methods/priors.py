@@ -1,103 +1,107 @@
-"""Priors chosen from the training data, for the methods that do not sample them."""
-
-from collections import defaultdict
-from dataclasses import replace
-from typing import Any
+"""Short runs that settle what a method does not sample: phantoms to pin, and values of learned priors."""
 
 import numpy as np
+from torch import Tensor
 
 from ppl_models import BinaryMatrix, Model
-from ppl_models.arguments import CONCENTRATION_RANGE
+from ppl_models.data.facts import facts_of, with_facts
 
+from ..posterior.alignment import Components
+from ..posterior.roles import may_pin_phantoms, with_found_phantoms
 from ..runtime.backend import Backend
 from ..runtime.job import Job
-from ..solvers import solver_for, solver_type
-from ..solvers.contract import HYPERPARAMETERS, Arrays, Ascent
+from ..solvers import solver_for
+from ..solvers.contract import Arrays, Ascent, PriorLearning, RunsGibbs
+from ..solvers.generic import Solver
+from ..solvers.generic.solver import as_tensors
 
 PILOT_CELLS = 1_000_000
 PILOT_ROWS = 500
 PILOT_ASCENT = Ascent(max_iterations=100)
 PILOT_ROUNDS = 40
-SWEEPS_PER_ROUND = 5
-# The pilot doubles in length while a concentration drifts, within these rounds and N x T x K terms.
+SWEEPS_PER_ROUND = 4
+# The pilot doubles in length while a prior drifts, within these rounds and N x T x K terms.
 MOST_ROUNDS = 320
 MOST_TERMS = 5e8
 LEAST_DRIFT = 0.1
-# For a guide: the least sum of a Beta's concentrations, and the least concentration of a Dirichlet.
-LEAST_BETA_TOTAL, LEAST_GAMMA = 0.5, 0.15
+SAMPLED = "The learned priors were sampled with the parameters."
 
 
-def with_chosen_priors(model: Model, data: BinaryMatrix, job: Job) -> Model:
-    """Set the priors left unset to their posterior centre in a short Gibbs run on some of the rows.
+class Pilot:
+    """A first mode, on some of the rows. ``model`` has the phantoms that it shows pinned, if ``pins``.
 
-    The concentrations that maximise an ELBO or a joint density predict much worse.
+    A seed gives every method the same pilot, and so the same model.
     """
-    starting = model.with_priors(data.density)
-    if starting == model or not solver_type(model).has_gibbs:
-        return starting
-    rng = job.rng("priors")
-    n_rows = max(PILOT_ROWS, PILOT_CELLS // data.shape[1])
-    if n_rows < data.shape[0]:
-        rows = np.sort(rng.choice(data.shape[0], n_rows, replace=False))
-    else:
-        rows = np.arange(data.shape[0])
-    solver = solver_for(model, BinaryMatrix.from_codes(data.codes(rows)), Backend(threads=job.n_jobs))
-    chain = solver.chain(solver.find_mode(solver.promising_start(rng), PILOT_ASCENT).params, rng, "shared")
-    round_terms = SWEEPS_PER_ROUND * len(rows) * data.shape[1] * model.n_components
-    history: dict[str, list[float]] = defaultdict(list)
-    n_done, n_rounds = 0, PILOT_ROUNDS
-    while n_done < n_rounds:
-        with job.progress("Choosing priors", n_rounds - n_done) as progress:
-            for done in range(n_done, n_rounds):
-                chain.sweep(SWEEPS_PER_ROUND, tuning=done < n_rounds // 2)
-                for name, value in chain.draw().items():
-                    if name in HYPERPARAMETERS:
-                        history[name].append(float(value[0]))
+
+    def __init__(self, model: Model, data: BinaryMatrix, job: Job, pins: bool = True) -> None:
+        self.model, self._data, self._job, self._rng = model, data, job, job.rng("priors")
+        self._start: Arrays = {}
+        if pins and may_pin_phantoms(model):
+            self._find_mode()
+            self.model, self._start = with_found_phantoms(model, self._data, self._start)
+
+    def _find_mode(self) -> None:
+        self._data = some_rows(self._data, max(PILOT_ROWS, PILOT_CELLS // self._data.shape[1]), self._rng)
+        solver = self._solver()
+        self._start = solver.find_mode(solver.promising_start(self._rng), PILOT_ASCENT).params
+
+    def _solver(self) -> Solver:
+        return solver_for(self.model, self._data, Backend(threads=self._job.n_jobs))
+
+    def priors(self) -> Arrays:
+        """The learned priors at their posterior centre, alike for components that may change places.
+
+        So they favour no restart. The values that maximise an ELBO or a joint density predict much worse.
+        """
+        if not self.model.learned_priors():
+            return {}
+        if not self._start:
+            self._find_mode()
+        solver = self._solver()
+        draws = settled_draws(solver, self._start, "shared", self._rng, self._job)
+        return Components(self.model, self._data.shape[1]).evened(centre_of_priors(solver, draws))
+
+
+def with_typical_priors(model: Model, priors: Arrays) -> Model:
+    return model._with_typical_priors(as_tensors(priors)) if priors else model
+
+
+def some_rows(data: BinaryMatrix, count: int, rng: np.random.Generator) -> BinaryMatrix:
+    """At most this many rows, in memory."""
+    n_rows = data.shape[0]
+    rows = np.sort(rng.choice(n_rows, count, replace=False)) if count < n_rows else np.arange(n_rows)
+    return with_facts(BinaryMatrix.from_codes(data.codes(rows)), facts_of(data, rows))
+
+
+def settled_draws(
+    solver: Solver, start: Arrays, learning: PriorLearning, rng: np.random.Generator, job: Job
+) -> Arrays:
+    """The later half (draw, ...) of a short chain's learned priors."""
+    chain, history = solver.chain(start, rng, learning), list[Arrays]()
+    n_sweeps = SWEEPS_PER_ROUND if isinstance(solver, RunsGibbs) else 1
+    round_terms = SWEEPS_PER_ROUND * np.prod(solver.data.shape, dtype=float) * solver.model.n_components
+    n_rounds = PILOT_ROUNDS
+    while len(history) < n_rounds:
+        with job.progress("Learning the priors", n_rounds - len(history)) as progress:
+            for done in range(len(history), n_rounds):
+                chain.sweep(n_sweeps, tuning=done < n_rounds // 2)
+                history.append(solver.learned_in(chain.draw()))
                 progress.advance()
-        n_done = n_rounds
+        draws = {name: np.array([each[name] for each in history]) for name in history[0]}
         can_double = 2 * n_rounds <= min(MOST_ROUNDS, MOST_TERMS / round_terms)
-        if can_double and any(map(_is_drifting, history.values())):
+        if can_double and any(map(_is_drifting, solver.coordinates({}, learns=True).free(draws).values())):
             n_rounds *= 2
-    return with_typical_priors(
-        starting, {name: np.array(past[n_done // 2 :]) for name, past in history.items()}
-    )
+    return {name: value[n_rounds // 2 :] for name, value in draws.items()}
 
 
-def with_priors_for_a_guide(model: Any, data: BinaryMatrix, job: Job) -> Model:
-    """The chosen priors, raised to floors.
-
-    Smaller concentrations split the posterior into many spikes. A sampler averages over them, but a guide
-    settles on one and overfits.
-    """
-    chosen: Any = with_chosen_priors(model, data, job)
-    for name in ("profile_prior", "membership_prior") if solver_type(model).has_gibbs else ():
-        prior = getattr(chosen, name)
-        if getattr(model, name) is not None:
-            continue
-        if isinstance(prior, tuple):
-            factor = max(1, LEAST_BETA_TOTAL / sum(prior))
-            chosen = replace(chosen, **{name: tuple(float(f"{factor * each:.3g}") for each in prior)})
-        else:
-            chosen = replace(chosen, **{name: max(prior, LEAST_GAMMA)})
-    return chosen
+def centre_of_priors(solver: Solver, draws: Arrays) -> Arrays:
+    """The mean of learned priors (draw, ...) in free coordinates: for a concentration, the geometric mean."""
+    coordinates = solver.coordinates({}, learns=True)
+    return coordinates.arrays({name: free.mean(0) for name, free in coordinates.free(draws).items()})
 
 
-def _is_drifting(values: list[float]) -> bool:
+def _is_drifting(free: Tensor) -> bool:
     """Whether the later half has moved off the quarter before it, by more than its own spread."""
-    logs = np.log(values)
-    before, later = logs[len(logs) // 4 : len(logs) // 2], logs[len(logs) // 2 :]
+    levels = free.reshape(len(free), -1).mean(1).numpy()
+    before, later = levels[len(levels) // 4 : len(levels) // 2], levels[len(levels) // 2 :]
     return bool(abs(later.mean() - before.mean()) > max(later.std(), LEAST_DRIFT))
-
-
-def with_typical_priors(model: Any, sampled: Arrays) -> Model:
-    """Set each prior that has hyperparameters in ``sampled``, of any shape, to their geometric mean."""
-    typical = {
-        name: float(f"{np.clip(np.exp(np.log(sampled[name]).mean()), *CONCENTRATION_RANGE):.3g}")
-        for name in HYPERPARAMETERS
-        if name in sampled
-    }
-    for subject in ("profile", "membership"):
-        if (alpha := typical.get(f"{subject}_alpha")) is not None:
-            beta = typical.get(f"{subject}_beta")
-            model = replace(model, **{f"{subject}_prior": alpha if beta is None else (alpha, beta)})
-    return model

@@ -7,14 +7,15 @@ import numpy as np
 
 from ppl_models import BinaryMatrix, Model
 
-from ..alignment import Components
-from ..axes import with_derived
+from ..posterior.alignment import Components
+from ..posterior.axes import with_derived
 from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..runtime.progress import Progress
 from ..solvers import solver_for
-from ..solvers.contract import Ascent, Mode
+from ..solvers.contract import Arrays, Ascent, Mode
 from ..solvers.generic import Solver
+from .priors import with_typical_priors
 
 MOST_RESTARTS = 8
 FEWEST_RESTARTS = 2
@@ -40,32 +41,48 @@ def usual_restarts(model: Model, data: BinaryMatrix) -> int:
 
 
 def search_modes(
-    model: Model, data: BinaryMatrix, ascent: Ascent, restarts: int | None, backend: Backend, job: Job
+    model: Model,
+    data: BinaryMatrix,
+    priors: Arrays,
+    ascent: Ascent,
+    restarts: int | None,
+    backend: Backend,
+    job: Job,
 ) -> Search:
+    """Under these values of the learned priors."""
     restarts = restarts or usual_restarts(model, data)
     # A Dask array's blocks, or a GPU, already keep the hardware busy with one restart.
     in_turn = data.storage == "dask" or backend.device != "cpu"
     threads = job.n_jobs if in_turn else job.threads_each(restarts)
     solver = solver_for(model, data, replace(backend, threads=threads))
+    starter = solver_for(with_typical_priors(model, priors), data, solver.backend)
     with job.progress("Seeking the mode", restarts) as progress:
         tasks = [
-            (solver, ascent, job.rng("restart", attempt), attempt, progress) for attempt in range(restarts)
+            (starter, solver, priors, ascent, job.rng("restart", attempt), attempt, progress)
+            for attempt in range(restarts)
         ]
         modes = [_restart(*task) for task in tasks] if in_turn else job.spread(_restart, tasks)
     modes.sort(key=lambda mode: -mode.trace[-1])
-    best, *others = (with_derived(solver.model, data, mode.params) for mode in modes)
-    distances = (0.0, *(Components(model).distance(best, other) for other in others))
+    best, *others = (with_derived(model, data, mode.params) for mode in modes)
+    components = Components(model, data.shape[1])
+    distances = (0.0, *(components.distance(best, other) for other in others))
     return Search(modes[0], [mode.trace for mode in modes], distances)
 
 
 def _restart(
-    solver: Solver, ascent: Ascent, rng: np.random.Generator, attempt: int, progress: Progress
+    starter: Solver,
+    solver: Solver,
+    priors: Arrays,
+    ascent: Ascent,
+    rng: np.random.Generator,
+    attempt: int,
+    progress: Progress,
 ) -> Mode:
     def report(objective: float) -> None:
         progress.advance(0, f"objective {objective:,.1f}")
 
     mode = solver.find_mode(
-        solver.promising_start(rng, attempt, ascent.use_prior), replace(ascent, report=report)
+        starter.promising_start(rng, attempt, ascent.use_prior) | priors, replace(ascent, report=report)
     )
     progress.advance()
     return mode

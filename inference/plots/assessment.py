@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from ppl_models import Model
 
 from ..analysis.checks import Detail, check_details, judge
-from ..draws import evenly_spaced
+from ..posterior.draws import evenly_spaced
 from ..result import Fit
 from .canvas import MEDIUM, WIDTH, add_legend, label_axes, panel, panels
 from .palette import ALERT, INK, REFERENCE

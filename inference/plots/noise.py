@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from ..analysis import phantom
 from ..analysis.arguments import require_fit
 from ..analysis.noise import denoise
-from ..draws import evenly_spaced
+from ..posterior.draws import evenly_spaced
 from ..result import Fit
 from ..solvers.baseline import most_varied
 from .arrangement import by_strongest, chosen_positions, is_phantom, row_order

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..analysis.arguments import require_fit
-from ..draws import evenly_spaced
+from ..posterior.draws import evenly_spaced
 from ..result import Fit
 from .canvas import add_legend, label_axes, panel
 from .palette import INK

@@ -7,10 +7,14 @@ from typing import Any
 import pandas as pd
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
+from ppl_models.model import site_priors
+from ppl_models.priors import unwrapped
 
+from ..posterior.draws import arrays_of
 from ..result import Fit
 from ..solvers import solver_type
-from ..solvers.contract import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+from ..solvers.contract import RunsEM
+from ..solvers.generic.solver import as_tensors
 from .blocks import Block, Paragraph
 
 MODEL_NAMES = {
@@ -33,7 +37,7 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
     model, (n_rows, n_columns) = result.model, result.data.shape
     name = MODEL_NAMES.get(type(model), f"the model {type(model).__name__}")
     method = type(result.method).__name__
-    if method == "MAP" and solver_type(model).has_em:
+    if method == "MAP" and issubclass(solver_type(model), RunsEM):
         method = "EM"
     versions = ", ".join(f"{package} {version}" for package, version in result.versions.items())
     sentences = [
@@ -42,33 +46,39 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
         f"by {METHOD_NAMES.get(method, method)}.",
         "Missing cells were left out of the likelihood." * (result.data.n_observed < n_rows * n_columns),
         "" if comparison is None else f"We compared {len(comparison)} candidates by their held-out log loss.",
-        f"The priors, as specified or else as chosen from the data, were: {'; '.join(_priors(result))}.",
+        f"The priors were: {'; '.join(_priors(result))}.",
+        result.run.priors,
         _estimates(result),
         f"The seed was {result.seed}, and the software was {versions}.",
     ]
     yield Paragraph(" ".join(filter(None, sentences)))
     yield Paragraph("To repeat the fit in Python:", "aside")
-    yield Paragraph(f"fit({_call(model)}, data, {_call(result.method)}, seed={result.seed})", "listing")
+    yield Paragraph(
+        f"fit({_call(result._declared)}, data, {_call(result.method)}, seed={result.seed})", "listing"
+    )
 
 
 def _priors(result: Fit) -> Iterator[str]:
     """Read from the Pyro program, so that any model's are told, and told as they were used."""
-    for name, parameter in result.model.with_priors(result.data.density).parameters().items():
-        prior, family = parameter.prior, type(parameter.prior).__name__
-        subject = "profile" if name == "profiles" else "membership"
-        if name in ("profiles", "memberships", "weights") and f"{subject}_alpha" in result.posterior:
-            law = (
-                f"{family.removeprefix('Affine')} with concentrations sampled for each component, whose "
-                f"logarithms were Normal({HYPERPRIOR_LOG_MEDIAN:.3g}, {HYPERPRIOR_LOG_SD:g})"
-            )
-        else:
-            names = [each for each in PRIOR_ARGUMENTS if each in prior.arg_constraints]
-            values = [", ".join(f"{v:.3g}" for v in getattr(prior, each).unique()) for each in names]
-            law = f"{family}({', '.join(values)})"
-            if family == "AffineBeta":
-                law = f"Beta({', '.join(values[:2])}) stretched over [{prior.low:g}, {prior.high:g}]"
+    model, values = result._core.solver().model, as_tensors(arrays_of(result.priors))
+    learned = {name: each for name, each in result._target.learned_priors().items() if name in values}
+    given, priors = model.priors_given(values), site_priors(model, result.data.shape[1], values)
+    for name, parameter in model.parameters().items():
+        family = type(unwrapped(priors[name])).__name__.removeprefix("Affine").replace("Nested", "nested ")
+        law = f"{family} with learned concentrations" if name in given else _law(parameter.prior)
         pinned = " and ".join(f"{value:g}" for value in parameter.pinned)
         yield f"{name}, {law}" + (f", with phantoms pinned at {pinned}" if pinned else "")
+    laws = {name: _law(each.prior) for name, each in learned.items()}
+    for law in dict.fromkeys(laws.values()):
+        yield f"learned {', '.join(name for name in laws if laws[name] == law)}, each {law}"
+
+
+def _law(prior: Any) -> str:
+    names = [each for each in PRIOR_ARGUMENTS if each in prior.arg_constraints]
+    values = [", ".join(f"{v:.3g}" for v in getattr(prior, each).unique()) for each in names]
+    if type(prior).__name__ == "AffineBeta":
+        return f"Beta({', '.join(values[:2])}) stretched over [{prior.low:g}, {prior.high:g}]"
+    return f"{type(prior).__name__}({', '.join(values)})"
 
 
 def _estimates(result: Fit) -> str:
@@ -81,7 +91,7 @@ def _estimates(result: Fit) -> str:
     intervals = "equal-tailed 90% intervals"
     return {
         "point": f"{mode}, without intervals.",
-        "around_mode": f"{mode}; approximate {intervals} come from {draws:,} draws of a "
+        "around_mode": f"{mode}. Values with approximate {intervals} are means of {draws:,} draws of a "
         "Markov chain begun there.",
         "variational": f"Estimates are means of {draws:,} variational draws, with approximate {intervals}.",
         "mcmc": f"Estimates are posterior means, with {intervals}, from "

@@ -9,7 +9,6 @@ import jinja2
 import pandas as pd
 
 from ..analysis.arguments import require_fit
-from ..display import headline
 from ..plots.arrangement import check_facts
 from ..result import Fit
 from ..runtime.files import replacing
@@ -53,7 +52,7 @@ def report(
     with replacing(path) as temporary:
         page = templates.get_template("page.html").render(
             title=title or f"{type(result.model).__name__} fit",
-            headline=headline(result),
+            headline=result._headline,
             sections=_sections(result, comparison, order_by, group_by),
         )
         temporary.write_text(page, encoding="utf-8")

@@ -9,12 +9,12 @@ from .. import plots
 from ..analysis.checks import check_details, verdicts
 from ..analysis.phantom import phantoms
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, suspect_cells
-from ..display import overview
+from ..diagnostics.display import overview
 from ..plots.assessment import draw_checks
 from ..plots.palette import component_key, terms
 from ..plots.rows import MOST_BARS
+from ..posterior.roles import has_aspects
 from ..result import Fit
-from ..roles import has_aspects
 from .blocks import Block, Paragraph, picture, table
 
 MOST_PANELS = 30
@@ -45,7 +45,9 @@ def data(result: Fit) -> Iterator[Block]:
 
 def components(result: Fit) -> Iterator[Block]:
     summary = (
-        overview(result).set_axis(pd.Index(component_key(result)["name"], name="component")).reset_index()
+        overview(result._core)
+        .set_axis(pd.Index(component_key(result)["name"], name="component"))
+        .reset_index()
     )
     are_images, too_many = result.data.image_shape is not None, result.model.n_components > MOST_PANELS
     yield table(
@@ -60,7 +62,6 @@ def components(result: Fit) -> Iterator[Block]:
     else:
         intervals = ", with 90% intervals" * (result.run.kind != "point")
         caption = f"Each component's leading attributes{intervals}."
-        caption += " A dot is the joint mode, which can lie outside." * (result.run.kind == "around_mode")
         yield picture(caption, plots.top_attributes, result)
 
 

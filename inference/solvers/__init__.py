@@ -20,5 +20,7 @@ def solver_type(model: Model) -> type[Solver]:
     return FAST_SOLVERS.get(type(model), Solver)
 
 
-def solver_for(model: Model, data: BinaryMatrix, backend: Backend | None = None) -> Solver:
-    return solver_type(model)(model, data, backend or Backend())
+def solver_for(
+    model: Model, data: BinaryMatrix, backend: Backend | None = None, density: float | None = None
+) -> Solver:
+    return solver_type(model)(model, data, backend or Backend(), density)

@@ -47,15 +47,13 @@ def momentum_after(streak: Any) -> Any:
 
 
 def log_dirichlet(shares: np.ndarray, concentration: np.ndarray) -> float:
-    """The log prior in softmax coordinates of shares (category, ...), under concentrations (category,)."""
-    logs = np.log(shares).reshape(len(shares), -1)
-    return float(
-        logs.sum(1, dtype=np.float64) @ concentration + logs.shape[1] * log_normaliser(concentration)
-    )
+    """The log prior of shares (category, ...) in softmax coordinates, but for its normaliser."""
+    return float((np.log(shares) * concentration).sum(dtype=np.float64))
 
 
 def log_normaliser(concentration: np.ndarray) -> float:
-    return float(gammaln(concentration.sum()) - gammaln(concentration).sum())
+    """Summed over the Dirichlets whose concentrations are (category, ...)."""
+    return float(gammaln(concentration.sum(0)).sum() - gammaln(concentration).sum())
 
 
 def accelerate(

@@ -1,10 +1,11 @@
-"""Sampling the concentrations of Dirichlet and Beta priors from counts, with the shares integrated out."""
+"""Sampling the concentrations of a Dirichlet prior from counts, with the shares integrated out."""
 
 import math
 
 import numpy as np
 
-from .contract import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+from ppl_models.priors import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+
 from .lanes import inlined, kernel
 
 # The bracket of the slice sampler, on the logarithm of a concentration.
@@ -16,21 +17,10 @@ def resampled(
 ) -> np.ndarray:
     """One update of a Dirichlet's concentrations (category,), given counts (category, group).
 
-    ``tied`` keeps them all equal. A Beta is the case of two categories.
+    ``tied`` keeps them all equal.
     """
     counts = np.ascontiguousarray(counts, np.float32)
     return _resample(concentration.astype(np.float64), counts, tied, int(rng.integers(2**32)))
-
-
-def resampled_betas(
-    priors: np.ndarray, counts: np.ndarray, shared: bool, rng: np.random.Generator
-) -> np.ndarray:
-    """One update of the profiles' (alpha, beta), of shape (2, component), given counts (2, component, T)."""
-    if shared:
-        return np.repeat(
-            resampled(priors[:, 0], counts.reshape(2, -1), False, rng)[:, None], priors.shape[1], 1
-        )
-    return np.stack([resampled(priors[:, k], counts[:, k], False, rng) for k in range(priors.shape[1])], 1)
 
 
 def draw_shares(concentration: np.ndarray, rng: np.random.Generator) -> np.ndarray:

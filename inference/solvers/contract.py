@@ -1,25 +1,19 @@
 """The values that pass between methods and solvers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from torch import Tensor
 
 #: Parameters by name, with their declared axes (pinned components included) behind any axes of draws.
+#: Values of the model's learned priors travel with them, and where present take the place of fixed ones.
 Arrays = dict[str, np.ndarray]
 
-#: Whether a chain samples the priors that the model leaves unset: not at all, one value for all
-#: components, or a value for each.
-PriorLearning = Literal["fixed", "shared", "per_component"]
-
-#: Sampled priors travel in `Arrays` under these names, each of shape (component,). Where they are present
-#: they take the place of the model's priors. A Dirichlet has only "membership_alpha".
-HYPERPARAMETERS = ("profile_alpha", "profile_beta", "membership_alpha", "membership_beta")
-
-# Each sampled concentration is log-normal a priori: 95% of it lies between 0.006 and 15.
-HYPERPRIOR_LOG_MEDIAN = float(np.log(0.3))
-HYPERPRIOR_LOG_SD = 2.0
+#: Whether a chain samples the model's learned priors: not at all, as the model has them, or, where it can,
+#: with one value for all components.
+PriorLearning = Literal["fixed", "per_component", "shared"]
 
 #: Convergence is judged by the gain over this many iterations.
 PATIENCE = 10
@@ -64,11 +58,32 @@ class Chain(Protocol):
         """Update every variable this many times. Proposals adapt only while ``tuning``."""
 
     def draw(self) -> Arrays:
-        """New arrays of the current parameters, and of the hyperparameters being sampled."""
+        """New arrays of the current parameters, and of the learned priors being sampled."""
 
 
 class RowChain(Chain, Protocol):
     """A chain on the rows' own parameters, with the shared ones held fixed."""
 
     def hold(self, shared: Arrays) -> None:
-        """Go on under other shared parameters and hyperparameters."""
+        """Go on under other shared parameters and learned priors."""
+
+
+@runtime_checkable
+class RunsEM(Protocol):
+    """A solver that finds modes by expectation-maximisation."""
+
+    def em_mode(self, start: Arrays, ascent: Ascent) -> Mode: ...
+
+
+@runtime_checkable
+class RunsGibbs(Protocol):
+    """A solver with a compiled chain, fast enough to run until it has converged."""
+
+    def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain: ...
+
+
+@runtime_checkable
+class FusesGradient(Protocol):
+    """A solver that gets the log-likelihood and its gradient from one pass, with no table of floats."""
+
+    def fused_log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor: ...

@@ -6,20 +6,19 @@ from typing import Any
 import numpy as np
 
 from ..runtime.backend import Backend
-from .accelerated_em import IDLE_SLOPE, Shares, accelerate, log_dirichlet
+from .accelerated_em import IDLE_SLOPE, Shares, accelerate, log_dirichlet, log_normaliser
 from .blocks import Blocks, Sums, blocks_of, library_of, on_device, on_host
 from .clustering import RowSample
 from .concentrations import draw_shares
 from .contract import Arrays, Ascent, Chain, Mode, PriorLearning
 from .generic import Solver
-from .sampled_priors import SWEEPS_PER_PRIOR_UPDATE, SampledPriors
+from .lanes import padded
+from .sampled_priors import SWEEPS_PER_PRIOR_UPDATE, ConjugatePriors, SampledPriors, sampled_priors
 
 SMALLEST_CHANCE = 1e-300
 
 
 class MixtureSolver(Solver):
-    has_em = True
-    has_gibbs = True
     usual_tolerance = 1e-7
 
     @cached_property
@@ -33,18 +32,19 @@ class MixtureSolver(Solver):
         sizes = assignments.sum(1, dtype=np.float64) + 1
         return {"profiles": sample.profiles(assignments, rng), "weights": sizes / sizes.sum()}
 
-    def find_mode(self, start: Arrays, ascent: Ascent) -> Mode:
-        betas = np.array(self.model.profile_prior) * ascent.use_prior
-        gamma = np.full(self.model.n_components, self.model.membership_prior) * ascent.use_prior
+    def em_mode(self, start: Arrays, ascent: Ascent) -> Mode:
+        priors = ConjugatePriors(self.model, self.data, start)
+        constant = log_normaliser(priors.of_columns()) + log_normaliser(priors.gamma)
+        betas, gamma = priors.of_columns() * ascent.use_prior, priors.gamma * ascent.use_prior
         no_states = [None] * len(self._blocks.rows)
 
         def step(state: tuple[Shares, Shares], momentum: float) -> tuple[float, Any]:
             on_off, weights = (shares.ahead(momentum) for shares in state)
             _, (objective, cells, rows) = self._blocks.sweep(_count, no_states, on_off, weights, self.backend)
             if ascent.use_prior:
-                objective += log_dirichlet(on_off, betas) + log_dirichlet(weights, gamma)
+                objective += constant + log_dirichlet(on_off, betas) + log_dirichlet(weights, gamma)
             return objective, (
-                state[0].moved_to(cells + IDLE_SLOPE * on_off + betas[:, None, None]),
+                state[0].moved_to(cells + IDLE_SLOPE * on_off + betas),
                 state[1].moved_to(rows + gamma),
             )
 
@@ -54,9 +54,9 @@ class MixtureSolver(Solver):
             {"profiles": columns.ahead(momentum)[0], "weights": classes.ahead(momentum)}, trace, converged
         )
 
-    def chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning = "fixed") -> Chain:
+    def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
         blocks = blocks_of(self.data, Backend(threads=self.backend.threads), np.asarray)
-        return _MixtureChain(blocks, start, SampledPriors(self.declared, self.model, start, priors), rng)
+        return _MixtureChain(blocks, start, sampled_priors(self, start, priors, rng), rng)
 
     def total_log_likelihood(self, params: Arrays) -> float:
         no_states = [None] * len(self._blocks.rows)
@@ -80,8 +80,8 @@ class _MixtureChain:
             uniforms = [self._rng.random(rows.stop - rows.start) for rows in self._blocks.rows]
             _, (_, cells, rows) = self._blocks.sweep(_count, uniforms, self._on_off, self._weights, Backend())
             if sweep % SWEEPS_PER_PRIOR_UPDATE == 0:
-                self._priors.update(rows[:, None], cells, self._rng)
-            self._on_off = draw_shares(cells + self._priors.betas[:, :, None], self._rng)
+                self._priors.update(rows[:, None], padded(cells, 0))
+            self._on_off = draw_shares(cells + self._priors.of_columns(), self._rng)
             self._weights = draw_shares(rows + self._priors.gamma, self._rng)
 
     def draw(self) -> Arrays:

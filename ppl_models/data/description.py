@@ -1,17 +1,12 @@
 """The printed form of a matrix: what it holds, and how it was read."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .labels import listed
-
-if TYPE_CHECKING:
-    from .matrix import BinaryMatrix
 
 
 @dataclass(frozen=True)
@@ -22,7 +17,7 @@ class Reading:
     lists_presences: bool = False
 
 
-def describe(matrix: BinaryMatrix, reading: Reading) -> str:
+def describe(matrix: Any, reading: Reading) -> str:
     n_rows, n_columns = matrix.shape
     n_missing = n_rows * n_columns - matrix.n_observed
     density = f"{matrix.density:.3g}" if matrix.n_observed else "unknown"

@@ -8,7 +8,7 @@ import pytest
 from inference.cli import options
 from inference.cli.arguments import MODELS, whole_numbers
 from inference.cli.messages import with_flags
-from inference.loading import METHODS
+from inference.storage.loading import METHODS
 from ppl_models import read_table
 
 

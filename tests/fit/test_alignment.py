@@ -1,8 +1,8 @@
 import numpy as np
 from scipy.stats import ortho_group
 
-from inference.agreement import agreement, chain_groups
-from inference.alignment import Components
+from inference.diagnostics.agreement import agreement, chain_groups
+from inference.posterior.alignment import Components
 from ppl_models import AspectBernoulli, LogisticPCA
 
 

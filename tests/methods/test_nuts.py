@@ -10,7 +10,7 @@ import torch
 from scipy.special import betaln, gammaln, softmax
 
 from inference import NUTS, fit, load
-from inference.convergence import ess_bulk
+from inference.diagnostics.convergence import ess_bulk
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")

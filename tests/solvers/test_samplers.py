@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from scipy.special import betaln, gammaln
 
-from inference.convergence import ess_bulk
+from inference.diagnostics.convergence import ess_bulk
 from inference.runtime.backend import Backend
 from inference.solvers import concentrations, mixture, sampled_priors, solver_for
 from inference.solvers.aspect import gibbs

@@ -1,5 +1,5 @@
 """Stochastic variational inference: the settings, the guides, the training loop and its checkpoints."""
 
-from .settings import SVI
+from .method import SVI
 
 __all__ = ["SVI"]

@@ -15,6 +15,7 @@ from ...runtime.memory import work_values
 from ...solvers.baseline import column_means
 from ...solvers.contract import Arrays
 from ...solvers.generic import Solver
+from ...solvers.generic.coordinates import Coordinates
 from ...solvers.generic.solver import as_tensors
 from .batches import Batch
 from .family import N_PARTS, STARTING_TIE, draw
@@ -36,9 +37,9 @@ class AmortizedGuide(NormalGuide):
     warm_up = 150
 
     def __init__(self, solver: Solver, start: Arrays, rng: np.random.Generator) -> None:
-        Guide.__init__(self, solver)
+        Guide.__init__(self, solver, start)
         data, self.rank = solver.data, 0
-        self.sites = sites_of(solver.model, data.shape[1], solver.backend.device)
+        self.sites = sites_of(self.coordinates)
         self._own = [site for site in self.sites if site.parameter.per_row]
         self._shared = [site for site in self.sites if not site.parameter.per_row]
         self._begin(self._shared, start)
@@ -75,7 +76,7 @@ class AmortizedGuide(NormalGuide):
 
 def encode(model: Model, encoder: Arrays, codes: np.ndarray) -> Arrays:
     """The guide's mean of the rows' own parameters. All rows use the same noise, so they do not interact."""
-    own = [site for site in sites_of(model, codes.shape[1]) if site.parameter.per_row]
+    own = [site for site in sites_of(Coordinates(model, codes.shape[1])) if site.parameter.per_row]
     means = {}
     for site, weights in _split(own, _network(as_tensors(encoder), codes)).items():
         half = np.random.default_rng(0).standard_normal((ENCODING_DRAWS // 2, 1, *site.event_shape))

@@ -8,9 +8,11 @@ from scipy import sparse
 from torch import Tensor
 
 from ppl_models import BinaryMatrix
+from ppl_models.data.facts import facts_of, with_facts
 
 from ...runtime.job import Job
 from ...runtime.memory import require, work_values
+from ...solvers.contract import FusesGradient
 from ...solvers.generic import Solver
 
 # Below this size a step's cost is mostly overhead, so smaller batches would add noise and save little.
@@ -21,10 +23,11 @@ BATCH_ROWS = (256, 4096)
 
 
 class Batch(NamedTuple):
-    """Positions (n,) of rows in rising order, their int8 codes (n, T), and the step's random stream."""
+    """Positions (n,) of rows in rising order, their int8 codes (n, T) and facts, and the step's random stream."""
 
     rows: Tensor
     codes: np.ndarray
+    facts: dict[str, Tensor]
     step: int
     rng: np.random.Generator
 
@@ -33,7 +36,7 @@ def usual_batch_size(solver: Solver, guide: object) -> int:
     n_rows, n_columns = solver.data.shape
     if not isinstance(guide, str):
         return n_rows
-    is_compiled = solver.has_compiled_gradient and solver.backend.compiled and guide != "amortized"
+    is_compiled = isinstance(solver, FusesGradient) and solver.backend.compiled and guide != "amortized"
     n_cells = COMPILED_BATCH_CELLS if is_compiled else BATCH_CELLS
     return min(n_rows, int(np.clip(n_cells // n_columns, *BATCH_ROWS)))
 
@@ -54,7 +57,11 @@ class Batches:
             self._cuts, self._pass = np.array_split(order, self.per_pass), this_pass
         rows = np.sort(self._cuts[place])
         positions = torch.as_tensor(rows, device=self.device)
-        return Batch(positions, self.data.codes(rows), step, self.job.rng("step", step))
+        facts = {
+            name: torch.tensor(value, dtype=torch.float64, device=self.device)
+            for name, value in facts_of(self.data, rows).items()
+        }
+        return Batch(positions, self.data.codes(rows), facts, step, self.job.rng("step", step))
 
 
 def in_memory(data: BinaryMatrix) -> BinaryMatrix:
@@ -65,6 +72,6 @@ def in_memory(data: BinaryMatrix) -> BinaryMatrix:
     sparse_bytes = 5 * (data.n_ones + n_cells - data.n_observed)
     require(min(n_cells, sparse_bytes), "SVI's copy of the Dask table", "Use EM, which leaves it in blocks")
     if n_cells <= sparse_bytes:
-        return BinaryMatrix.from_codes(data.codes())
+        return with_facts(BinaryMatrix.from_codes(data.codes()), facts_of(data))
     blocks = [sparse.csr_array(data.codes(rows)) for rows in data.row_blocks(work_values())]
-    return BinaryMatrix.from_codes(sparse.vstack(blocks, format="csr"))
+    return with_facts(BinaryMatrix.from_codes(sparse.vstack(blocks, format="csr")), facts_of(data))

@@ -3,19 +3,21 @@
 import hashlib
 import json
 import zipfile
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ppl_models import BinaryMatrix, Model
+from ppl_models.data.facts import facts_of
+from ppl_models.model import arguments_of
 
 from ...runtime.files import replacing
 from ...runtime.memory import work_values
 from ...solvers.contract import Arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_ENTRY = "ppl_models_checkpoint"
 REMEDY = "Give another path for checkpoint, or delete the file to start afresh."
 
@@ -32,6 +34,8 @@ class Checkpoint:
         digest = hashlib.sha256()
         for rows in data.row_blocks(work_values()):
             digest.update(data.codes(rows).tobytes())
+        for fact in facts_of(data).values():
+            digest.update(fact.tobytes())
         identity = {
             "data": {"shape": data.shape, "cells": digest.hexdigest()},
             "model": {"class": type(model).__qualname__} | _arguments(model),
@@ -87,7 +91,7 @@ def changed_arguments(old: Model, new: Model) -> dict[str, Any]:
 
 
 def _arguments(model: Model) -> dict[str, Any]:
-    return _as_stored({field.name: getattr(model, field.name) for field in fields(model) if field.init})
+    return _as_stored(arguments_of(model))
 
 
 def _as_stored(value: Any) -> Any:

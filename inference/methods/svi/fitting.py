@@ -2,12 +2,13 @@
 
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ppl_models import BinaryMatrix, Model
 
+from ...posterior.run import Run
 from ...runtime.backend import backend_on
 from ...runtime.isolation import isolated_pyro
 from ...runtime.job import Job
@@ -15,26 +16,25 @@ from ...solvers import solver_for
 from ...solvers.contract import Arrays
 from ...solvers.generic import Solver
 from ..draw_counts import count_draws, keep_draw
-from ..method import Outcome, Run
-from ..priors import with_priors_for_a_guide
+from ..method import Outcome
+from ..priors import Pilot
 from .amortized import AmortizedGuide
 from .batches import Batches, in_memory, usual_batch_size
 from .checkpoint import Checkpoint, changed_arguments
 from .guide import Guide
 from .normal import NormalGuide
 from .own import OwnGuide, is_factory
-from .schedule import Schedule
+from .schedule import Schedule, window_length
+from .settings import Settings
 from .start import Start, find_start
 from .training import Training
-
-if TYPE_CHECKING:
-    from .settings import SVI
 
 USUAL_DRAWS = 500
 # The estimate is the mean of at least this many draws, however few are kept.
 FEWEST_FOR_MEAN = 100
 MOST_WINDOWS = 200
 RANK = 10
+HELD = "The learned priors were held at values from a short chain that began at the best mode."
 #: The settings that decide the course of training, and so must be those of a checkpoint.
 DECISIVE = ("batch_size", "guide", "learning_rate", "restarts", "tolerance")
 
@@ -45,35 +45,45 @@ class Plan:
 
     seed: int
     batch_size: int
-    #: The priors that differ from those which the table's density gives.
+    #: The arguments in which the model that is fitted differs from the user's.
     priors: dict[str, Any]
     search: dict[str, Any]
+    #: The values of the learned priors. Format 1 has none: it fixed the model's own.
+    learned: dict[str, Any] | None = None
 
 
-def run_svi(settings: "SVI", model: Model, data: BinaryMatrix, job: Job) -> Outcome:
+def run_svi(settings: Settings, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
     backend = backend_on(settings.device, settings.compiled, job.n_jobs)
     n_draws = count_draws(settings.draws, USUAL_DRAWS, model, data)
     data = in_memory(data)
     checkpoint = _checkpoint(settings, model, data)
     record, saved = checkpoint.read() if checkpoint and checkpoint.path.exists() else ({}, {})
-    usual, start, notes = model.with_priors(data.density), Start({}, {}), tuple[str, ...]()
+    notes = tuple[str, ...]()
     if record:
         plan = Plan(**record["plan"])
-        solver = solver_for(replace(usual, **plan.priors), data, backend)
+        base = model.with_priors(data.density) if plan.learned is None else model
+        solver = solver_for(replace(base, **plan.priors), data, backend)
+        start = Start({name: np.array(value) for name, value in (plan.learned or {}).items()}, {})
         if plan.seed != job.seed:
             notes = (f"The run went on from a checkpoint made with seed={plan.seed}, and kept that seed.",)
             job = replace(job, seed=plan.seed)
     else:
-        solver = solver_for(with_priors_for_a_guide(model, data, job), data, backend)
+        # A user's own guide has the sites of the model as it was given.
+        pilot = Pilot(model, data, job, pins=isinstance(settings.guide, str))
+        solver = solver_for(pilot.model, data, backend)
         if isinstance(settings.guide, str) or is_factory(settings.guide):
-            start = find_start(solver, settings.restarts, settings.guide != "amortized", job)
+            start = find_start(solver, pilot.priors(), settings.restarts, settings.guide != "amortized", job)
+        else:
+            start = Start(pilot.priors(), {})
         batch_size = settings.batch_size or usual_batch_size(solver, settings.guide)
-        plan = Plan(job.seed, batch_size, changed_arguments(usual, solver.model), start.record)
+        learned = {name: value.tolist() for name, value in solver.learned_in(start.params).items()}
+        plan = Plan(job.seed, batch_size, changed_arguments(model, pilot.model), start.record, learned)
     with isolated_pyro(job.rng("guide"), backend.device):
         training = prepare(settings, solver, start.params, plan.batch_size, job)
         if checkpoint and record:
             checkpoint.check_shapes(saved, training.arrays())
             training.restore(Schedule(**record["schedule"]), saved)
+        priors = solver.learned_in(start.params)
         del start, saved
 
         def save() -> None:
@@ -82,7 +92,7 @@ def run_svi(settings: "SVI", model: Model, data: BinaryMatrix, job: Job) -> Outc
                     {"plan": asdict(plan), "schedule": asdict(training.schedule)}, training.arrays()
                 )
 
-        limit = settings.steps or MOST_WINDOWS * training.window
+        limit = settings.steps or MOST_WINDOWS * window_length(training.batches.per_pass)
         with job.progress("Training", settings.steps) as progress:
             progress.advance(training.schedule.step)
             interrupted = training.run(limit, settings.callback, save, settings.checkpoint_every, progress)
@@ -91,12 +101,19 @@ def run_svi(settings: "SVI", model: Model, data: BinaryMatrix, job: Job) -> Outc
     search: dict[str, Any] = {name: tuple(value) for name, value in plan.search.items()}
     search["notes"] = search.get("notes", ()) + notes + training.schedule.notes()
     run = Run(
-        "variational" if n_draws else "point", "ELBO", training.schedule.converged, interrupted, **search
+        "variational" if n_draws else "point",
+        "ELBO",
+        training.schedule.converged,
+        interrupted,
+        priors=HELD * bool(priors),
+        **search,
     )
-    return Outcome(solver.model, run, draws, [np.array(training.trace)], mean, encoder=encoder)
+    return Outcome(
+        solver.declared, run, draws, [np.array(training.trace)], mean, encoder=encoder, priors=priors
+    )
 
 
-def prepare(settings: "SVI", solver: Solver, start: Arrays, batch_size: int, job: Job) -> Training:
+def prepare(settings: Settings, solver: Solver, start: Arrays, batch_size: int, job: Job) -> Training:
     """The guide and its training, before the first step. Call it inside `isolated_pyro`."""
     batches = Batches(solver.data, batch_size, job, solver.backend.device)
     has_rows = any(parameter.per_row for parameter in solver.model.parameters().values())
@@ -110,7 +127,7 @@ def prepare(settings: "SVI", solver: Solver, start: Arrays, batch_size: int, job
     return Training(guide, batches, settings.learning_rate, settings.tolerance)
 
 
-def _checkpoint(settings: "SVI", model: Model, data: BinaryMatrix) -> Checkpoint | None:
+def _checkpoint(settings: Settings, model: Model, data: BinaryMatrix) -> Checkpoint | None:
     if settings.checkpoint is None:
         return None
     plain = settings._settings()

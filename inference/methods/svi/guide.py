@@ -18,7 +18,9 @@ class Guide(ABC):
     #: Steps that only prepare the guide, and so say nothing of convergence.
     warm_up = 0
 
-    def __init__(self, solver: Solver) -> None:
+    def __init__(self, solver: Solver, start: Arrays) -> None:
+        """The learned priors are held at their values in ``start``."""
+        self.coordinates = solver.coordinates(start)
         self.solver, self.n_rows = solver, solver.data.shape[0]
 
     @abstractmethod
@@ -47,4 +49,6 @@ class Guide(ABC):
 
     def _observe(self, params: Mapping[str, Tensor], batch: Batch) -> None:
         # The solver sums over rows, so the factor stands outside their plate and is scaled here.
-        pyro.factor("x", self.solver.log_likelihood(params, batch.codes) * self._weight(batch))
+        pyro.factor(
+            "x", self.solver.log_likelihood({**params, **batch.facts}, batch.codes) * self._weight(batch)
+        )

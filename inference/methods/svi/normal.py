@@ -31,8 +31,8 @@ class NormalGuide(Guide):
     """The store holds each site's weights under the site's name, flattened behind the axis of rows."""
 
     def __init__(self, solver: Solver, start: Arrays, rank: int = 0) -> None:
-        super().__init__(solver)
-        self.sites = sites_of(solver.model, solver.data.shape[1], solver.backend.device)
+        super().__init__(solver, start)
+        self.sites = sites_of(self.coordinates)
         self.rank = rank
         self._begin(self.sites, start)
 
@@ -43,7 +43,7 @@ class NormalGuide(Guide):
         require(BYTES_PER_WEIGHT * n_weights, "The guide", "Use guide='amortized' or fewer components")
         for site, length in lengths.items():
             weights = site.coordinates.tensor(np.zeros((length, N_PARTS + self.rank, site.size)))
-            if start:
+            if site.name in start:
                 guess = first_weights(site, start[site.name], self.solver)
                 weights[:, :N_PARTS] = site.coordinates.tensor(guess)
             pyro.param(_stored(site), weights.flatten(1))
@@ -80,7 +80,7 @@ class NormalGuide(Guide):
         params = {}
         for site in self.sites:
             with self._scaled(site, batch):
-                params[site.name] = site.value(pyro.sample(site.name, site))
+                params[site.name] = site.value(pyro.sample(site.name, site.given(batch.facts)))
         self._observe(params, batch)
 
     def _scaled(self, site: Site, batch: Batch) -> ScaleMessenger:

@@ -18,7 +18,6 @@ from ppl_models.model import cells_from_codes, sample_parameters
 from ...runtime.memory import require
 from ...solvers.contract import Arrays
 from ...solvers.generic import Solver
-from ...solvers.generic.coordinates import Coordinates
 from .batches import Batch
 from .guide import Guide
 
@@ -53,12 +52,16 @@ class OwnGuide(Guide):
     """The batch's rows are put into the guide's plate "observation", so the program sees the same ones."""
 
     def __init__(self, solver: Solver, start: Arrays, guide: Any, first: Batch) -> None:
-        super().__init__(solver)
+        super().__init__(solver, start)
         data, self._device = solver.data, solver.backend.device
-        self._coordinates = Coordinates(solver.model, data.shape[1], self._device)
+        self._learned = self.coordinates.tensors(solver.learned_in(start))
         self._in_batches = len(first.rows) < self.n_rows
         # An AutoGuide takes its first values from one run of the program.
-        self._start = {name: self._coordinates.site_value(name, value) for name, value in start.items()}
+        self._start = {
+            name: self.coordinates.site_value(name, start[name])
+            for name in self.coordinates.parameters
+            if name in start
+        }
         self._arguments: tuple[Tensor, ...] = ()
         if is_factory(guide):
             self._guide = guide(self._priors)
@@ -92,7 +95,9 @@ class OwnGuide(Guide):
 
     def _priors(self) -> dict[str, Tensor]:
         with _Given(self._start):
-            return sample_parameters(self.solver.model, self._all_rows(), self.solver.data.shape[1])
+            return sample_parameters(
+                self.solver.model, self._all_rows(), self.solver.data.shape[1], self._learned
+            )
 
     def _all_rows(self, *_: Any) -> pyro.plate:
         return pyro.plate("observation", self.n_rows, dim=-1)
@@ -100,7 +105,7 @@ class OwnGuide(Guide):
     def _allow_batches(self) -> None:
         if not (self._in_batches and isinstance(self._guide, AutoGuide)):
             return
-        if self._coordinates.row_names and any(
+        if self.coordinates.row_names and any(
             isinstance(part, AutoContinuous) for part in self._guide.modules()
         ):
             raise ValueError(
@@ -119,16 +124,16 @@ class OwnGuide(Guide):
 
     def _values(self, rows: Tensor | None, rng: np.random.Generator) -> dict[str, Tensor]:
         sites: Any = pyro.poutine.trace(self._run).get_trace(rows, rng).nodes
-        return {name: sites[name]["value"].detach() for name in self._coordinates.priors if name in sites}
+        return {name: sites[name]["value"].detach() for name in self.coordinates.priors if name in sites}
 
     def _check(self, values: Mapping[str, Tensor], n_rows: int) -> None:
-        for name, prior in self._coordinates.priors.items():
+        for name, prior in self.coordinates.priors.items():
             if name not in values:
-                wanted = ", ".join(self._coordinates.priors)
+                wanted = ", ".join(self.coordinates.priors)
                 raise ValueError(
                     f"The guide {name_of(self._guide)} has no site {name!r}. It must sample {wanted}."
                 )
-            shape = (n_rows,) * (name in self._coordinates.row_names) + tuple(prior.event_shape)
+            shape = (n_rows,) * (name in self.coordinates.row_names) + tuple(prior.event_shape)
             if tuple(values[name].shape) != shape:
                 raise ValueError(
                     f"The guide's site {name!r} has shape {tuple(values[name].shape)}, but the model's has "
@@ -142,11 +147,13 @@ class OwnGuide(Guide):
     def program(self, batch: Batch) -> None:
         with torch.device(self._device):
             rows = pyro.plate("observation", self.n_rows, subsample=batch.rows, dim=-1)
-            params = sample_parameters(self.solver.model, rows, self.solver.data.shape[1])
+            params = sample_parameters(
+                self.solver.model, rows, self.solver.data.shape[1], self._learned | batch.facts
+            )
         self._observe(params, batch)
 
     def draws(self, rng: np.random.Generator) -> Iterator[Arrays]:
-        declared = self._coordinates.parameters
+        declared = self.coordinates.parameters
         while True:
             values = self._values(None, rng)
             yield {name: declared[name].with_pinned(value).cpu().numpy() for name, value in values.items()}

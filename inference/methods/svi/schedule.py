@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 #: The learning rate's factor in each stage. A stage ends when the ELBO stops rising.
 STAGES = (1.0, 0.3, 0.1)
+USUAL_RATE = 0.1
 WINDOW_STEPS = 50
 WINDOW_PASSES = 4
 MOST_FAILURES_IN_A_ROW = 20
@@ -14,9 +15,13 @@ MOST_RECOVERIES = 5
 RECOVERY_FACTOR = 0.2
 
 
-def window_length(per_pass: int) -> int:
-    """Windows hold whole passes over the rows, so that their mean ELBOs do not differ by choice of rows."""
-    return per_pass * max(WINDOW_PASSES, math.ceil(WINDOW_STEPS / per_pass))
+def window_length(per_pass: int, rate: float = USUAL_RATE) -> int:
+    """Windows hold whole passes over the rows, so that their mean ELBOs do not differ by choice of rows.
+
+    A low rate lengthens them: its slow gain would otherwise be lost in the ELBO's noise, and pass for none.
+    """
+    passes = max(WINDOW_PASSES, math.ceil(WINDOW_STEPS / per_pass))
+    return per_pass * round(passes * max(1, USUAL_RATE / rate))
 
 
 @dataclass

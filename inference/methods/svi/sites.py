@@ -1,5 +1,6 @@
 """A model's parameters in logit and softmax coordinates, where the built-in guides work."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -9,10 +10,11 @@ from torch import Tensor
 from torch.distributions import constraints
 from torch.nn.functional import logsigmoid
 
-from ppl_models import Model
+from ppl_models.priors import unwrapped
 
 from ...solvers.generic.ascent import FREE_LIMIT
 from ...solvers.generic.coordinates import Coordinates
+from ...solvers.generic.free_priors import BETAS, DIRICHLETS, log_density_of_log_shares
 
 
 class Site(dist.TorchDistribution):
@@ -20,12 +22,18 @@ class Site(dist.TorchDistribution):
 
     arg_constraints: ClassVar[dict] = {}
 
-    def __init__(self, name: str, coordinates: Coordinates) -> None:
+    def __init__(self, name: str, coordinates: Coordinates, prior: dist.TorchDistribution) -> None:
         self.name, self.coordinates = name, coordinates
-        self.parameter, self.prior = coordinates.parameters[name], coordinates.priors[name]
+        self.parameter, self.prior = coordinates.parameters[name], prior
         self.transform = coordinates.transforms[name]
         super().__init__(event_shape=self._free_shape(), validate_args=False)
         self.size = self.event_shape.numel()
+
+    def given(self, facts: Mapping[str, Tensor]) -> "Site":
+        """With the prior that these facts give a batch's rows."""
+        if not (facts and self.parameter.per_row):
+            return self
+        return type(self)(self.name, self.coordinates, self.coordinates.priors_given(facts)[self.name])
 
     def _free_shape(self) -> torch.Size:
         return torch.Size(self.transform.inverse_shape(self.prior.event_shape))
@@ -54,9 +62,9 @@ class Site(dist.TorchDistribution):
 class BetaSite(Site):
     """The prior is written in logits: small concentrations put mass where the value rounds to its bound."""
 
-    def __init__(self, name: str, coordinates: Coordinates) -> None:
-        super().__init__(name, coordinates)
-        prior = _unwrapped(self.prior)
+    def __init__(self, name: str, coordinates: Coordinates, prior: dist.TorchDistribution) -> None:
+        super().__init__(name, coordinates, prior)
+        prior = unwrapped(prior)
         self._beta = prior.concentration0
         self._total = prior.concentration1 + self._beta
         self._log_norm = prior.concentration1.lgamma() + self._beta.lgamma() - self._total.lgamma()
@@ -94,35 +102,24 @@ class SimplexSite(Site):
 class DirichletSite(SimplexSite):
     """The prior is written in log shares, for the reason that `BetaSite` gives."""
 
-    def __init__(self, name: str, coordinates: Coordinates) -> None:
-        super().__init__(name, coordinates)
-        self._gamma = _unwrapped(self.prior).concentration
-        self._log_norm = self._gamma.lgamma().sum(-1) - self._gamma.sum(-1).lgamma()
-
     def log_prob(self, free: Tensor) -> Tensor:
-        return ((self._gamma * free.log_softmax(-1)).sum(-1) - self._log_norm).sum()
+        return log_density_of_log_shares(unwrapped(self.prior), free.log_softmax(-1)).sum()
 
     def prior_count(self) -> np.ndarray:
         """How many cells the prior of each coordinate's simplex is worth, of shape (size,)."""
-        return self._gamma.sum(-1, keepdim=True).expand(self.event_shape).flatten().cpu().numpy()
+        total = unwrapped(self.prior).concentration.sum(-1, keepdim=True)
+        return total.expand(self.event_shape).flatten().cpu().numpy()
 
 
-CLOSED_FORMS: dict[type, type[Site]] = {
-    dist.Beta: BetaSite,
-    dist.AffineBeta: BetaSite,
-    dist.Dirichlet: DirichletSite,
-}
+CLOSED_FORMS: dict[type, type[Site]] = dict.fromkeys(BETAS, BetaSite) | dict.fromkeys(
+    DIRICHLETS, DirichletSite
+)
 
 
-def sites_of(model: Model, n_attributes: int, device: str = "cpu") -> list[Site]:
-    coordinates = Coordinates(model, n_attributes, device)
+def sites_of(coordinates: Coordinates) -> list[Site]:
     sites = []
     for name, whole in coordinates.priors.items():
-        prior = _unwrapped(whole)
+        prior = unwrapped(whole)
         general = SimplexSite if prior.support is constraints.simplex else Site
-        sites.append(CLOSED_FORMS.get(type(prior), general)(name, coordinates))
+        sites.append(CLOSED_FORMS.get(type(prior), general)(name, coordinates, whole))
     return sites
-
-
-def _unwrapped(prior: dist.TorchDistribution) -> dist.TorchDistribution:
-    return prior.base_dist if isinstance(prior, dist.Independent) else prior

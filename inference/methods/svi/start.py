@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_models import BinaryMatrix
-
-from ...axes import Axes
+from ...posterior.axes import Axes
 from ...runtime.job import Job
+from ...solvers import solver_for
 from ...solvers.contract import Arrays, Ascent
 from ...solvers.generic import Solver
+from ..priors import centre_of_priors, settled_draws
 from ..restarts import search_modes
 
 SEARCH_CELLS = 4_000_000
@@ -23,18 +23,27 @@ class Start(NamedTuple):
     record: dict[str, Any]
 
 
-def find_start(solver: Solver, restarts: int | None, with_rows: bool, job: Job) -> Start:
+def find_start(solver: Solver, priors: Arrays, restarts: int | None, with_rows: bool, job: Job) -> Start:
     """Search some of a large table's rows. Then fold in all of them if the guide starts ``with_rows``."""
-    model, data = solver.model, solver.data
+    model, data = solver.declared, solver.data
     n_rows = int(np.clip(SEARCH_CELLS // data.shape[1], *SEARCH_ROWS))
-    if data.shape[0] <= n_rows:
-        search = search_modes(model, data, SEARCH_ASCENT, restarts, solver.backend, job)
-        record = {"restart_objectives": search.objectives, "restart_distances": search.distances}
-        return Start(search.best.params, record)
-    rows = np.sort(job.rng("start").choice(data.shape[0], n_rows, replace=False))
-    some = BinaryMatrix.from_codes(data.stored_codes[rows])
-    search = search_modes(model, some, SEARCH_ASCENT, restarts, solver.backend, job)
-    shared = Axes(model).shared(search.best.params)
+    some = (
+        data
+        if data.shape[0] <= n_rows
+        else data.take(np.sort(job.rng("start").choice(data.shape[0], n_rows, replace=False)))
+    )
+    search = search_modes(model, some, priors, SEARCH_ASCENT, restarts, solver.backend, job)
+    start = search.best.params
+    if priors:
+        start = _with_own_priors(solver_for(model, some, solver.backend), start, job)
+    if some is data:
+        return Start(start, {"restart_objectives": search.objectives, "restart_distances": search.distances})
+    shared = Axes(model).shared(start)
     # Modes that tie on a sample need not tie on the table, so the restarts are no evidence about this fit.
     note = f"SVI started from the best of {len(search.traces)} restarts on {n_rows:,} of the rows."
     return Start(shared | solver.fold_in(shared) if with_rows else shared, {"notes": (note,)})
+
+
+def _with_own_priors(solver: Solver, mode: Arrays, job: Job) -> Arrays:
+    draws = settled_draws(solver, mode, "per_component", job.rng("own priors"), job)
+    return mode | centre_of_priors(solver, draws)

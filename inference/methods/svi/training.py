@@ -18,7 +18,7 @@ from ...solvers.contract import Arrays
 from .batches import Batches
 from .guide import Guide
 from .optimiser import RowAdam
-from .schedule import MOST_RECOVERIES, Schedule, window_length
+from .schedule import MOST_RECOVERIES, RECOVERY_FACTOR, Schedule, window_length
 
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
 VALIDATIONS = ("distributions_pyro", "distributions_torch", "infer", "poutine")
@@ -30,13 +30,18 @@ class Training:
         self.optimiser = RowAdam(guide, batches.per_pass > 1)
         self.svi = SVI(guide.program, guide, self.optimiser, Trace_ELBO(max_plate_nesting=1))
         self.schedule, self.trace = Schedule(), list[float]()
-        self.window = window_length(batches.per_pass)
         self._least_gain = tolerance * guide.solver.model.n_components * sum(batches.data.shape)
         self._start = {
             name: value.clone() for name, value in self.optimiser.state.items() if name.startswith("value/")
         }
         #: False while a step is changing the state, which Ctrl-C may then leave half changed.
         self._is_whole = True
+
+    @property
+    def window(self) -> int:
+        return window_length(
+            self.batches.per_pass, self.learning_rate * RECOVERY_FACTOR**self.schedule.recoveries
+        )
 
     def _tensors(self) -> dict[str, torch.Tensor]:
         return self.optimiser.state | {f"start/{name}": value for name, value in self._start.items()}

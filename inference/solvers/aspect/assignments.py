@@ -33,20 +33,22 @@ def redraw(
     column_prior: np.ndarray,
     collapsed: int,
     n_sweeps: int,
+    nesting: tuple[int, float],
     stream: np.ndarray,
 ) -> None:
     """Redraw the aspects in place, keeping the counts of cells by aspect up to date.
 
     Row arrays are (component, row) and column arrays (ones or zeros, component, column), both padded. If
     ``collapsed`` is 1, memberships and profiles are integrated out and the priors hold their concentrations.
-    If it is 0, the priors hold the memberships and profiles themselves.
+    If it is 0, the priors hold the memberships and profiles themselves. ``nesting`` is the number of leading
+    aspects whose total share has a concentration of its own, and that concentration: (0, 0.0) for none.
     """
     n_groups, _, width = codes.shape
     (n_components, height), zeros = row_counts.shape, column_counts[0].size
     # A group's row counts and priors, twice over, so that a load at an offset rotates them.
     counts, priors = aligned_zeros(2 * n_components * WIDTH), aligned_zeros(2 * n_components * WIDTH)
     cumulative = aligned_zeros(n_components * WIDTH)
-    counted = spread(collapsed)
+    counted, (n_inner, signal) = spread(collapsed), nesting
     for group in range(n_sweeps * n_groups):
         group %= n_groups
         for k in range(n_components):
@@ -58,6 +60,13 @@ def redraw(
                 cell = (group * WIDTH + shift) * width + column
                 x, old = load(codes, cell), load(aspects, cell)
                 running, label = spread(0), spread(0)
+                inner_weight = spread(1)
+                if n_inner:
+                    n_cells, inner_prior = where(old < n_inner, -1, 0), spread(0)
+                    for k in range(n_inner):
+                        n_cells += load(counts, 2 * k * WIDTH)
+                        inner_prior += load(priors, 2 * k * WIDTH + shift)
+                    inner_weight = (n_cells + signal) / (n_cells + inner_prior)
                 for k in range(n_components):
                     at, own = k * width + column, where(old == label, 1, 0)
                     n_ones, n_zeros = load(column_counts, at), load(column_counts, zeros + at)
@@ -66,6 +75,8 @@ def redraw(
                         priors, 2 * k * WIDTH + shift
                     )
                     alike = counted * (where(x > 0, n_ones, n_zeros) - own) + where(x > 0, alpha, beta)
+                    if k < n_inner:
+                        share *= inner_weight
                     running += share * alike / (counted * (n_ones + n_zeros - own) + (alpha + beta))
                     store(cumulative, k * WIDTH, running)
                     label += 1

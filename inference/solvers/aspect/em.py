@@ -1,20 +1,62 @@
 """EM for Aspect Bernoulli. Memberships are held as (component, row), block by block."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl_models import AspectBernoulli, BinaryMatrix
 
 from ...runtime.backend import Backend
-from ..accelerated_em import IDLE_SLOPE, Shares, accelerate, log_dirichlet, log_normaliser, momentum_after
+from ..accelerated_em import (
+    IDLE_SLOPE,
+    SMALLEST_SHARE,
+    Shares,
+    accelerate,
+    log_dirichlet,
+    log_normaliser,
+    momentum_after,
+)
 from ..blocks import Blocks, Sums, library_of, on_device, on_host
 from ..contract import Arrays, Ascent, Mode
+from ..sampled_priors import ConjugatePriors
 from .slopes import slopes
 
 FOLD_IN_STEPS = 400
 # A row is left alone once a step moves the square root of none of its memberships further than this.
 SETTLED = 2e-5
+
+
+class RowPrior(NamedTuple):
+    """The memberships' prior as EM uses it. See `ConjugatePriors`; maximum likelihood has zeros."""
+
+    gamma: Any
+    excess: float
+    n_free: int
+
+    @classmethod
+    def of(cls, priors: ConjugatePriors, use_prior: bool) -> "RowPrior":
+        return cls(priors.of_rows().astype(np.float32) * use_prior, priors.excess * use_prior, priors.n_free)
+
+    def at(self, rows: slice, backend: Backend) -> "RowPrior":
+        return self._replace(
+            gamma=on_device(self.gamma[:, rows] if self.gamma.shape[1] > 1 else self.gamma, backend)
+        )
+
+    def log_density(self, memberships: Any) -> float:
+        """Of memberships (component, row) in softmax coordinates, but for the normaliser."""
+        library = library_of(memberships)
+        density = (self.gamma * library.log(memberships)).sum(dtype=library.float64)
+        if self.excess:
+            density += self.excess * library.log(memberships[: self.n_free].sum(0)).sum(dtype=library.float64)
+        return float(density)
+
+    def added_to(self, counts: Any) -> Any:
+        """What the best memberships (component, row) are proportional to, given expected counts."""
+        counts = counts + self.gamma
+        if self.excess:
+            free = counts[: self.n_free]
+            free *= (1 + self.excess / free.sum(0)).clip(min=SMALLEST_SHARE)
+        return counts
 
 
 def find_mode(
@@ -25,20 +67,19 @@ def find_mode(
     start: Arrays,
     ascent: Ascent,
 ) -> Mode:
-    n_free = model.n_components - len(model.phantoms)
+    priors = ConjugatePriors(model, data, start)
+    n_free, row_prior = priors.n_free, RowPrior.of(priors, ascent.use_prior)
     pinned = start["profiles"][n_free:].astype(np.float32)
-    profile_prior = np.array(model.profile_prior) * ascent.use_prior
-    profile_counts = profile_prior.astype(np.float32)[:, None, None]
-    gamma = float(np.prod(model.membership_prior or ())) * ascent.use_prior
-    constant = data.shape[0] * log_normaliser(np.full(model.n_components, gamma)) if gamma else 0.0
+    profile_counts = priors.of_columns().astype(np.float32) * ascent.use_prior
+    constant = log_normaliser(priors.of_columns()) + priors.log_normaliser_of_rows(data.shape[0])
 
     def step(state: tuple[Shares, list[Any]], momentum: float) -> tuple[float, Any]:
         columns, rows = state
         on_off = columns.ahead(momentum)
         profiles = np.concatenate([on_off[0], pinned])
-        rows, (objective, by_column) = blocks.sweep(_step_rows, rows, momentum, profiles, gamma, backend)
+        rows, (objective, by_column) = blocks.sweep(_step_rows, rows, momentum, profiles, backend)
         if ascent.use_prior:
-            objective += constant + log_dirichlet(on_off, profile_prior)
+            objective += constant + log_dirichlet(on_off, profile_counts)
         return objective, (
             columns.moved_to(on_off * (by_column[:, :n_free] + IDLE_SLOPE) + profile_counts),
             rows,
@@ -48,39 +89,40 @@ def find_mode(
     memberships = start["memberships"].T.astype(np.float32, order="C")
     state = (
         Shares.at(np.stack([free, 1 - free])),
-        [Shares.at(on_device(memberships[:, rows], backend)) for rows in blocks.rows],
+        [
+            (Shares.at(on_device(memberships[:, rows], backend)), row_prior.at(rows, backend))
+            for rows in blocks.rows
+        ],
     )
     (columns, rows), momentum, trace, converged = accelerate(step, state, ascent, data.n_observed)
     params = {
         "profiles": np.concatenate([columns.ahead(momentum)[0], pinned], dtype=np.float64),
-        "memberships": _joined([shares.ahead(momentum) for shares in blocks.fetch(rows)]),
+        "memberships": _joined([shares.ahead(momentum) for shares, _ in blocks.fetch(rows)]),
     }
     return Mode(params, trace, converged)
 
 
 def _step_rows(
-    codes: Any, shares: Shares, momentum: float, profiles: np.ndarray, gamma: float, backend: Backend
-) -> tuple[Shares, Sums]:
+    codes: Any, state: tuple[Shares, RowPrior], momentum: float, profiles: np.ndarray, backend: Backend
+) -> tuple[tuple[Shares, RowPrior], Sums]:
+    shares, prior = state
     memberships = shares.ahead(momentum)
     objective, by_row, by_column = slopes(codes, memberships, on_device(profiles, backend))
-    if gamma:
-        library = library_of(memberships)
-        objective += gamma * float(library.log(memberships).sum(dtype=library.float64))
-    return shares.moved_to(memberships * (by_row + IDLE_SLOPE) + gamma), (objective, on_host(by_column))
+    moved = shares.moved_to(prior.added_to(memberships * (by_row + IDLE_SLOPE)))
+    return (moved, prior), (objective + prior.log_density(memberships), on_host(by_column))
 
 
-def fold_in(blocks: Blocks, backend: Backend, profiles: np.ndarray, gamma: np.ndarray) -> np.ndarray:
-    """The memberships' mode (observation, component), given profiles and concentrations (component,)."""
-    sizes = [rows.stop - rows.start for rows in blocks.rows]
-    arrays = profiles.astype(np.float32), gamma.astype(np.float32)[:, None]
-    return _joined(blocks.fetch(blocks.sweep(_settle_rows, sizes, *arrays, backend)[0]))
+def fold_in(blocks: Blocks, backend: Backend, profiles: np.ndarray, prior: RowPrior) -> np.ndarray:
+    """The memberships' mode (observation, component), given the profiles."""
+    states = [(rows.stop - rows.start, prior.at(rows, backend)) for rows in blocks.rows]
+    return _joined(blocks.fetch(blocks.sweep(_settle_rows, states, profiles.astype(np.float32), backend)[0]))
 
 
 def _settle_rows(
-    codes: Any, n_rows: int, profiles: np.ndarray, gamma: np.ndarray, backend: Backend
+    codes: Any, state: tuple[int, RowPrior], profiles: np.ndarray, backend: Backend
 ) -> tuple[Any, Sums]:
     """Each row has a momentum and a stopping point of its own, so that no row affects another."""
-    profiles, gamma = on_device(profiles, backend), on_device(gamma, backend)
+    (n_rows, prior), profiles = state, on_device(profiles, backend)
     shares = Shares.at(on_device(np.ones((len(profiles), n_rows), np.float32), backend))
     library = library_of(shares.roots)
     streak = library.zeros_like(shares.roots[0])
@@ -88,7 +130,7 @@ def _settle_rows(
     for _ in range(FOLD_IN_STEPS):
         memberships = shares.ahead(momentum_after(streak))
         moved = shares.moved_to(
-            memberships * (slopes(codes, memberships, profiles).by_row + IDLE_SLOPE) + gamma
+            prior.added_to(memberships * (slopes(codes, memberships, profiles).by_row + IDLE_SLOPE))
         )
         pull = moved.roots - memberships**0.5
         streak = (streak + 1) * ((pull * (moved.roots - shares.roots)).sum(0) > 0)

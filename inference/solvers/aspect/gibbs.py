@@ -15,6 +15,7 @@ from .assignments import NO_ASPECT, redraw, skewed
 
 # A fixed profile enters the collapsed sampler as a Beta so sharp that no counts can move it.
 SHARP = 1e15
+NO_NESTING = (0, 0.0)
 
 
 class _Counts:
@@ -33,16 +34,15 @@ class _Counts:
         return len(self.priors.gamma) - len(self.fixed)
 
     def update_priors(self) -> None:
-        if self.priors.move:
-            by_column = self.by_column.copy()
-            by_column[:, self.n_free :] = 0
-            self.priors.update(self.by_row, by_column, self.rng)
+        self.priors.update(self.by_row, self.by_column)
 
     def draw(self) -> Arrays:
         n_rows, n_columns = self.shape
-        memberships = draw_shares(self.by_row[:, :n_rows] + self.priors.gamma[:, None], self.rng)
-        betas = self.by_column[:, : self.n_free, :n_columns] + self.priors.betas[:, : self.n_free, None]
-        profiles = np.concatenate([draw_shares(betas, self.rng)[0], self.fixed])
+        memberships = self.priors.draw_memberships(self.by_row[:, :n_rows], self.rng)
+        profiles = self.fixed
+        if self.n_free:
+            betas = self.by_column[:, : self.n_free, :n_columns] + self.priors.of_columns()
+            profiles = np.concatenate([draw_shares(betas, self.rng)[0], self.fixed])
         return {"profiles": profiles, "memberships": memberships.T} | self.priors.draw()
 
 
@@ -60,28 +60,26 @@ class CollapsedChain(_Counts):
         super().__init__(data.shape, priors, fixed, rng)
         self._codes, self._stream = skewed(data.codes()), random_stream(rng)
         self._aspects = np.full(self._codes.shape, NO_ASPECT, np.int16)
-        self._redraw(*_as_priors(start), 0, 1)
+        self._redraw(*_as_priors(start), 0, 1, NO_NESTING)
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
+        (n_rows, n_columns), priors = self.shape, self.priors
+        row_prior, column_prior = np.ones_like(self.by_row), np.ones_like(self.by_column)
+        column_prior[:, self.n_free :, :n_columns] = SHARP * np.stack([self.fixed, 1 - self.fixed])
         for done in range(0, n_sweeps, SWEEPS_PER_PRIOR_UPDATE):
-            row_prior, column_prior = np.empty_like(self.by_row), np.empty_like(self.by_column)
-            row_prior[:], column_prior[:] = self.priors.gamma[:, None], self.priors.betas[:, :, None]
-            if len(self.fixed):
-                column_prior[:, self.n_free :, : self.shape[1]] = SHARP * np.stack(
-                    [self.fixed, 1 - self.fixed]
-                )
-            self._redraw(row_prior, column_prior, 1, min(SWEEPS_PER_PRIOR_UPDATE, n_sweeps - done))
+            row_prior[:, :n_rows] = priors.of_rows()
+            if self.n_free:
+                column_prior[:, : self.n_free, :n_columns] = priors.of_columns()
+            nesting = NO_NESTING if priors.signal is None else (priors.n_free, float(priors.signal))
+            self._redraw(row_prior, column_prior, 1, min(SWEEPS_PER_PRIOR_UPDATE, n_sweeps - done), nesting)
             self.update_priors()
 
     def hold(self, shared: Arrays) -> None:
         self.fixed = shared["profiles"].astype(np.float64)
         self.priors.adopt(shared)
 
-    def _redraw(self, row_prior: np.ndarray, column_prior: np.ndarray, collapsed: int, n_sweeps: int) -> None:
-        counts = self.by_row, self.by_column
-        redraw(
-            self._codes, self._aspects, *counts, row_prior, column_prior, collapsed, n_sweeps, self._stream
-        )
+    def _redraw(self, *settings: Any) -> None:
+        redraw(self._codes, self._aspects, self.by_row, self.by_column, *settings, self._stream)
 
 
 class StreamingChain(_Counts):
@@ -121,5 +119,5 @@ def _count_block(codes: np.ndarray, state: tuple[Any, Any], profiles: np.ndarray
     row_prior, column_prior = _as_priors({"memberships": memberships, "profiles": profiles})
     by_row, by_column = np.zeros_like(row_prior), np.zeros_like(column_prior)
     aspects = np.full(codes.shape, NO_ASPECT, np.int16)
-    redraw(codes, aspects, by_row, by_column, row_prior, column_prior, 0, 1, stream.copy())
+    redraw(codes, aspects, by_row, by_column, row_prior, column_prior, 0, 1, NO_NESTING, stream.copy())
     return by_row[:, : len(memberships)], (by_column,)

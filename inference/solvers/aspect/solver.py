@@ -16,7 +16,7 @@ from ..blocks import SMALL_BLOCK, Blocks, Sums, blocks_of, even_slices, on_devic
 from ..clustering import RowSample
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
 from ..generic import Solver
-from ..sampled_priors import SampledPriors
+from ..sampled_priors import ConjugatePriors, sampled_priors
 from . import em
 from .assignments import skewed
 from .gibbs import CollapsedChain, StreamingChain
@@ -32,9 +32,6 @@ MOST_PRUNED_COMPONENTS = 64
 
 
 class AspectSolver(Solver):
-    has_em = True
-    has_gibbs = True
-    has_compiled_gradient = True
     sweeps_per_draw = 4
     usual_tolerance = 1e-7
 
@@ -65,24 +62,26 @@ class AspectSolver(Solver):
         field = (pruned(self.model, sample, climb, attempt + style, rng) for style in range(count))
         return for_all_rows(max(field, key=lambda mode: mode.trace[-1]).params, sample, n_rows)
 
-    def find_mode(self, start: Arrays, ascent: Ascent) -> Mode:
+    def em_mode(self, start: Arrays, ascent: Ascent) -> Mode:
         return em.find_mode(self.model, self.data, self._blocks, self.backend, start, ascent)
 
     def fold_in(self, shared: Arrays, use_prior: bool = True) -> Arrays:
-        gamma = self._priors(shared).gamma * use_prior
-        return {"memberships": em.fold_in(self._blocks, self.backend, shared["profiles"], gamma)}
+        prior = em.RowPrior.of(ConjugatePriors(self.model, self.data, shared), use_prior)
+        return {"memberships": em.fold_in(self._blocks, self.backend, shared["profiles"], prior)}
 
-    def chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning = "fixed") -> Chain:
+    def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
         pinned = start["profiles"][self.model.n_components - len(self.model.phantoms) :]
         if 32 * self.data.shape[0] * self.data.shape[1] <= budget():
-            return CollapsedChain(self.data, start, self._priors(start, priors), pinned, rng)
+            return CollapsedChain(self.data, start, sampled_priors(self, start, priors, rng), pinned, rng)
         blocks = blocks_of(self.data, Backend(threads=self.backend.threads), skewed)
-        return StreamingChain(blocks, start, self._priors(start, priors), pinned, rng)
+        return StreamingChain(blocks, start, sampled_priors(self, start, priors, rng), pinned, rng)
 
     def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
-        return CollapsedChain(self.data, start, self._priors(start), start["profiles"], rng)
+        return CollapsedChain(
+            self.data, start, sampled_priors(self, start, "fixed", rng), start["profiles"], rng
+        )
 
-    def log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
+    def fused_log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
         return _LogLikelihood.apply(params["memberships"], params["profiles"], codes, self.backend)
 
     def total_log_likelihood(self, params: Arrays) -> float:
@@ -96,9 +95,6 @@ class AspectSolver(Solver):
         return np.tensordot(draws["memberships"], draws["profiles"], ((0, 2), (0, 1))) / len(
             draws["profiles"]
         )
-
-    def _priors(self, start: Arrays, learning: PriorLearning = "fixed") -> SampledPriors:
-        return SampledPriors(self.declared, self.model, start, learning)
 
 
 def _score_block(

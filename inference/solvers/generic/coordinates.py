@@ -1,16 +1,20 @@
 """A model's parameters in unconstrained coordinates."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
+from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.distributions import biject_to, constraints
 
-from ppl_models import Model
+from ppl_models import Model, Parameter
+from ppl_models.model import site_priors
 
 from ..contract import Arrays
+from .free_priors import free_log_density
 
 Tensors = dict[str, Tensor]
 
@@ -19,22 +23,49 @@ EDGE = 1e-7
 
 
 class Coordinates:
-    """Maps between declared arrays and free float64 tensors, and gives the prior of the free ones."""
+    """Maps between declared arrays and free float64 tensors, and gives the prior of the free ones.
 
-    def __init__(self, model: Model, n_attributes: int, device: str = "cpu") -> None:
-        self.device = device
+    The priors are those given the ``held`` values of learned priors. Those in ``learned`` have coordinates.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        n_attributes: int,
+        device: str = "cpu",
+        held: Arrays | None = None,
+        learned: Mapping[str, Parameter] | None = None,
+    ) -> None:
+        self.device, self._model, self._n_attributes = device, model, n_attributes
+        self.learned_names = list(learned or ())
         with torch.device(device):
-            self.parameters = model.parameters()
-            self.priors = {
-                name: parameter.site_prior(model.n_components, n_attributes)
-                for name, parameter in self.parameters.items()
+            self.parameters = model.parameters() | dict(learned or {})
+            self._hyperpriors = {
+                name: self.parameters[name].site_prior(model.n_components, n_attributes)
+                for name in self.learned_names
             }
+        self.hold(held or {})
         self.transforms = {name: biject_to(prior.support) for name, prior in self.priors.items()}
         self.row_names = [name for name, parameter in self.parameters.items() if parameter.per_row]
         self.shared_names = [name for name in self.parameters if name not in self.row_names]
 
+    def hold(self, held: Arrays) -> None:
+        self._held = self.tensors(held)
+        self.priors = self._priors_with({})
+
+    def priors_given(self, given: Mapping[str, Tensor]) -> dict[str, TorchDistribution]:
+        """The sites' priors, given further learned values and the facts of some rows."""
+        return self._priors_with(given) if given else self.priors
+
+    def _priors_with(self, given: Mapping[str, Tensor]) -> dict[str, TorchDistribution]:
+        with torch.device(self.device) if self.device != "cpu" else nullcontext():
+            return site_priors(self._model, self._n_attributes, self._held | dict(given)) | self._hyperpriors
+
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float64, device=self.device)
+
+    def tensors(self, arrays: Arrays) -> Tensors:
+        return {name: self.tensor(value) for name, value in arrays.items()}
 
     def site_value(self, name: str, array: np.ndarray) -> Tensor:
         """A declared array as the value of its Pyro site: without pinned components, off the boundary."""
@@ -64,13 +95,11 @@ class Coordinates:
     def arrays(self, free: Mapping[str, Tensor]) -> Arrays:
         return {name: value.detach().cpu().numpy().copy() for name, value in self.constrained(free).items()}
 
-    def log_prior(self, free: Mapping[str, Tensor]) -> Tensor:
+    def log_prior(self, free: Mapping[str, Tensor], priors: Mapping[str, TorchDistribution]) -> Tensor:
         """The log density of free values: (observation,) for rows' parameters, a scalar for shared ones."""
         density = torch.zeros((), dtype=torch.float64, device=self.device)
         for name, point in free.items():
-            value = self.transforms[name](point)
-            stretch = self.transforms[name].log_abs_det_jacobian(point, value)
-            density = density + self.priors[name].log_prob(value) + stretch
+            density = density + free_log_density(priors[name], self.transforms[name], point)
         return density
 
     def centre(self, name: str, n_rows: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""A Markov chain for any model: Hamiltonian moves of the rows, then of the shared parameters."""
+"""A Markov chain for any model: Hamiltonian moves of the rows, the shared parameters and the priors."""
 
 import numpy as np
 import torch
@@ -20,7 +20,12 @@ class HamiltonianChain:
     def __init__(self, density: Density, start: Arrays, rng: np.random.Generator, move_shared: bool) -> None:
         self._coordinates = coordinates = density.coordinates
         self._free = coordinates.free(start)
-        groups = [(coordinates.row_names, True), (coordinates.shared_names if move_shared else [], False)]
+        shared = [name for name in coordinates.shared_names if name not in coordinates.learned_names]
+        groups = [
+            (coordinates.row_names, True),
+            (shared * move_shared, False),
+            (coordinates.learned_names, False),
+        ]
         self._moves = [_Move(density, self._free, names, by_row, rng) for names, by_row in groups if names]
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
@@ -33,6 +38,7 @@ class HamiltonianChain:
 
     def hold(self, shared: Arrays) -> None:
         self._free = self._free | self._coordinates.free(shared)
+        self._coordinates.hold({name: value for name, value in shared.items() if name not in self._free})
 
 
 class _Move:

@@ -120,8 +120,6 @@ class FullChain(ActivityChain):
         causes = slice(self._model.n_components)
         for factor in self._learners.values():
             alpha, beta, _ = factor.prior
-            # Signed mixing is not tied: it has no way to say "off" by default but through the weights' prior.
-            tied = factor is self._columns and self._model.mixing == "sigmoid"
             update_concentrations(
-                factor.logits[causes], alpha[causes], beta[causes], self._shares_priors, tied, self._rng
+                factor.logits[causes], alpha[causes], beta[causes], self._shares_priors, self._rng
             )

@@ -17,7 +17,7 @@ N_STEPS = 12
 
 
 @inlined
-def _log_posterior(alpha: float, beta: float, evidence: np.ndarray, tied: bool) -> float:
+def _log_posterior(alpha: float, beta: float, evidence: np.ndarray) -> float:
     count, log_shares, log_rests = evidence[0], evidence[1], evidence[2]
     n_below, n_above = evidence[3], evidence[4]
     return (
@@ -25,24 +25,24 @@ def _log_posterior(alpha: float, beta: float, evidence: np.ndarray, tied: bool) 
         + (alpha * log_shares - n_below * log(alpha))
         + (beta * log_rests - n_above * log(beta))
         + log_hyperprior(log(alpha))
-        + (0.0 if tied else log_hyperprior(log(beta)))
+        + log_hyperprior(log(beta))
     )
 
 
 @kernel
-def _walk(alphas: np.ndarray, betas: np.ndarray, evidence: np.ndarray, tied: bool, noise: np.ndarray) -> None:
+def _walk(alphas: np.ndarray, betas: np.ndarray, evidence: np.ndarray, noise: np.ndarray) -> None:
     """Metropolis steps on the logarithms: both together, then each alone. ``noise`` is uniform."""
     for group in range(len(evidence)):
         alpha, beta, facts = alphas[group], betas[group], evidence[group]
-        height = _log_posterior(alpha, beta, facts, tied)
+        height = _log_posterior(alpha, beta, facts)
         shortest = 2 / sqrt(1 + facts[0])
         for step in range(N_STEPS):
             # One of the two may be far less certain than the count suggests, so lengths range widely.
             length = shortest * (4 / shortest) ** (noise[group, step, 0] ** 2)
             factor = exp(length * (2 * noise[group, step, 1] - 1))
-            new_alpha = alpha * factor if tied or step % 3 != 1 else alpha
-            new_beta = beta * factor if tied or step % 3 != 2 else beta
-            new_height = _log_posterior(new_alpha, new_beta, facts, tied)
+            new_alpha = alpha * factor if step % 3 != 1 else alpha
+            new_beta = beta * factor if step % 3 != 2 else beta
+            new_height = _log_posterior(new_alpha, new_beta, facts)
             if noise[group, step, 2] < exp(new_height - height):
                 alpha, beta, height = new_alpha, new_beta, new_height
         alphas[group], betas[group] = alpha, beta
@@ -53,7 +53,6 @@ def update_concentrations(
     alpha: np.ndarray,
     beta: np.ndarray,
     shared: bool,
-    tied: bool,
     rng: np.random.Generator,
 ) -> None:
     """Update ``alpha`` and ``beta`` (cause,), and the far tails of ``logits`` (cause, unit), in place."""
@@ -64,7 +63,7 @@ def update_concentrations(
     evidence = np.column_stack([counts, log_rests + seen.sum(1), log_rests, below.sum(1), above.sum(1)])
     if shared:
         evidence = evidence.sum(0, keepdims=True)
-    _walk(alpha, beta, evidence, tied, rng.random((len(evidence), N_STEPS, 3)))
+    _walk(alpha, beta, evidence, rng.random((len(evidence), N_STEPS, 3)))
     if shared:
         alpha[:], beta[:] = alpha[0], beta[0]
     for tail, rate, direction in ((below, alpha, -1), (above, beta, 1)):

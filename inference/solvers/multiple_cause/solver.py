@@ -22,14 +22,12 @@ FOLD_IN_STEPS = 100
 class MultipleCauseSolver(Solver):
     """Without compiled kernels the objective and the ascent run on the backend's device. Chains never do."""
 
-    has_gibbs = True
-    has_compiled_gradient = True
     sweeps_per_draw = 3
 
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
         return make_start(self.model, self.data, rng, attempt)
 
-    def find_mode(self, start: Arrays, ascent: Ascent) -> Mode:
+    def _ascend(self, start: Arrays, ascent: Ascent) -> Mode:
         settings = ascent.use_prior, self.backend.device
         rows = Climber(start["memberships"].T, activity_prior(self.model, start), *settings)
         columns = Climber(joined_weights(start), weight_prior(self.model, start), *settings)
@@ -45,15 +43,15 @@ class MultipleCauseSolver(Solver):
         climb_rows(self._score, rows, weights, self._score(rows.values, weights)[0], FOLD_IN_STEPS)
         return {"memberships": rows.values.cpu().numpy().T.copy()}
 
-    def chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning = "fixed") -> Chain:
+    def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
         return FullChain(self.declared, self.data, self.backend, start, rng, priors)
 
     def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
         return ActivityChain(self.model, self.data, self.backend, start, rng)
 
-    def log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
+    def fused_log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
         if not self.backend.compiled:
-            return super().log_likelihood(params, codes)
+            return self._plain_log_likelihood(params, codes)
         weights = (
             torch.vstack([params["profiles"], params["leak"]]) if "leak" in params else params["profiles"]
         )

@@ -4,6 +4,7 @@ import io
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,31 +16,19 @@ from ppl_models import BinaryMatrix, Model
 from ppl_models.data.description import Reading
 from ppl_models.data.storage import row_slices
 
-from .draws import arrays_of
-from .methods.gibbs import Gibbs
-from .methods.method import Run
-from .methods.modes import EM, MAP
-from .methods.nuts import NUTS
-from .methods.svi import SVI
-from .result import Fit
-from .runtime.memory import work_values
+from ..methods.pairing import METHODS
+from ..posterior.draws import arrays_of
+from ..posterior.run import Run
+from ..runtime.memory import work_values
+from .contents import Contents
+from .migrations import priors_of_format_1
 from .saving import FORMAT_VERSION, NOT_SAVED, RECORD_ATTRIBUTE, VERSION_ATTRIBUTE
 
-METHODS = {method.__name__: method for method in (EM, MAP, SVI, Gibbs, NUTS)}
 # A sparse cell takes five bytes, against one for every cell of a dense table.
 SPARSE_DENSITY = 0.2
 
 
-def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Fit:
-    """Open a fit that `Fit.save` wrote, in this release or an earlier one. No code in the file is run.
-
-    Parameters
-    ----------
-    path
-        The file. It is read whole and closed.
-    model
-        For a model of your own whose class is not imported, or whose arguments are not plain values.
-    """
+def read(path: str | os.PathLike[str], model: Model | None) -> Contents:
     path = Path(path).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
@@ -66,7 +55,7 @@ def _check_version(version: Any, path: Path) -> None:
         )
 
 
-def _read(tree: xr.DataTree, record: dict[str, Any], model: Model | None) -> Fit:
+def _read(tree: xr.DataTree, record: dict[str, Any], model: Model | None) -> Contents:
     def group(name: str) -> xr.Dataset:
         dataset = tree[name].to_dataset().load().drop_encoding() if name in tree.children else xr.Dataset()
         for variable in dataset.variables.values():
@@ -75,10 +64,17 @@ def _read(tree: xr.DataTree, record: dict[str, Any], model: Model | None) -> Fit
 
     posterior = group("posterior")
     trace = pd.DataFrame(group("trace")["objective"].to_numpy())
-    return Fit(
-        model=_rebuilt_model(record["model"]) if model is None else _checked_model(model, record["model"]),
+    data = _read_data(tree["observed_data"]["x"], group("metadata"), record["data"])
+    # Format 1 has one model, which was also the one that was fitted.
+    reported, declared, target = (
+        _rebuilt_model(saved) if model is None else _checked_model(model, saved, group("estimate"))
+        for saved in (record.get(role, record["model"]) for role in ("model", "declared", "target"))
+    )
+    priors = group("learned_priors") if "target" in record else priors_of_format_1(posterior, target)
+    return Contents(
+        model=reported,
         method=METHODS[record["method"]["class"]](**_with_tuples(record["method"]["arguments"])),
-        data=_read_data(tree["observed_data"]["x"], group("metadata"), record["data"]),
+        data=data,
         seed=record["seed"],
         params=group("estimate"),
         posterior=posterior,
@@ -86,6 +82,9 @@ def _read(tree: xr.DataTree, record: dict[str, Any], model: Model | None) -> Fit
         trace=trace.rename_axis(index="iteration", columns="run"),
         run=Run(**_with_tuples(record["run"])),
         versions=record["versions"],
+        priors=priors.assign_coords({dim: posterior[dim] for dim in ("attribute", "component")}),
+        _declared=declared,
+        _target=target._bound_to(data),
         _encoder=arrays_of(group("encoder")),
     )
 
@@ -111,14 +110,25 @@ def _rebuilt_model(saved: dict[str, Any]) -> Model:
             f"The fit is of the model {saved['class']} from {saved['module']}, which cannot be rebuilt here. "
             f"Import that class first, or call load(path, model={saved['class']}(...))."
         )
-    return namesakes[-1](**_with_tuples(saved["arguments"]))
+    return namesakes[-1](**_arguments(saved))
 
 
-def _checked_model(model: Model, saved: dict[str, Any]) -> Model:
-    n_components = saved["arguments"]["n_components"]
+def _arguments(saved: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _rebuilt_model(value)
+        if isinstance(value, dict) and value.keys() == saved.keys()
+        else _with_tuples(value)
+        for name, value in saved["arguments"].items()
+    }
+
+
+def _checked_model(model: Model, saved: dict[str, Any], estimate: xr.Dataset) -> Model:
+    """The user's model, with the saved values of those arguments that a fit may have settled."""
+    n_components = estimate.sizes["component"]
     if not isinstance(model, Model) or model.n_components != n_components:
         raise ValueError(f"model must be a {saved['class']} with {n_components} components, not {model!r}.")
-    return model
+    is_whole = type(model).__qualname__ == saved["class"] and NOT_SAVED not in json.dumps(saved["arguments"])
+    return replace(model, **_arguments(saved)) if is_whole else model
 
 
 def _read_data(cells: Any, stored_metadata: xr.Dataset, saved: dict[str, Any]) -> BinaryMatrix:
@@ -133,7 +143,16 @@ def _read_data(cells: Any, stored_metadata: xr.Dataset, saved: dict[str, Any]) -
         codes = cells.to_numpy()
     metadata = None
     if stored_metadata.data_vars:
-        metadata = pd.read_parquet(io.BytesIO(stored_metadata["parquet"].to_numpy().tobytes()))
+        tables = {
+            name: pd.read_parquet(io.BytesIO(each.to_numpy().tobytes()))
+            for name, each in stored_metadata.items()
+        }
+        metadata = tables.pop("parquet")
+        for name, categories in tables.items():
+            column = str(name).removeprefix("categories_")
+            metadata[column] = pd.Categorical.from_codes(
+                metadata[column], pd.Index(categories.iloc[:, 0]).rename(None), "ordered" in categories
+            )
         metadata = metadata.set_axis(observations).set_axis(
             list(_with_tuples(saved["metadata_columns"])), axis=1
         )

@@ -1,13 +1,14 @@
 """Which of a fit's components are empty, and which are phantoms."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ppl_models import AspectBernoulli, Model
+from ppl_models import AspectBernoulli, BinaryMatrix, Model
+from ppl_models.aspect_bernoulli import PHANTOM_PROFILES
 
-if TYPE_CHECKING:
-    from .result import Fit
+from ..solvers.contract import Arrays
 
 # An absence phantom has under this share of the table's density; a presence phantom, of its share of zeros.
 MOST_DENSITY = 0.4
@@ -15,14 +16,14 @@ MOST_DENSITY = 0.4
 MOST_CHARACTER = 0.15
 
 
-def empty_components(result: "Fit") -> np.ndarray:
+def empty_components(params: Arrays) -> np.ndarray:
     """A mask (component,) of those that one row at most uses, or that say nothing of any attribute."""
-    memberships = np.abs(result.params["memberships"].to_numpy())
+    memberships = np.abs(params["memberships"])
     use, n_users = memberships.mean(0), (memberships > 0.3 * memberships.max()).sum(0)
     empty = (use <= 0.1 * use.mean()) & (n_users <= 1)
     # Where memberships sum to 1, a profile of zeros is a phantom, which says a great deal.
     if not np.allclose(memberships.sum(1), 1, atol=1e-3):
-        strength = np.abs(result.params["profiles"].to_numpy()).max(1)
+        strength = np.abs(params["profiles"]).max(1)
         empty |= strength <= 0.1 * strength.max()
     return empty
 
@@ -32,17 +33,16 @@ def has_aspects(model: Model) -> bool:
     return isinstance(model, AspectBernoulli) and type(model).probability is AspectBernoulli.probability
 
 
-def find_phantoms(result: "Fit") -> np.ndarray:
+def find_phantoms(model: Model, data: BinaryMatrix, params: Arrays) -> np.ndarray:
     """For each component (component,): "absence", "presence", or "" for one that is no phantom."""
-    model, data = result.model, result.data
     kinds = np.full(model.n_components, "", dtype=object)
     if not has_aspects(model):
         return kinds
     seen = data.column_observed > 0
     if seen.any():
-        profiles = result.params["profiles"].to_numpy()[:, seen]
+        profiles = params["profiles"][:, seen]
         means = data.column_ones[seen] / data.column_observed[seen]
-        shares, in_use = result.params["memberships"].to_numpy().mean(0), ~empty_components(result)
+        shares, in_use = params["memberships"].mean(0), ~empty_components(params)
         kinds[in_use & _is_blank(profiles, means, shares)] = "absence"
         kinds[in_use & _is_blank(1 - profiles, 1 - means, shares)] = "presence"
     pinned = getattr(model, "phantoms", ())
@@ -52,6 +52,24 @@ def find_phantoms(result: "Fit") -> np.ndarray:
         kinds[:] = ""
     kinds[n_free:] = pinned
     return kinds
+
+
+def may_pin_phantoms(model: Any) -> bool:
+    """A prior that the user sets is used as given, and so is a subclass, which may give aspects roles."""
+    return type(model) is AspectBernoulli and model.profile_prior is None and model.membership_prior is None
+
+
+def with_found_phantoms(model: Any, data: BinaryMatrix, params: Arrays) -> tuple[Model, Arrays]:
+    """The model with one aspect pinned for each new kind of phantom that a mode shows, and the mode to match."""
+    kinds, use = find_phantoms(model, data, params), params["memberships"].mean(0)
+    new = [kind for kind in PHANTOM_PROFILES if kind in kinds and kind not in model.phantoms]
+    found = [int(np.argmax(use * (kinds == kind))) for kind in new]
+    n_free = model.n_components - len(model.phantoms)
+    order = [*np.delete(np.arange(n_free), found), *found, *range(n_free, model.n_components)]
+    profiles = params["profiles"].copy()
+    profiles[found] = np.reshape([PHANTOM_PROFILES[kind] for kind in new], (-1, 1))
+    pinned = replace(model, phantoms=(*new, *model.phantoms))
+    return pinned, {"profiles": profiles[order], "memberships": params["memberships"][:, order]}
 
 
 def _is_blank(profiles: np.ndarray, column_means: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from textwrap import fill
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..posterior.draws import Posterior
+from ..posterior.roles import empty_components
 from .agreement import MAX_R_HAT, MIN_ESS, Agreement, chain_groups
-from .roles import empty_components
-
-if TYPE_CHECKING:
-    from .result import Fit
+from .structure import columns_are_related, gain_over_column_means
 
 # Restarts that differ in no more than this share of their memberships reached the same mode.
 SAME_MODE = 0.03
@@ -22,6 +21,8 @@ RIVAL_DISTANCE = 0.1
 # The mode is remarked on when it lies outside the intervals of this share of the strongest profile values.
 UNUSUAL_SHARE = 0.25
 STRONGEST = 10
+# In nats a cell, on the fit's own cells.
+LEAST_GAIN = 1e-5
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,31 +59,49 @@ class Finding(NamedTuple):
     text: str
 
 
-def diagnose(result: "Fit") -> Diagnostics:
-    checks = (_stopping, _restarts, _chains, _divergences, _components, _intervals, _unusual_mode)
-    findings = [finding for check in checks for finding in check(result)]
+def diagnose(posterior: Posterior) -> Diagnostics:
+    checks = (_stopping, _chains, _structure, _restarts, _divergences, _components, _intervals, _unusual_mode)
+    findings = [finding for check in checks for finding in check(posterior)]
     return Diagnostics(
         [finding.text for finding in findings if finding.is_problem],
-        [finding.text for finding in findings if not finding.is_problem] + list(result.run.notes),
+        [finding.text for finding in findings if not finding.is_problem] + list(posterior.run.notes),
     )
 
 
-def _stopping(result: "Fit") -> Iterator[Finding]:
-    run = result.run
+def _stopping(posterior: Posterior) -> Iterator[Finding]:
+    run = posterior.run
     if run.interrupted:
         yield Finding(True, "The fit was interrupted before its end. Run it again, or resume its checkpoint.")
     elif not run.converged and run.kind != "mcmc":
-        limit = "steps" if run.kind == "variational" else "max_iterations"
+        limit = "steps, or a low learning_rate" if run.objective == "ELBO" else "max_iterations"
         yield Finding(True, f"Not converged: the {run.objective} was still rising. Raise {limit}.")
 
 
-def _restarts(result: "Fit") -> Iterator[Finding]:
-    distances = np.array(result.run.restart_distances)
+def _structure(posterior: Posterior) -> Iterator[Finding]:
+    memberships = posterior.params["memberships"].to_numpy()
+    if posterior.model.n_components == 1 and np.allclose(memberships, 1):
+        yield Finding(False, "With one component, every row gets the column means.")
+    elif not columns_are_related(posterior.data):
+        yield Finding(
+            True,
+            "The components explain nothing beyond the column means: the columns are no more related than "
+            "they are with each one shuffled. Do not interpret the components. More rows may show a pattern.",
+        )
+    elif gain_over_column_means(posterior) < LEAST_GAIN:
+        yield Finding(
+            True,
+            "The components explain nothing beyond the column means, although the columns are related. Let "
+            "the method run longer or faster, leave the priors unset, or try another model.",
+        )
+
+
+def _restarts(posterior: Posterior) -> Iterator[Finding]:
+    distances = np.array(posterior.run.restart_distances)
     if len(distances) == 1:
         yield Finding(False, "With one restart there is no telling whether a better mode exists.")
     if len(distances) < 2:
         return
-    gaps = result.run.restart_objectives[0] - np.array(result.run.restart_objectives)
+    gaps = posterior.run.restart_objectives[0] - np.array(posterior.run.restart_objectives)
     reached = int((distances <= SAME_MODE).sum())
     if reached > 1:
         yield Finding(False, f"{reached} of {len(distances)} restarts reached the best mode.")
@@ -103,13 +122,13 @@ def _restarts(result: "Fit") -> Iterator[Finding]:
         )
 
 
-def _chains(result: "Fit") -> Iterator[Finding]:
-    if result.run.kind != "mcmc":
+def _chains(posterior: Posterior) -> Iterator[Finding]:
+    if posterior.run.kind != "mcmc":
         return
-    memberships = result.posterior["memberships"].to_numpy()
-    found = Agreement(result.run.max_r_hat or np.nan, result.run.min_ess or np.nan)
+    memberships = posterior.draws["memberships"].to_numpy()
+    found = Agreement(posterior.run.max_r_hat or np.nan, posterior.run.min_ess or np.nan)
     figures = f"the parameters' largest aligned R-hat is {found.r_hat:.3f} and smallest ESS {found.ess:,.0f}"
-    if result.posterior.sizes["chain"] == 1:
+    if posterior.draws.sizes["chain"] == 1:
         yield Finding(False, "One chain cannot show whether other modes exist. Use at least chains=2.")
     if found.is_good:
         yield Finding(False, f"The chains agree: {figures}.")
@@ -130,26 +149,26 @@ def _chains(result: "Fit") -> Iterator[Finding]:
         )
 
 
-def _divergences(result: "Fit") -> Iterator[Finding]:
-    if "diverging" in result.sample_stats and (count := int(result.sample_stats["diverging"].sum())):
+def _divergences(posterior: Posterior) -> Iterator[Finding]:
+    if "diverging" in posterior.sample_stats and (count := int(posterior.sample_stats["diverging"].sum())):
         yield Finding(
             True,
-            f"There were {count} divergences in {result.sample_stats['diverging'].size:,} draws, so part of "
+            f"There were {count} divergences in {posterior.sample_stats['diverging'].size:,} draws, so part of "
             "the posterior was missed. Raise target_accept, use larger concentrations, or use Gibbs.",
         )
 
 
-def _components(result: "Fit") -> Iterator[Finding]:
-    labels, empty = result.components, empty_components(result)
+def _components(posterior: Posterior) -> Iterator[Finding]:
+    labels, empty = posterior.components, empty_components(posterior.estimate())
     if empty.any():
         yield Finding(
             True,
             f"{empty.sum()} of {len(labels)} components are empty ({', '.join(map(str, labels[empty]))}). "
             f"They do predictions no harm, but mean nothing: try n_components={max(1, (~empty).sum())}.",
         )
-    if result.model.symmetry == "rotation":
+    if posterior.model.symmetry == "rotation":
         return
-    profiles = result.params["profiles"].to_numpy()
+    profiles = posterior.params["profiles"].to_numpy()
     alike = 0.1 * np.sqrt((profiles[~empty] ** 2).sum() / max(1, (~empty).sum()))
     twins = [
         f"{labels[first]} and {labels[second]}"
@@ -161,28 +180,28 @@ def _components(result: "Fit") -> Iterator[Finding]:
         yield Finding(True, f"Some components are duplicates ({shown}). Try fewer components.")
 
 
-def _intervals(result: "Fit") -> Iterator[Finding]:
+def _intervals(posterior: Posterior) -> Iterator[Finding]:
     advice = "For intervals to publish, use Gibbs or NUTS."
     caveats = {
         "variational": f"SVI's intervals are approximate, and tend to be too narrow. {advice}",
         "around_mode": f"Intervals are approximate: they come from a short chain around one mode. {advice}",
         "point": "There are no intervals, because draws=0.",
     }
-    if result.run.kind in caveats:
-        yield Finding(False, caveats[result.run.kind])
+    if posterior.run.kind in caveats:
+        yield Finding(False, caveats[posterior.run.kind])
 
 
-def _unusual_mode(result: "Fit") -> Iterator[Finding]:
-    if result.run.kind != "around_mode":
+def _unusual_mode(posterior: Posterior) -> Iterator[Finding]:
+    if posterior.run.kind != "around_mode":
         return
-    mode = result.params["profiles"].to_numpy()
+    mode = posterior.params["profiles"].to_numpy()
     components, strongest = np.arange(len(mode))[:, None], np.argsort(-mode, axis=1)[:, :STRONGEST]
-    mode, draws = mode[components, strongest], result.posterior["profiles"].to_numpy()[0]
+    mode, draws = mode[components, strongest], posterior.draws["profiles"].to_numpy()[0]
     lower, upper = np.quantile(draws[:, components, strongest], (0.05, 0.95), axis=0)
     # A mode on the boundary is always just outside its interval.
     if (outside := ((mode < lower - 0.02) | (mode > upper + 0.02)).mean()) > UNUSUAL_SHARE:
         yield Finding(
             False,
             f"The mode lies outside the 90% interval for {outside:.0%} of the leading profile values, as a "
-            "joint mode can when each row says little. Quote the intervals, or the mean of result.posterior.",
+            "joint mode can when each row says little. Quote summary() or top_attributes, which use the draws.",
         )

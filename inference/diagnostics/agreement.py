@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..solvers.contract import Arrays
 from .convergence import ess_bulk, r_hat
-from .solvers.contract import Arrays
 
 MAX_R_HAT = 1.05
 MIN_ESS = 100

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from .runtime.memory import work_values
+from ..runtime.memory import work_values
 
 Statistic = Callable[[np.ndarray], np.ndarray]
 

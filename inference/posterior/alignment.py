@@ -1,13 +1,16 @@
 """Giving components the same identity in every draw, chain and restart."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import linear_sum_assignment
 
 from ppl_models import Model
 
+from ..solvers.contract import Arrays
 from .axes import Axes
-from .solvers.contract import Arrays
+from .symmetry import changed, symmetry_of
 
 # This many rows, evenly spaced, are enough to tell components apart.
 MATCHING_ROWS = 2000
@@ -17,11 +20,9 @@ MAX_ROUNDS = 4
 class Components:
     """Matches and reorders one model's components. A change of components is a matrix (old, new)."""
 
-    def __init__(self, model: Model) -> None:
-        self._axes = Axes(model)
-        self._rotates = model.symmetry == "rotation"
-        self._size = model.n_components
-        self._n_free = self._size - max(len(parameter.pinned) for parameter in model.parameters().values())
+    def __init__(self, model: Model, n_attributes: int) -> None:
+        self._axes, self._size = Axes(model), model.n_components
+        self._rotates, self._groups = symmetry_of(model, n_attributes)
 
     def align(self, draws: Arrays, reference: Arrays | None = None) -> None:
         """Relabel each of the draws (chain, draw, ...) in place, to match a reference or else their mean.
@@ -47,28 +48,27 @@ class Components:
             target = mean
 
     def standard_order(self, params: Arrays) -> np.ndarray:
-        """The change that puts the most used components first and keeps pinned ones last."""
+        """The change that puts the most used components first, among those that may change places."""
         memberships, profiles = params["memberships"], params["profiles"]
         if self._rotates:
             axes = np.linalg.eigh(profiles @ profiles.T + memberships.T @ memberships)[1][:, ::-1]
             turned = axes.T @ profiles
             largest = np.take_along_axis(turned, np.abs(turned).argmax(1)[:, None], 1)[:, 0]
             return axes * np.where(largest < 0, -1, 1)
-        return self._permutation(np.argsort(-np.abs(memberships[:, : self._n_free]).mean(0), kind="stable")).T
+        use = np.abs(memberships).mean(0)
+        return self._permutation(lambda group: np.argsort(-use[group], kind="stable")).T
 
     def apply(self, arrays: Arrays, change: np.ndarray) -> None:
-        """Change the components of every array, replacing one at a time to spare memory."""
+        """Change the components of every array, in place."""
+        changed(arrays, self._axes, change, self._rotates)
+
+    def evened(self, arrays: Arrays) -> Arrays:
+        """Give the components that may change places their median, in the arrays that have components."""
+        arrays = {name: value.copy() for name, value in arrays.items()}
         for name, value in arrays.items():
-            dims = self._axes[name]
-            if "component" not in dims:
-                continue
-            axis = dims.index("component") - len(dims)
-            if self._rotates:
-                arrays[name] = np.moveaxis(
-                    np.moveaxis(value, axis, -1) @ change.astype(value.dtype), -1, axis
-                )
-            else:
-                arrays[name] = value.take(change.argmax(0), axis)
+            for group in self._groups if self._axes[name][:1] == ("component",) else ():
+                value[group] = np.median(value[group], 0)
+        return arrays
 
     def distance(self, first: Arrays, second: Arrays) -> float:
         """The share of membership that differs between two solutions once their components are matched."""
@@ -90,8 +90,13 @@ class Components:
     def _matching(self, features: np.ndarray, target: np.ndarray) -> np.ndarray:
         if self._rotates:
             return orthogonal_procrustes(features.T, target.T)[0]
-        likeness = features[: self._n_free] @ target[: self._n_free].T
-        return self._permutation(linear_sum_assignment(likeness, maximize=True)[1])
+        likeness = features @ target.T
+        return self._permutation(
+            lambda group: linear_sum_assignment(likeness[group][:, group], maximize=True)[1]
+        )
 
-    def _permutation(self, free_order: np.ndarray) -> np.ndarray:
-        return np.eye(self._size)[[*free_order, *range(self._n_free, self._size)]]
+    def _permutation(self, order_within: Callable[[list[int]], np.ndarray]) -> np.ndarray:
+        order = np.arange(self._size)
+        for group in self._groups:
+            order[group] = order[group][order_within(group)]
+        return np.eye(self._size)[order]

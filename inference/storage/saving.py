@@ -1,10 +1,9 @@
 """Writing a fit to one netCDF file. docs/saved-format.md describes the file."""
 
-import io
 import json
 import os
-from dataclasses import asdict, fields
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict
+from typing import Any
 
 import h5netcdf
 import numpy as np
@@ -12,21 +11,20 @@ import pandas as pd
 import xarray as xr
 
 from ppl_models import BinaryMatrix
+from ppl_models.model import description_of
 
-from .runtime.files import replacing
-from .runtime.memory import work_values
+from ..runtime.files import replacing
+from ..runtime.memory import work_values
+from .contents import Contents
 
-if TYPE_CHECKING:
-    from .result import Fit
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_ATTRIBUTE = "ppl_models_format"
 RECORD_ATTRIBUTE = "ppl_models_record"
 #: Stands in the record for a model's argument that JSON cannot hold.
 NOT_SAVED = "<not saved>"
 
 
-def save(result: "Fit", path: str | os.PathLike[str]) -> None:
+def save(result: Contents, path: str | os.PathLike[str]) -> None:
     data = result.data
     attributes = {
         VERSION_ATTRIBUTE: FORMAT_VERSION,
@@ -36,6 +34,7 @@ def save(result: "Fit", path: str | os.PathLike[str]) -> None:
         "posterior": result.posterior,
         "sample_stats": result.sample_stats,
         "estimate": result.params,
+        "learned_priors": result.priors,
         "trace": xr.Dataset({"objective": (("iteration", "run"), result.trace.to_numpy())}),
         "metadata": _metadata_group(data.metadata),
         "encoder": xr.Dataset(
@@ -49,7 +48,7 @@ def save(result: "Fit", path: str | os.PathLike[str]) -> None:
         {name: group for name, group in groups.items() if group.data_vars}
         | {
             "observed_data": xr.Dataset(
-                coords={dim: result.params[dim] for dim in ("observation", "attribute")}
+                coords={"observation": data.observations.to_numpy(), "attribute": data.attributes.to_numpy()}
             )
         }
     )
@@ -60,14 +59,12 @@ def save(result: "Fit", path: str | os.PathLike[str]) -> None:
             _write_cells(file["observed_data"], data)
 
 
-def _record(result: "Fit") -> dict[str, Any]:
-    model, data = result.model, result.data
+def _record(result: Contents) -> dict[str, Any]:
+    data = result.data
     return {
-        "model": {
-            "module": type(model).__module__,
-            "class": type(model).__qualname__,
-            "arguments": {field.name: getattr(model, field.name) for field in fields(model) if field.init},
-        },
+        "model": description_of(result.model),
+        "declared": description_of(result._declared),
+        "target": description_of(result._target),
         "method": {"class": type(result.method).__name__, "arguments": result.method._settings()},
         "seed": result.seed,
         "run": asdict(result.run),
@@ -88,16 +85,29 @@ def _plain(value: Any) -> Any:
 
 
 def _metadata_group(metadata: pd.DataFrame) -> xr.Dataset:
-    """Parquet bytes, because netCDF has no categories, and no missing value for text or integers."""
+    """Parquet bytes, because netCDF has no categories, and no missing value for text or integers.
+
+    Parquet in turn has no categories but text, so each column's categories are a file of their own.
+    """
     if metadata.columns.empty:
         return xr.Dataset()
     table = metadata.reset_index(drop=True).set_axis(map(str, range(metadata.shape[1])), axis=1)
+    group = xr.Dataset()
+    for name, column in table.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            categories = pd.DataFrame(
+                {"ordered" if column.cat.ordered else "unordered": column.cat.categories}
+            )
+            group[f"categories_{name}"] = f"categories_{name}_byte", _parquet(categories)
+            table[name] = column.cat.codes
+    return group.assign(parquet=("byte", _parquet(table)))
+
+
+def _parquet(table: pd.DataFrame) -> np.ndarray:
     for name, column in table.items():
         if pd.api.types.infer_dtype(column).startswith("mixed"):
             table[name] = column.map(str, na_action="ignore")
-    buffer = io.BytesIO()
-    table.to_parquet(buffer)
-    return xr.Dataset({"parquet": ("byte", np.frombuffer(buffer.getvalue(), np.uint8))})
+    return np.frombuffer(table.to_parquet(), np.uint8)
 
 
 def _write_cells(group: Any, data: BinaryMatrix) -> None:

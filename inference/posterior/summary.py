@@ -1,32 +1,35 @@
 """A table of estimates and intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ppl_models.arguments import one_of, share
 
-from .convergence import ess_bulk, ess_tail, r_hat
-from .runtime.memory import work_values
+from ..runtime.memory import work_values
+from .draws import Posterior
 
-if TYPE_CHECKING:
-    from .result import Fit
+#: Columns for chains, each a function from draws (chain, draw, n) to (n,).
+Statistics = Mapping[str, Callable[[np.ndarray], np.ndarray]]
 
 
-def summarise(result: "Fit", var_names: str | Sequence[str] | None, interval: float) -> pd.DataFrame:
+def summarise(
+    posterior: Posterior, var_names: str | Sequence[str] | None, interval: float, statistics: Statistics
+) -> pd.DataFrame:
     tail = (1 - share("interval", interval)) / 2
-    known = list(map(str, result.posterior.data_vars))
+    known = list(map(str, posterior.draws.data_vars))
     if var_names is None:
-        var_names = [name for name in known if "observation" not in result.posterior[name].dims]
+        var_names = [name for name in known if "observation" not in posterior.draws[name].dims]
     names = [var_names] if isinstance(var_names, str) else var_names
-    return pd.concat([_summarise_one(result, one_of("var_names", name, known), tail) for name in names])
+    return pd.concat(
+        [_summarise_one(posterior, one_of("var_names", name, known), tail, statistics) for name in names]
+    )
 
 
-def _summarise_one(result: "Fit", name: str, tail: float) -> pd.DataFrame:
-    variable = result.posterior[name]
+def _summarise_one(posterior: Posterior, name: str, tail: float, statistics: Statistics) -> pd.DataFrame:
+    variable = posterior.draws[name]
     draws = variable.to_numpy().reshape(*variable.shape[:2], -1)
     pooled = draws.reshape(-1, draws.shape[2])
     spread = np.full((3, pooled.shape[1]), np.nan)
@@ -38,11 +41,10 @@ def _summarise_one(result: "Fit", name: str, tail: float) -> pd.DataFrame:
                 block.std(0, ddof=1),
                 *np.quantile(block, (tail, 1 - tail), axis=0),
             )
-    estimate = (
-        result.params[name].to_numpy().ravel() if name in result.params else pooled.mean(0, dtype=float)
-    )
+    # A mode beside the draws' interval can lie outside it.
+    estimate = pooled.mean(0, dtype=float)
     columns = {"estimate": estimate, "sd": spread[0], "lower": spread[1], "upper": spread[2]}
-    if result.run.kind == "mcmc":
-        columns |= {"r_hat": r_hat(draws), "ess_bulk": ess_bulk(draws), "ess_tail": ess_tail(draws)}
+    if posterior.run.kind == "mcmc":
+        columns |= {label: statistic(draws) for label, statistic in statistics.items()}
     places = product(*(map(str, variable[dim].to_numpy()) for dim in variable.dims[2:]))
     return pd.DataFrame(columns, index=[f"{name}[{', '.join(place)}]" if place else name for place in places])

@@ -3,19 +3,21 @@
 import numpy as np
 
 from ppl_models import BinaryMatrix, Model
-from ppl_models.model import cells_from_codes
+from ppl_models.data.facts import facts_of
+from ppl_models.model import cells_from_codes, replaces
 
-from .runtime.memory import work_values
-from .solvers.contract import HYPERPARAMETERS, Arrays
-from .solvers.generic.solver import as_tensors
+from ..runtime.memory import work_values
+from ..solvers.contract import Arrays
+from ..solvers.generic.solver import as_tensors
 
 
 class Axes(dict[str, tuple[str, ...]]):
-    """The axes of a model's parameters, hyperparameters and derived quantities, by name."""
+    """The axes of a model's parameters, learned priors and derived quantities, by name."""
 
     def __init__(self, model: Model) -> None:
-        super().__init__(dict.fromkeys(HYPERPARAMETERS, ("component",)))
-        self.update({name: parameter.dims for name, parameter in model.parameters().items()})
+        super().__init__(
+            {name: each.dims for name, each in (model.parameters() | model.learned_priors()).items()}
+        )
 
     def __missing__(self, derived: str) -> tuple[str, ...]:
         return "observation", "component"
@@ -37,7 +39,7 @@ class Axes(dict[str, tuple[str, ...]]):
 
 def with_derived(model: Model, data: BinaryMatrix, params: Arrays) -> Arrays:
     """Add the model's derived quantities to parameters, which may have leading axes of draws."""
-    if type(model).derived is Model.derived:
+    if not replaces(model, "derived"):
         return params
     axes, profiles = Axes(model), params["profiles"]
     values_per_row = max(data.shape[1], profiles.size // data.shape[1])
@@ -46,3 +48,9 @@ def with_derived(model: Model, data: BinaryMatrix, params: Arrays) -> Arrays:
         derived = model.derived(as_tensors(axes.at_rows(params, rows)), cells_from_codes(data.codes(rows)))
         blocks.append({name: value.numpy().astype(profiles.dtype) for name, value in derived.items()})
     return params | {name: np.concatenate([block[name] for block in blocks], -2) for name in blocks[0]}
+
+
+def with_facts_of(draws: Arrays, table: BinaryMatrix, rows: slice | np.ndarray = slice(None)) -> Arrays:
+    """Add the facts of some rows to those rows' draws (draw, ...), repeated for each draw."""
+    n_draws, facts = len(draws["profiles"]), facts_of(table, rows)
+    return draws | {name: np.broadcast_to(value, (n_draws, *value.shape)) for name, value in facts.items()}

@@ -1,0 +1,115 @@
+"""Memberships and probabilities for the rows of a fit, and for new ones."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ppl_models import BinaryMatrix
+from ppl_models.data.facts import row_keys
+
+from ..runtime.backend import Backend
+from ..runtime.job import Job
+from ..runtime.memory import require, work_values
+from ..solvers.contract import Arrays
+from .axes import with_derived, with_facts_of
+from .draws import Posterior
+
+PREDICTION_DRAWS = 1000
+NEW_ROW_DRAWS = 200
+NEW_ROW_WARM_UP = 25
+NEW_ROW_SWEEPS = 2
+
+
+def training_positions(
+    posterior: Posterior, rows: BinaryMatrix, keys: np.ndarray | None = None
+) -> np.ndarray:
+    """For each row (n,), the position of a training row that is just like it, or -1.
+
+    The label only chooses among several such rows, so a row's place or name never changes what it is.
+    """
+    keys, known = row_keys(rows, work_values()) if keys is None else keys, posterior.row_keys
+    distinct, firsts = np.unique(known, return_index=True)
+    alike = firsts[np.searchsorted(distinct, keys).clip(max=len(distinct) - 1)]
+    named = posterior.data.observations.get_indexer(rows.observations)
+    return np.where((named >= 0) & (known[named] == keys), named, np.where(known[alike] == keys, alike, -1))
+
+
+def fold_in(posterior: Posterior, rows: BinaryMatrix) -> Arrays:
+    """The fit's shared estimate, with the parameters of these rows fitted to it. Rows do not interact."""
+    shared = posterior.axes.shared(posterior.estimate())
+    if posterior.encode:
+        blocks = [posterior.encode(rows.codes(block)) for block in rows.row_blocks(work_values())]
+        own = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    else:
+        backend = Backend(threads=Job.checked(0, False, None).n_jobs)
+        own = posterior.solver(rows, backend).fold_in(shared, posterior.use_prior)
+    return with_derived(posterior.model, rows, shared | own)
+
+
+def memberships(posterior: Posterior, rows: BinaryMatrix) -> np.ndarray:
+    """Memberships (n, component): the fit's own for rows like its training rows, and else folded in."""
+    positions = training_positions(posterior, rows)
+    found = posterior.params["memberships"].to_numpy()[positions]
+    if len(new := np.flatnonzero(positions < 0)):
+        found[new] = fold_in(posterior, rows.take(new))["memberships"]
+    return found
+
+
+def draws_by_block(
+    posterior: Posterior, rows: BinaryMatrix | None = None, limit: int | None = None, cells: int | None = None
+) -> Iterator[tuple[np.ndarray, Arrays]]:
+    """Yield positions (n,) among ``rows``, and draws (draw, ...) with those rows' parameters and facts.
+
+    No ``rows`` means the training rows. A block has at most ``cells`` cells and ``limit`` draws; new rows
+    get fewer draws than training rows do.
+    """
+    table, draws = posterior.data if rows is None else rows, posterior.pooled(limit)
+    values_per_row = len(draws["profiles"]) * posterior.model.n_components
+    step = max(1, min((cells or work_values()) // table.shape[1], work_values() // values_per_row))
+    keys = np.empty(0) if rows is None else row_keys(rows, work_values())
+    positions = np.arange(table.shape[0]) if rows is None else training_positions(posterior, rows, keys)
+    known, new = np.flatnonzero(positions >= 0), np.flatnonzero(positions < 0)
+    for first in range(0, len(known), step):
+        block = known[first : first + step]
+        yield block, with_facts_of(posterior.axes.at_rows(draws, positions[block]), table, block)
+    # In an order of their own, rows get the same random numbers however they were passed.
+    new = new[np.argsort(keys[new], kind="stable")]
+    for first in range(0, len(new), step):
+        block = new[first : first + step]
+        found = _new_row_draws(posterior, table.take(block), limit)
+        yield block, with_facts_of(found, table, block)
+
+
+def _new_row_draws(posterior: Posterior, rows: BinaryMatrix, limit: int | None) -> Arrays:
+    """Draw the rows' parameters under each draw of the shared ones, which new rows do not inform."""
+    model, start = posterior.model, fold_in(posterior, rows)
+    shared = posterior.axes.shared(posterior.pooled(min(limit or NEW_ROW_DRAWS, NEW_ROW_DRAWS)))
+    n_draws = len(shared["profiles"])
+    names = [name for name, parameter in model.parameters().items() if parameter.per_row]
+    own = {name: np.repeat(start[name][None], n_draws, 0) for name in names}
+    if names and posterior.run.kind != "point" and not posterior.encode:
+        chain = posterior.solver(rows).row_chain(start, Job(posterior.seed).rng("new rows"))
+        chain.sweep(NEW_ROW_WARM_UP, tuning=True)
+        for index in range(n_draws):
+            chain.hold({name: value[index] for name, value in shared.items()})
+            chain.sweep(NEW_ROW_SWEEPS)
+            draw = chain.draw()
+            for name in names:
+                own[name][index] = draw[name]
+    return with_derived(model, rows, shared | own)
+
+
+def require_table(shape: tuple[int, int], what: str) -> None:
+    """Refuse a float64 value for every cell of a table that is too large."""
+    remedy = "Pass some rows at a time, such as result.data.take(slice(0, 10_000))"
+    require(8 * shape[0] * shape[1], f"{what} for {shape[0]:,} x {shape[1]:,} cells", remedy)
+
+
+def mean_probability(posterior: Posterior, rows: BinaryMatrix | None = None) -> np.ndarray:
+    """P(x = 1) averaged over the draws, of shape (n, attribute)."""
+    shape = (posterior.data if rows is None else rows).shape
+    require_table(shape, "Predictions")
+    solver, mean = posterior.solver(), np.empty(shape)
+    for block, draws in draws_by_block(posterior, rows, PREDICTION_DRAWS):
+        mean[block] = solver.mean_probability(draws)
+    return mean.clip(0, 1, out=mean)

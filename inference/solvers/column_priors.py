@@ -1,0 +1,137 @@
+"""Sampling the profiles' Beta priors from counts, with the profiles integrated out.
+
+Profile value (k, t) has the concentrations ``betas[:, k] * weights[:, t]``. Both factors take Metropolis
+steps on their logarithms: the first of the pair, the second, and then both, which keeps the Beta's mean.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ppl_models.priors import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD, WEIGHT_LOG_SD
+
+from .concentrations import log_hyperprior
+from .lanes import WIDTH, aligned_zeros, exp, inlined, kernel, load, log, spread, store, total, uniform, where
+
+N_MOVES = 3
+#: Stirling's series is taken this far from 0, where two terms are exact in float32.
+SHIFT = 3
+
+
+def update_column_priors(
+    log_betas: np.ndarray,
+    log_weights: np.ndarray,
+    counts: np.ndarray,
+    n_columns: int,
+    tied: bool,
+    stream: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Update ``log_betas`` (2, free component) and the float32 ``log_weights`` (2, padded column) in place.
+
+    ``counts`` are (ones or zeros, component, padded column). The weights of ``n_columns`` columns move: 0
+    for a model without them. ``tied`` keeps all components' values equal.
+    """
+    n_free = log_betas.shape[1]
+    n_groups = 1 if tied else n_free
+    _walk(log_betas, log_weights, counts, n_groups, n_columns > 0, stream, rng.random((n_groups, N_MOVES, 3)))
+    if n_columns:
+        # The counts see only the products, so along this ridge the priors alone decide: an exact draw.
+        precision = n_groups / HYPERPRIOR_LOG_SD**2 + n_columns / WEIGHT_LOG_SD**2
+        pull = (HYPERPRIOR_LOG_MEDIAN - log_betas[:, :n_groups]).sum(1) / HYPERPRIOR_LOG_SD**2
+        pull += log_weights[:, :n_columns].sum(1) / WEIGHT_LOG_SD**2
+        shift = (pull / precision + rng.standard_normal(2) / math.sqrt(precision))[:, None]
+        log_betas += shift
+        log_weights[:, :n_columns] -= shift
+
+
+@inlined
+def _series(x: Any) -> Any:
+    inverse = 1 / x
+    return inverse * (1 / 12 - inverse * inverse * (1 / 360))
+
+
+@inlined
+def log_rising(start: Any, count: Any) -> Any:
+    """log(start (start + 1) ... (start + count - 1)), less a term in the count alone.
+
+    Without that term the result is small, so float32 keeps its precision at any count.
+    """
+    base, near, end = count + SHIFT, start + SHIFT, start + count
+    ratio = start / base
+    rounded = 1 + ratio
+    log_stretch = log(rounded) + (ratio - (rounded - 1)) / rounded
+    far = (base + start - 0.5) * log_stretch + start * log(base) + _series(base + start)
+    skipped = start / end * ((start + 1) * (start + 2) / ((end + 1) * (end + 2)))
+    return where(count > 0, far - (near - 0.5) * log(near) - _series(near) + log(skipped), 0)
+
+
+@inlined
+def _evidence(counts: np.ndarray, k: int, column: int, alpha: Any, beta: Any) -> Any:
+    at = k * counts.shape[2] + column
+    ones, zeros = load(counts, at), load(counts, counts[0].size + at)
+    return log_rising(alpha, ones) + log_rising(beta, zeros) - log_rising(alpha + beta, ones + zeros)
+
+
+@kernel
+def _walk(
+    log_betas: np.ndarray,
+    log_weights: np.ndarray,
+    counts: np.ndarray,
+    n_groups: int,
+    moves_weights: bool,
+    stream: np.ndarray,
+    noise: np.ndarray,
+) -> None:
+    n_free, width = log_betas.shape[1], counts.shape[2]
+    present, trial = aligned_zeros(n_free * width), aligned_zeros(n_free * width)
+    betas, weights = np.exp(log_betas), aligned_zeros(2 * width)
+    for column in range(0, width, WIDTH):
+        log_w, log_v = load(log_weights, column), load(log_weights, width + column)
+        # Move -1 stays where it is, and so fills in the present evidence.
+        for move in range(-1, N_MOVES * moves_weights):
+            step = (0.2 + 1.3 * uniform(stream)) * where(uniform(stream) < 0.5, -1, 1)
+            new_w, new_v = log_w + step * (move == 0 or move == 2), log_v + step * (move >= 1)
+            gain = (log_w * log_w + log_v * log_v - new_w * new_w - new_v * new_v) * (0.5 / WEIGHT_LOG_SD**2)
+            w, v = exp(new_w), exp(new_v)
+            for k in range(n_free):
+                evidence = _evidence(counts, k, column, w * betas[0, k], v * betas[1, k])
+                store(trial, k * WIDTH, evidence)
+                gain += evidence - load(present, k * width + column)
+            accepted = log(uniform(stream)) < (gain if move >= 0 else spread(1))
+            log_w, log_v = where(accepted, new_w, log_w), where(accepted, new_v, log_v)
+            for k in range(n_free):
+                at = k * width + column
+                store(present, at, where(accepted, load(trial, k * WIDTH), load(present, at)))
+        for side, value in enumerate((log_w, log_v)):
+            store(log_weights, side * width + column, value)
+            store(weights, side * width + column, exp(value))
+    size = n_free // n_groups
+    for group in range(n_groups):
+        first, last = group * size, (group + 1) * size
+        n_used = 0
+        for k in range(first, last):
+            for column in range(width):
+                n_used += counts[0, k, column] + counts[1, k, column] > 0
+        shortest = 4 / math.sqrt(1 + n_used)
+        for move in range(N_MOVES):
+            # One of the two may be far less certain than the count suggests, so lengths range widely.
+            length = shortest * (4 / shortest) ** (noise[group, move, 0] ** 3)
+            jump = length * (2 * noise[group, move, 1] - 1)
+            old_alpha, old_beta = log_betas[0, first], log_betas[1, first]
+            new_alpha, new_beta = old_alpha + jump * (move != 1), old_beta + jump * (move != 0)
+            change = log_hyperprior(new_alpha) + log_hyperprior(new_beta)
+            change -= log_hyperprior(old_alpha) + log_hyperprior(old_beta)
+            alpha, beta = math.exp(new_alpha), math.exp(new_beta)
+            for k in range(first, last):
+                for column in range(0, width, WIDTH):
+                    w, v = load(weights, column), load(weights, width + column)
+                    evidence = _evidence(counts, k, column, w * alpha, v * beta)
+                    store(trial, k * width + column, evidence)
+                    change += total(evidence - load(present, k * width + column))
+            if noise[group, move, 2] < math.exp(change):
+                for k in range(first, last):
+                    log_betas[0, k], log_betas[1, k] = new_alpha, new_beta
+                for at in range(first * width, last * width, WIDTH):
+                    store(present, at, load(trial, at))

@@ -1,0 +1,47 @@
+"""Beta and Dirichlet densities written in logarithms.
+
+Small concentrations put much of their mass where a value rounds to its bound, so a density that goes by way
+of the value is wrong there.
+"""
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, pad
+
+from ppl_models.priors import NestedDirichlet, log_beta, unwrapped
+
+BETAS = (dist.Beta, dist.AffineBeta)
+DIRICHLETS = (dist.Dirichlet, NestedDirichlet)
+
+
+def log_density_of_logits(prior: dist.TorchDistribution, logits: Tensor) -> Tensor:
+    """Of each value, under one of `BETAS`."""
+    alpha, beta = prior.concentration1, prior.concentration0
+    log_norm = alpha.lgamma() + beta.lgamma() - (alpha + beta).lgamma()
+    return alpha * logsigmoid(logits) + beta * logsigmoid(-logits) - log_norm
+
+
+def log_density_of_log_shares(prior: dist.TorchDistribution, logs: Tensor) -> Tensor:
+    """Of each simplex, under one of `DIRICHLETS`, in softmax or stick-breaking coordinates alike."""
+    if isinstance(prior, NestedDirichlet):
+        return prior.log_prob_of_logs(logs)
+    return (prior.concentration * logs).sum(-1) - log_beta(prior.concentration)
+
+
+def free_log_density(
+    site_prior: dist.TorchDistribution, transform: torch.distributions.Transform, free: Tensor
+) -> Tensor:
+    """The density of the coordinates that ``transform`` takes to a site's value, over its batch axes."""
+    prior = unwrapped(site_prior)
+    if type(prior) in BETAS:
+        terms = log_density_of_logits(prior, free)
+    elif type(prior) in DIRICHLETS:
+        breaks = free - torch.arange(free.shape[-1], 0, -1, device=free.device).to(free.dtype).log()
+        logs = pad(logsigmoid(breaks), (0, 1)) + pad(logsigmoid(-breaks).cumsum(-1), (1, 0))
+        terms = log_density_of_log_shares(prior, logs)
+    else:
+        value = transform(free)
+        return site_prior.log_prob(value) + transform.log_abs_det_jacobian(free, value)
+    n_joined = site_prior.event_dim - prior.event_dim
+    return terms.flatten(-n_joined).sum(-1) if n_joined else terms

@@ -1,0 +1,1 @@
+"""Saved fits: writing, reading, and the migration of earlier formats."""

@@ -1,0 +1,47 @@
+"""What a model needs to know of each row beyond its cells, carried along with the table."""
+
+from hashlib import sha1
+
+import numpy as np
+
+from .matrix import BinaryMatrix
+
+#: Arrays by name, each with a first axis of rows.
+Facts = dict[str, np.ndarray]
+
+
+class TableWithFacts(BinaryMatrix):
+    """``keys`` (N,) are equal for rows that are alike to the model. None leaves that to cells and facts."""
+
+    def __init__(self, table: BinaryMatrix, facts: Facts, keys: np.ndarray | None = None) -> None:
+        super().__init__(table)
+        self.facts, self.keys = facts, keys
+
+    def take(self, rows: slice | np.ndarray) -> BinaryMatrix:
+        keys = None if self.keys is None else self.keys[rows]
+        return TableWithFacts(super().take(rows), facts_of(self, rows), keys)
+
+
+def with_facts(table: BinaryMatrix, facts: Facts) -> BinaryMatrix:
+    return TableWithFacts(table, facts) if facts else table
+
+
+def facts_of(table: BinaryMatrix, rows: slice | np.ndarray = slice(None)) -> Facts:
+    facts = table.facts if isinstance(table, TableWithFacts) else {}
+    return {name: value[rows] for name, value in facts.items()}
+
+
+def row_keys(table: BinaryMatrix, max_cells: int) -> np.ndarray:
+    """A digest (N,) of all that a model sees of each row: never its label or its place."""
+    if isinstance(table, TableWithFacts) and table.keys is not None:
+        return table.keys
+    return np.concatenate(
+        [
+            np.array(list(map(digest, table.codes(rows), *facts_of(table, rows).values())), "S20")
+            for rows in table.row_blocks(max_cells)
+        ]
+    )
+
+
+def digest(*arrays: np.ndarray) -> bytes:
+    return sha1(b"".join(array.tobytes() for array in arrays), usedforsecurity=False).digest()

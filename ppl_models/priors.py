@@ -1,0 +1,143 @@
+"""The priors that are learned from the data, and their own priors.
+
+Under every method, a prior that the user leaves unset has these latent values. A value that is not given
+takes the one that gives back the model's fixed prior.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import ClassVar
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+from torch.distributions import constraints
+
+from .arguments import CONCENTRATION_RANGE
+from .parameter import Parameter
+
+# Each learned concentration is log-normal a priori: 95% of it lies between 0.006 and 15.
+HYPERPRIOR_LOG_MEDIAN = math.log(0.3)
+HYPERPRIOR_LOG_SD = 2.0
+#: A column's weights are log-normal, with a median of 1.
+WEIGHT_LOG_SD = 1.0
+#: What one standard deviation of a covariate does to log-odds is normal, with a mean of 0.
+EFFECT_SD = 1.0
+
+
+def concentrations(*names: str, dims: tuple[str, ...] = ("component",), n_pinned: int = 0) -> dict:
+    """Declare learned concentrations. A pinned component has no prior to learn, and holds 1."""
+    prior = dist.LogNormal(HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD)
+    return dict.fromkeys(names, Parameter(dims, prior, (1.0,) * n_pinned))
+
+
+def attribute_weights() -> dict[str, Parameter]:
+    """Declare each column's two factors on the concentrations of its profile values."""
+    weight = Parameter(("attribute",), dist.LogNormal(0.0, WEIGHT_LOG_SD))
+    return {"attribute_alpha": weight, "attribute_beta": weight}
+
+
+def effects(n_terms: int) -> Parameter:
+    """Declare the coefficients of a formula's standardised terms."""
+    return Parameter(("term",), dist.Normal(torch.zeros(n_terms), EFFECT_SD))
+
+
+def profile_concentrations(learned: Mapping[str, Tensor], n_free: int) -> tuple[Tensor, Tensor]:
+    """The two of each free profile value's Beta, of shape (..., free component, attribute or 1)."""
+    alpha, beta = (learned[f"profile_{side}"][..., :n_free, None] for side in ("alpha", "beta"))
+    if "attribute_alpha" not in learned:
+        return alpha, beta
+    return alpha * learned["attribute_alpha"].unsqueeze(-2), beta * learned["attribute_beta"].unsqueeze(-2)
+
+
+def typical(learned: Mapping[str, Tensor], name: str, n_free: int | None = None) -> float:
+    """The geometric mean of a learned value, or 1 if there is none."""
+    return float(learned[name][..., :n_free].log().mean().exp()) if name in learned else 1.0
+
+
+def rounded(concentration: float) -> float:
+    """A concentration as a user would type it."""
+    low, high = CONCENTRATION_RANGE
+    return float(f"{min(max(concentration, low), high):.3g}")
+
+
+def typical_beta(learned: Mapping[str, Tensor], subject: str) -> tuple[float, float]:
+    return rounded(typical(learned, f"{subject}_alpha")), rounded(typical(learned, f"{subject}_beta"))
+
+
+class NestedDirichlet(dist.TorchDistribution):
+    """Shares whose first ``n_inner`` divide a total that has a concentration of its own.
+
+    ::
+
+        (total, others...) ~ Dirichlet(total_concentration, concentration[n_inner:])
+        inner shares       ~ total * Dirichlet(concentration[:n_inner])
+
+    It is the plain Dirichlet where ``total_concentration`` (...) is the sum of the inner ``concentration``
+    (..., component).
+    """
+
+    arg_constraints: ClassVar[dict] = {
+        "concentration": constraints.independent(constraints.positive, 1),
+        "total_concentration": constraints.positive,
+    }
+    support = constraints.simplex
+    has_rsample = True
+
+    def __init__(self, concentration: Tensor, total_concentration: Tensor, n_inner: int) -> None:
+        batch = torch.broadcast_shapes(concentration.shape[:-1], total_concentration.shape)
+        self.concentration, self.n_inner = concentration.expand(*batch, -1), n_inner
+        self.total_concentration = total_concentration.expand(batch)
+        super().__init__(batch, concentration.shape[-1:])
+
+    def expand(self, batch_shape: torch.Size, _instance: object = None) -> "NestedDirichlet":
+        return NestedDirichlet(self.concentration, self.total_concentration.expand(batch_shape), self.n_inner)
+
+    def levels(self) -> tuple[Tensor, Tensor]:
+        """The concentrations of the inner Dirichlet, and of the outer one, whose first is the total's."""
+        inner, others = self.concentration[..., : self.n_inner], self.concentration[..., self.n_inner :]
+        return inner, torch.cat([self.total_concentration.unsqueeze(-1), others], -1)
+
+    def rsample(self, sample_shape: torch.Size = torch.Size()) -> Tensor:  # type: ignore[override]  # noqa: B008
+        inner, outer = (dist.Dirichlet(each).rsample(sample_shape) for each in self.levels())
+        return torch.cat([inner * outer[..., :1], outer[..., 1:]], -1)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        logs = value.clamp(min=torch.finfo(value.dtype).tiny).log()
+        return self.log_prob_of_logs(logs) - logs.sum(-1)
+
+    def log_prob_of_logs(self, logs: Tensor) -> Tensor:
+        """The density (...) in softmax coordinates, from the shares' logarithms (..., component)."""
+        inner, outer = self.levels()
+        tilt = (outer[..., 0] - inner.sum(-1)) * logs[..., : self.n_inner].logsumexp(-1)
+        return (self.concentration * logs).sum(-1) + tilt - log_beta(inner) - log_beta(outer)
+
+
+def log_beta(concentration: Tensor) -> Tensor:
+    """A Dirichlet's log normaliser (...), from its concentrations (..., category)."""
+    return concentration.lgamma().sum(-1) - concentration.sum(-1).lgamma()
+
+
+def unwrapped(prior: dist.TorchDistribution) -> dist.TorchDistribution:
+    """A site's prior without the wrapper that joins its axes into one event."""
+    return prior.base_dist if isinstance(prior, torch.distributions.Independent) else prior
+
+
+def sample_exactly(site_prior: dist.TorchDistribution, shape: tuple[int, ...] = ()) -> Tensor:
+    """Draw in float64. Under tiny concentrations torch's own Gamma draws underflow to equal shares."""
+    prior = unwrapped(site_prior)
+    if isinstance(prior, NestedDirichlet):
+        inner, outer = (_shares(each, shape) for each in prior.levels())
+        return torch.cat([inner * outer[..., :1], outer[..., 1:]], -1)
+    if type(prior) is dist.Dirichlet:
+        return _shares(prior.concentration, shape)
+    if type(prior) in (dist.Beta, dist.AffineBeta):
+        share = _shares(torch.stack([prior.concentration1, prior.concentration0], -1), shape)[..., 0]
+        return share if type(prior) is dist.Beta else prior.loc + prior.scale * share
+    return site_prior.sample(torch.Size(shape)).double()
+
+
+def _shares(concentration: Tensor, shape: tuple[int, ...]) -> Tensor:
+    concentration = concentration.double().expand(*shape, *concentration.shape)
+    logs = dist.Gamma(concentration + 1, 1.0).sample().log()
+    return (logs - torch.empty_like(logs).exponential_() / concentration).softmax(-1)
