@@ -1,0 +1,390 @@
+"""The columns of numbers that a formula makes of a table's metadata.
+
+Formulaic parses the text. The checked trees are then walked here and not by formulaic, so no part of a
+formula reaches ``eval``, and no name but a column's can be looked up.
+"""
+
+import ast
+import difflib
+import itertools
+import math
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .formula_syntax import BASES, FUNCTIONS, OPERATORS, Refusal, Term, callee, columns_in, options_of, parse
+from .labels import listed
+
+MAX_COLUMNS = 500
+
+
+def checked_formula(argument: str, text: Any) -> str:
+    """Return ``text`` itself if it is an allowed formula, or raise a ValueError that names ``argument``."""
+    parse(argument, text)
+    return text
+
+
+class Design:
+    """A formula with the levels, knots, means and scales of its training rows. It never changes.
+
+    Parameters
+    ----------
+    argument : str
+        What messages call the formula, such as ``"covariates"``.
+    text : str
+        The right-hand side of a formula, such as ``"cr(elev, df=5) + C(habitat)"``.
+    metadata : DataFrame of shape (row, column)
+        The training rows, indexed by their labels.
+
+    Attributes
+    ----------
+    terms : tuple of str
+        A name for each column of `matrix`. There is no intercept. A category is compared with its first
+        level, a spline has ``df`` columns, and a column that earlier ones already span is left out.
+    variables : tuple of str
+        The metadata columns used.
+    """
+
+    def __init__(self, argument: str, text: str, metadata: pd.DataFrame) -> None:
+        self._formula = parse(argument, text)
+        self._argument, self._text = argument, str(text)
+        used = (name for term in self._formula for factor in term for name in columns_in(factor))
+        self.variables: tuple[str, ...] = tuple(dict.fromkeys(used))
+        self._learned: dict[tuple[str, str], Any] = {}
+        try:
+            names, owners, raw = self._expand(_Rows(metadata, self.variables, self._learned, training=True))
+            self._mean, self._sd = _moments(raw)
+            self._kept = _independent((raw - self._mean) / self._sd)
+            for position, term in enumerate(self._formula):
+                if position not in owners[self._kept]:
+                    raise Refusal(_why_redundant(term, raw[:, owners == position], len(self._kept)))
+        except Refusal as refusal:
+            raise refusal.of(argument, text) from None
+        self.terms: tuple[str, ...] = tuple(names[each] for each in self._kept)
+
+    def matrix(self, metadata: pd.DataFrame) -> np.ndarray:
+        """Return float64 of shape (row, term), less the training rows' mean and over their sd (ddof 0).
+
+        Values outside the training range get a warning. There ``cr`` and ``bs`` go on in a straight
+        line, and ``cc`` repeats.
+        """
+        try:
+            rows = _Rows(metadata, self.variables, self._learned, training=False)
+            raw = self._expand(rows)[2]
+        except Refusal as refusal:
+            raise refusal.of(self._argument, self._text) from None
+        for note in dict.fromkeys(rows.notes):
+            warnings.warn(f"{self._argument}: {note} Results there are extrapolated.", stacklevel=2)
+        return np.ascontiguousarray(((raw - self._mean) / self._sd)[:, self._kept])
+
+    def _expand(self, rows: "_Rows") -> tuple[list[str], np.ndarray, np.ndarray]:
+        """Return each column's name, the position of its term, and its values as (row, column)."""
+        names: list[str] = []
+        owners, columns = [], []
+        present = {frozenset(term) for term in ((), *self._formula)}
+        # Whatever is not finite is refused with its rows, which says more than NumPy's warning.
+        with np.errstate(all="ignore"):
+            for position, term in enumerate(self._formula):
+                # As in R, a category loses its first level only if the rest of the term is a term too.
+                factors = [rows.factor(each, frozenset(term) - {each} in present) for each in term]
+                if len(names) + math.prod(map(len, factors)) > MAX_COLUMNS:
+                    raise Refusal(f"There are over {MAX_COLUMNS} columns. Use fewer terms or categories.")
+                rows.note_new_combinations(term)
+                for parts in itertools.product(*(each.items() for each in factors)):
+                    names.append(":".join(name for name, _ in parts))
+                    owners.append(position)
+                    columns.append(rows.finite(names[-1], np.prod([values for _, values in parts], axis=0)))
+        return names, np.array(owners), np.column_stack(columns)
+
+
+class _Rows:
+    """One evaluation on some rows. Only the training rows write to ``learned``."""
+
+    def __init__(
+        self, metadata: pd.DataFrame, variables: tuple[str, ...], learned: dict[Any, Any], training: bool
+    ) -> None:
+        self.columns = {name: _column(metadata, name) for name in variables}
+        self.index, self.learned, self.training = metadata.index, learned, training
+        self.notes: list[str] = []
+        if training and len(metadata) < 2:
+            raise Refusal("A formula needs at least two rows.")
+
+    def remembered(self, what: str, node: ast.expr, learn: Any) -> Any:
+        key = what, ast.dump(node)
+        if self.training and key not in self.learned:
+            self.learned[key] = learn()
+        return self.learned[key]
+
+    def named(self, which: Any) -> str:
+        labels = self.index[np.asarray(which)]
+        return f"{'row' if len(labels) == 1 else 'rows'} {listed(labels)}"
+
+    def finite(self, name: str, values: Any) -> np.ndarray:
+        values = np.broadcast_to(np.asarray(values, dtype=np.float64), len(self.index))
+        if (bad := ~np.isfinite(values)).any():
+            raise Refusal(
+                f"{name} is not finite for {self.named(bad)}. Correct the values, leave those rows out of "
+                "the table, or use a transform that suits them, such as log1p(x) where x can be 0."
+            )
+        return values
+
+    def factor(self, node: ast.expr, drop_first: bool) -> dict[str, np.ndarray]:
+        """Return a factor's columns by name, each of shape (row,)."""
+        if (source := self.category_in(node)) is not None:
+            levels, codes = self.codes(source)
+            name = ast.unparse(source)
+            return {f"{name}[{level}]": codes == at for at, level in enumerate(levels) if at >= drop_first}
+        if isinstance(node, ast.Call) and callee(node) in BASES:
+            x = self.number(node.args[0])
+            state = self.remembered("basis", node, lambda: _learn_basis(node, x))
+            name = ast.unparse(node)
+            return {f"{name}[{at}]": each for at, each in enumerate(_basis(callee(node), x, state).T, 1)}
+        return {ast.unparse(node): self.number(node)}
+
+    def category_in(self, node: ast.expr) -> ast.expr | None:
+        if isinstance(node, ast.Call) and callee(node) == "C":
+            return node.args[0]
+        if isinstance(node, ast.Name):
+            column = self.columns[node.id]
+            return node if self.remembered("is category", node, lambda: _is_category(column)) else None
+        return None
+
+    def codes(self, node: ast.expr) -> tuple[list[str], np.ndarray]:
+        name = ast.unparse(node)
+        values = self.columns[node.id] if isinstance(node, ast.Name) else pd.Series(self.number(node))
+        levels = self.remembered("levels", node, lambda: _levels(name, values))
+        positions, distinct = pd.factorize(values)
+        labels = pd.Index([_label(each) for each in distinct], dtype=object)
+        found = pd.Index(levels, dtype=object).get_indexer(labels)
+        if (found < 0).any():
+            raise Refusal(
+                f"{name!r} has the unknown category {listed(labels[found < 0])} in "
+                f"{self.named(found[positions] < 0)}. Use one that the training rows had "
+                f"({listed(levels)}), or fit again with these rows."
+            )
+        return levels, found[positions]
+
+    def note_new_combinations(self, term: Term) -> None:
+        sources = [source for source in map(self.category_in, term) if source is not None]
+        if len(sources) > 1:
+            cells = list(zip(*(self.codes(each)[1].tolist() for each in sources), strict=True))
+            seen = self.remembered("cells", ast.Tuple(list(sources), ast.Load()), lambda: set(cells))
+            if any(new := [cell not in seen for cell in cells]):
+                names = listed(map(ast.unparse, sources))
+                self.notes.append(f"No training row combines {names} as in {self.named(new)}.")
+
+    def number(self, node: ast.expr) -> np.ndarray:
+        """Evaluate a checked tree to float64 of shape (row,)."""
+        values: Any
+        match node:
+            case ast.Name():
+                values = self.measured(node)
+            case ast.Constant(constant):
+                values = constant
+            case ast.Compare(left, [op], [ast.Constant(str(level))]):
+                levels, codes = self.codes(left)
+                if level not in levels:
+                    raise Refusal(f"{ast.unparse(left)!r} is never {level!r}. Use one of {listed(levels)}.")
+                values = OPERATORS[type(op)](codes, levels.index(level))
+            case ast.UnaryOp(op, operand):
+                values = OPERATORS[type(op)](self.number(operand))
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                values = OPERATORS[type(op)](self.number(left), self.number(right))
+            case ast.Call(args=arguments) if callee(node) in FUNCTIONS:
+                values = FUNCTIONS[callee(node)](*map(self.number, arguments))
+            case ast.Call(args=[inner]):
+                values = self.number(inner)
+                if callee(node) != "I":
+                    mean, sd = self.remembered("moments", inner, lambda: _moments(values, ddof=1))
+                    values = (values - mean) / (sd if callee(node) == "scale" else 1)
+        return self.finite(ast.unparse(node), values)
+
+    def measured(self, node: ast.Name) -> np.ndarray:
+        column = self.columns[node.id]
+        if not all(isinstance(each, Real | np.bool_) for each in _objects(column)):
+            raise Refusal(
+                f"{node.id!r} must hold numbers, but holds text such as {listed(column.unique(), 3)}. "
+                "Convert it with pd.to_numeric."
+            )
+        values = self.finite(repr(node.id), column.to_numpy(dtype=np.float64))
+        low, high = self.remembered("range", node, lambda: (values.min(), values.max()))
+        # A grid from one end of the range to the other may overshoot by a rounding error.
+        slack = 1e-9 * high - 1e-9 * low
+        if (outside := (values < low - slack) | (values > high + slack)).any():
+            self.notes.append(
+                f"{node.id!r} is outside the training range, {low:g} to {high:g}, in {self.named(outside)}."
+            )
+        return values
+
+
+def _column(metadata: pd.DataFrame, name: str) -> pd.Series:
+    if not isinstance(metadata, pd.DataFrame) or metadata.shape[1] == 0:
+        raise Refusal(
+            f"The column {name!r} is needed, but the table has no metadata. Give it metadata=, a DataFrame "
+            "indexed by the row labels."
+        )
+    names = [str(each) for each in metadata.columns]
+    if name not in names:
+        folded = {each.casefold(): each for each in names}
+        nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
+        advice = (
+            f"Did you mean {folded[nearest[0]]!r}?" if nearest else f"Add it, or use {listed(names, 10)}."
+        )
+        raise Refusal(f"The metadata has no column {name!r}. {advice}")
+    if names.count(name) > 1:
+        raise Refusal(f"The metadata has several columns called {name!r}. Rename them.")
+    column = metadata.iloc[:, names.index(name)].rename(name).infer_objects()
+    missing = column.isna().to_numpy()
+    if column.dtype.kind not in "biuf":
+        missing = missing | (column.astype(str).str.strip() == "").to_numpy(dtype=bool)
+    if missing.any():
+        raise Refusal(
+            f"{name!r} is missing for {missing.sum():,} of {len(column):,} rows: "
+            f"{listed(column.index[missing])}. Fill in the values, or leave those rows out of the table."
+        )
+    if column.dtype.kind in "mMc" or not all(map(pd.api.types.is_scalar, _objects(column))):
+        raise Refusal(
+            f"{name!r} holds neither plain numbers nor categories, but {column.dtype}. Convert it, "
+            "such as a date to its day of the year."
+        )
+    return column
+
+
+def _objects(column: pd.Series) -> Any:
+    """Return the values whose types the dtype does not vouch for."""
+    return () if column.dtype.kind in "biuf" else column if column.dtype == object else column.unique()
+
+
+def _is_category(column: pd.Series) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    if all(isinstance(each, Real | np.bool_) for each in _objects(column)):
+        return False
+    texts = column.astype(str)
+    numeric = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").notna().to_numpy()
+    if texts[numeric].nunique() > texts[~numeric].nunique():
+        others = f"correct {listed(texts[~numeric].unique())} in rows {listed(texts.index[~numeric])} and "
+        raise Refusal(
+            f"{column.name!r} holds numbers stored as text, such as {listed(texts[numeric].iloc[:1])}. "
+            f"Either {'' if numeric.all() else others}convert it with pd.to_numeric, or write "
+            f"C({column.name}) if they are categories."
+        )
+    return True
+
+
+def _label(value: Any) -> str:
+    """Spell a level so that 7, 7.0 and "7" agree, since a file or a join may change a column's type."""
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value) if whole else value)
+
+
+def _levels(name: str, values: pd.Series) -> list[str]:
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories.dtype.kind in "biuf":
+        # Parquet keeps the order of text categories only, and a saved fit must get the same columns.
+        values = values.astype(values.cat.categories.dtype)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        ordered = list(values.cat.remove_unused_categories().cat.categories)
+    else:
+        ordered = sorted(values.unique(), key=None if values.dtype.kind in "biuf" else _label)
+    levels = list(dict.fromkeys(map(_label, ordered)))
+    if len(levels) == 1:
+        raise Refusal(f"{name!r} is constant: {levels[0]!r} in all {len(values):,} rows. Leave it out.")
+    if len(levels) > MAX_COLUMNS or len(levels) == len(values) > 10:
+        raise Refusal(
+            f"{name!r} has {len(levels):,} categories in {len(values):,} rows, too many to learn from. "
+            "Merge them, or leave it out."
+        )
+    return levels
+
+
+def _learn_basis(call: ast.Call, x: np.ndarray) -> dict[str, Any]:
+    from formulaic.transforms import poly
+
+    kind, options, distinct = callee(call), options_of(call), np.unique(x)
+    degree = options.get("degree", 3)
+    # How many more columns the basis has than inner knots.
+    surplus = {"cr": 1, "cc": 0}.get(kind, degree)
+    width = options.get("df", len(options.get("knots", ())) + surplus)
+    if len(distinct) == 1:
+        raise Refusal(f"{ast.unparse(call.args[0])} is constant over all {len(x):,} rows. Leave it out.")
+    if len(distinct) <= width:
+        raise Refusal(
+            f"{ast.unparse(call)} needs {width + 1} distinct values, and there are {len(distinct)}. "
+            "Ask for a smaller df or degree, or use C(...)."
+        )
+    if kind == "poly":
+        state = {"degree": degree, "moments": _moments(x), "recurrence": {}}
+        poly((x - state["moments"][0]) / state["moments"][1], degree, _state=state["recurrence"])
+        return state
+    low, high = options.get("lower_bound", distinct[0]), options.get("upper_bound", distinct[-1])
+    inside = distinct[(low <= distinct) & (distinct <= high)]
+    inner = options.get("knots", [])
+    if "df" in options and len(inside):
+        # Quantiles of the distinct values, because ties would make knots coincide.
+        inner = np.quantile(inside, np.linspace(0, 1, width - surplus + 2)[1:-1])
+    knots = np.r_[low, inner, high]
+    if len(inside) < 2 or (np.diff(knots) <= 0).any():
+        raise Refusal(
+            f"The knots of {ast.unparse(call)} must lie between its bounds, {low:g} and {high:g}, and so "
+            "must some of the values. Move the knots or the bounds."
+        )
+    return {"degree": degree, "knots": knots}
+
+
+def _basis(kind: str, x: np.ndarray, state: dict[str, Any]) -> np.ndarray:
+    """Return shape (row, column), without the constant."""
+    from formulaic.transforms import poly
+    from scipy.interpolate import BSpline, CubicSpline
+
+    if kind == "poly":
+        mean, sd = state["moments"]
+        return np.asarray(poly((x - mean) / sd, state["degree"], _state=state["recurrence"]))
+    knots, degree = state["knots"], state["degree"]
+    if kind == "cc":
+        heights = np.eye(len(knots) - 1)
+        return CubicSpline(knots, np.r_[heights, heights[:1]], bc_type="periodic")(x)[:, 1:]
+    if kind == "cr":
+        spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    else:
+        spline = BSpline(np.pad(knots, degree, mode="edge"), np.eye(len(knots) + degree - 1), degree)
+    # A cubic runs away beyond the last knot, so follow its tangent there.
+    nearest = np.clip(x, knots[0], knots[-1])
+    return (spline(nearest) + (x - nearest)[:, None] * spline(nearest, 1))[:, 1:]
+
+
+def _moments(values: np.ndarray, ddof: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and sd over rows. The sd of a constant is infinite, so that it scales to zeros."""
+    # Dividing first keeps the squares from overflowing.
+    size = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
+    unit = values / size
+    constant = np.ptp(unit, axis=0) < 1e-12
+    return unit.mean(axis=0) * size, np.where(constant, np.inf, unit.std(axis=0, ddof=ddof) * size)
+
+
+def _independent(standard: np.ndarray) -> np.ndarray:
+    """Return the positions of the columns that a constant and the earlier columns do not span."""
+    n_rows, n_columns = standard.shape
+    found = np.empty((n_columns + 1, n_rows))
+    found[0] = n_rows**-0.5
+    kept: list[int] = []
+    for position in range(n_columns):
+        rest, span = standard[:, position] / n_rows**0.5, found[: len(kept) + 1]
+        # One pass of Gram-Schmidt loses orthogonality on columns such as a year and its square.
+        for _ in range(2):
+            rest = rest - (span @ rest) @ span
+        if (norm := np.linalg.norm(rest)) > 1e-8:
+            kept.append(position)
+            found[len(kept)] = rest / norm
+    return np.array(kept, dtype=np.intp)
+
+
+def _why_redundant(term: Term, values: np.ndarray, rank: int) -> str:
+    name = ":".join(map(ast.unparse, term))
+    if np.isinf(_moments(values)[1]).all():
+        return f"{name!r} is constant over all {len(values):,} rows. Leave it out."
+    if rank == len(values) - 1:
+        return f"{len(values):,} rows are too few for this many columns. Leave out {name!r}, or other terms."
+    return f"{name!r} adds nothing to the terms before it, which determine it in every row. Leave it out."

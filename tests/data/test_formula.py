@@ -1,0 +1,266 @@
+import pickle
+import subprocess
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import formulaic
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ppl_models.data.formula import Design, checked_formula
+
+pytestmark = pytest.mark.filterwarnings("error")
+N = 60
+
+
+@pytest.fixture
+def sites():
+    rng = np.random.default_rng(0)
+    columns = {
+        "elev": rng.uniform(100, 900, N),
+        "rain": rng.uniform(1, 5, N),
+        "habitat": np.tile(["wood", "bog", "heath"], N // 3),
+        "observer": np.repeat([10, 2, 7, 1], N // 4),
+        "wet": rng.random(N) < 0.5,
+    }
+    return pd.DataFrame(columns, index=[f"s{i}" for i in range(N)])
+
+
+def design(text, metadata):
+    return Design("covariates", text, metadata)
+
+
+def standard(*columns):
+    values = np.column_stack(columns).astype(float)
+    return (values - values.mean(axis=0)) / values.std(axis=0)
+
+
+def rank(*blocks):
+    return np.linalg.matrix_rank(np.column_stack([np.ones(len(blocks[0])), *blocks]), tol=1e-7)
+
+
+def test_columns_and_names_are_those_worked_out_directly(sites):
+    made = design("np.log(elev) + I(rain**2) + habitat + C(observer) + wet", sites)
+    levels = [sites.habitat == "heath", sites.habitat == "wood", *(sites.observer == k for k in (2, 7, 10))]
+    expected = standard(np.log(sites.elev), sites.rain**2, *levels, sites.wet)
+    np.testing.assert_allclose(made.matrix(sites), expected, atol=1e-12)
+    assert made.variables == ("elev", "rain", "habitat", "observer", "wet")
+    assert made.terms[:4] == ("np.log(elev)", "I(rain ** 2)", "habitat[heath]", "habitat[wood]")
+    assert made.terms[4:] == ("observer[2]", "observer[7]", "observer[10]", "wet")
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("cr(elev, df=5)", "cr(elev, df=5, constraints='center')"),
+        ("cr(elev, knots=[300, 500])", None),
+        ("cc(rain, df=4, lower_bound=0, upper_bound=6)", "cc(rain, df=5, lower_bound=0, upper_bound=6)"),
+        ("bs(elev, df=6)", None),
+        ("bs(log(elev), 4, degree=1)", None),
+        ("poly(elev, 3)", None),
+        ("I(wet == False)", None),
+        ("elev + cr(elev, df=3)", "cr(elev, df=4)"),
+        ("elev * habitat", None),
+        ("elev:habitat", None),
+        ("habitat / elev", None),
+        ("habitat:C(observer)", None),
+        ("bs(elev, df=4) * habitat", None),
+        ("(elev + rain + habitat)**2 - elev:rain", None),
+        ("I(scale(elev)**2) + {center(rain)**2}", None),
+        ("I(habitat == 'bog') + C(elev > 400) + np.sin(2 * np.pi * rain) + np.minimum(rain, 3)", None),
+    ],
+)
+def test_the_matrix_has_full_rank_and_spans_what_formulaic_gives(sites, ours, theirs):
+    made = design(ours, sites)
+    found = made.matrix(sites)
+    expected = np.asarray(formulaic.model_matrix(theirs or ours, sites), dtype=float)
+    assert rank(found) == rank(expected) == rank(found, expected) == len(set(made.terms)) + 1
+    np.testing.assert_allclose(found, standard(found), atol=1e-10)
+    np.testing.assert_allclose(made.matrix(sites.iloc[[7]]), found[[7]], atol=1e-12)
+    assert made.matrix(sites.iloc[:0]).shape == (0, len(made.terms))
+
+
+@pytest.mark.parametrize("text", ["elev", "cr(elev, df=5)", "bs(elev, df=5)"])
+def test_beyond_the_range_there_is_a_warning_and_the_tangent(sites, text):
+    made, top = design(text, sites), sites.elev.max()
+    before, edge = made.matrix(pd.DataFrame({"elev": [top - 1e-4, top]}))
+    with pytest.warns(UserWarning, match="covariates: 'elev' is outside the training range.*row 'peak'"):
+        beyond = made.matrix(pd.DataFrame({"elev": [top + 500]}, index=["peak"]))
+    np.testing.assert_allclose(beyond[0], edge + 500 * (edge - before) / 1e-4, atol=1e-3)
+
+
+def test_an_unseen_combination_of_categories_gets_a_warning(sites):
+    absent = (sites.habitat == "wood") & (sites.observer == 10)
+    made = design("habitat * C(observer)", sites[~absent])
+    assert len(made.terms) == 3 * 4 - 2
+    with pytest.warns(UserWarning, match="No training row combines 'habitat', 'observer' as in rows 's0'"):
+        made.matrix(sites)
+
+
+@pytest.mark.parametrize("name", ["`a b`", "`it's ~ (m)`", "class", "µg", "body.mass", "log", "C", "`2020`"])
+def test_awkward_column_names(sites, name):
+    table = sites.rename(columns={"elev": name.strip("`")})
+    made = design(f"{name} + log({name})", table)
+    assert made.variables == (name.strip("`"),)
+    np.testing.assert_allclose(made.matrix(table), standard(sites.elev, np.log(sites.elev)), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        {"elev": "Float64", "observer": "Int64", "wet": "boolean", "habitat": "string"},
+        {"observer": "category", "habitat": "category"},
+        {"observer": float, "wet": int},
+        object,
+    ],
+)
+def test_dtypes_do_not_matter(sites, types):
+    text, other = "elev + C(observer) + wet + habitat", sites.astype(types)
+    expected = design(text, sites).matrix(sites)
+    np.testing.assert_array_equal(design(text, other).matrix(other), expected)
+    np.testing.assert_array_equal(design(text, sites).matrix(other), expected)
+
+
+def test_a_categorical_sets_the_reference_and_its_unused_levels_are_ignored(sites):
+    sites["habitat"] = pd.Categorical(sites.habitat, ["dune", "wood", "heath", "bog"])
+    assert design("habitat", sites).terms == ("habitat[heath]", "habitat[bog]")
+
+
+def test_numbered_categories_are_sorted_whatever_their_order(sites):
+    sites["observer"] = pd.Categorical(sites.observer, [10, 7, 2, 1])
+    assert design("observer", sites).terms == ("observer[2]", "observer[7]", "observer[10]")
+
+
+def test_a_design_pickles_and_serves_threads(sites):
+    made = design("cr(elev, df=4) + poly(rain, 2) * habitat", sites)
+    expected = made.matrix(sites)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(made)).matrix(sites), expected)
+    with ThreadPoolExecutor(2) as pool:
+        rows = list(pool.map(lambda at: made.matrix(sites.iloc[[at]]), range(N)))
+    np.testing.assert_allclose(np.vstack(rows), expected, atol=1e-12)
+
+
+def spoilt(column, value):
+    return lambda table: table.assign(
+        **{column: table[column].astype(object).mask(table.index == "s3", value)}
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "change", "message"),
+    [
+        ("elev", spoilt("elev", np.nan), "'elev' is missing for 1 of 60 rows: 's3'. Fill"),
+        ("wet", spoilt("wet", pd.NA), "'wet' is missing.*'s3'"),
+        ("habitat", spoilt("habitat", " "), "'habitat' is missing.*'s3'"),
+        ("cr(elev, df=3)", spoilt("elev", np.inf), "'elev' is not finite for row 's3'"),
+        ("I(log(elev) > 6)", spoilt("elev", 0), r"log\(elev\) is not finite for row 's3'"),
+        ("elev", spoilt("elev", "n/a"), "numbers stored as text.*'n/a' in rows 's3'"),
+        ("elev", lambda t: t.astype(str), "numbers stored as text.*pd.to_numeric"),
+        ("elev", lambda t: t.assign(elev=0.1), "'elev' is constant"),
+        ("bs(elev, df=4)", lambda t: t.assign(elev=0), "elev is constant"),
+        ("habitat", lambda t: t.assign(habitat="bog"), "'habitat' is constant"),
+        ("elev", lambda t: t.assign(elev=pd.Timestamp(2020, 1, 1)), "day of the year"),
+        ("elev", lambda t: t[[]], "'elev' is needed, but the table has no metadata"),
+        ("name", lambda t: t.assign(name=t.index), "60 categories in 60 rows"),
+        ("elev + rain + wet", lambda t: t.iloc[:2], "too few"),
+        ("log(Elevv)", None, "no column 'Elevv'. Did you mean 'elev'"),
+        ("N", None, "no column 'N'"),
+        ("log(habitat)", None, "'habitat' must hold numbers"),
+        ("I(habitat == 'bgo')", None, "never 'bgo'"),
+        ("elev + I(2 * elev + 1)", None, "adds nothing"),
+        ("cr(observer, df=5)", None, "needs 6 distinct values, and there are 4"),
+        ("cr(elev, knots=[5])", None, "must lie between its bounds"),
+        ("bs(elev, df=40):bs(rain, df=40)", None, "over 500 columns"),
+    ],
+)
+def test_bad_metadata_is_named(sites, text, change, message):
+    with pytest.raises(ValueError, match=f"^covariates=.*{message}"):
+        design(text, change(sites) if change else sites)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [
+        ("habitat", "dune", "'habitat' has the unknown category 'dune' in row 's3'.*'bog'"),
+        ("elev", None, "'elev' is missing.*'s3'"),
+        ("elev", "high", "'elev' must hold numbers"),
+    ],
+)
+def test_bad_new_rows_are_named(sites, column, value, message):
+    with pytest.raises(ValueError, match=f"^covariates=.*{message}"):
+        design("elev + habitat", sites).matrix(spoilt(column, value)(sites))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (None, "must be a formula"),
+        (" ", "empty"),
+        ("y ~ x", "right-hand side"),
+        ("1", "1 to 100 terms"),
+        ("x - 1", "intercept"),
+        ("x +", "cannot be read"),
+        ("body mass", "backticks"),
+        ("x | z", "not allowed"),
+        (".", "not allowed"),
+        ("x**2", r"write I\(x\*\*2\)"),
+        ("I(x^2)", r"with \*\*"),
+        ("print(x)", "not allowed"),
+        ("np.load(x)", "not allowed"),
+        ("x.sum()", "not allowed"),
+        ("I(x.__class__)", "not allowed"),
+        ("I(x[0])", "not allowed"),
+        ("I([x for x in x])", "cannot be read"),
+        ("log(x, out=x)", "no options"),
+        ("log(cr(x, df=3))", "inside another"),
+        ("cr(x)", "either df or knots"),
+        ("cr(x, df=len(x))", "plain, finite number"),
+        ("cr(x, df=3, _state=1)", "options df"),
+        ("cr(x, df=1000000000)", "from 2 to 50"),
+        ("poly(x, 99)", "from 1 to 10"),
+        ("I(x**9**9**9)", "plain, finite number"),
+        ("I(x**99)", "between -10 and 10"),
+        ("(a + b)**999999999", "from 1 to 10"),
+        ("*".join("abcdefghijklmnopqrstuvwxyz"), "too many terms"),
+        ("I(" + "-" * 100 + "x)", "too deeply"),
+        ("x" * 2001, "2,000 characters"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_text_outside_the_lists_is_refused(text, message):
+    with pytest.raises(ValueError, match=f"^effort.*{message}"):
+        checked_formula("effort", text)
+
+
+def test_a_refused_formula_has_no_effect(sites, tmp_path):
+    with pytest.raises(ValueError, match="not allowed"):
+        design(f"elev + I(open({str(tmp_path / 'made')!r}, 'w'))", sites)
+    assert not list(tmp_path.iterdir())
+
+
+PIECES = [*"xg+-*:/()[]{},.012`%", "**", "'a'", "I(", "C(", "log(", "cr(", "poly(", "df=", "==", "np.pi"]
+
+
+@settings(max_examples=500, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
+def test_any_text_gives_a_matrix_or_an_error_that_names_the_argument(text):
+    table = pd.DataFrame({"x": np.arange(1.0, 9), "g": list("ab") * 4})
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+        try:
+            assert np.isfinite(design(text, table).matrix(table)).all()
+        except ValueError as error:
+            assert str(error).startswith("covariates=")
+
+
+def test_the_very_same_text_comes_back():
+    text = type("Text", (str,), {})("log(minutes) +\n C(observer)")
+    assert checked_formula("effort", text) is text
+
+
+def test_formulaic_is_imported_only_when_needed():
+    code = "import sys, ppl_models.data.formula; sys.exit('formulaic' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
