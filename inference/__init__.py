@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .analysis.checks import check
     from .analysis.comparison import compare
     from .analysis.noise import denoise
+    from .analysis.occupancy import detectability, occupancy, richness
     from .analysis.phantom import clean_memberships, noise_share, phantoms
     from .analysis.recovery import recovery_check
     from .analysis.suspects import suspect_cells
@@ -34,14 +35,17 @@ __all__ = [
     "clean_memberships",
     "compare",
     "denoise",
+    "detectability",
     "expand_query",
     "fit",
     "load",
     "noise_share",
+    "occupancy",
     "phantoms",
     "plots",
     "recovery_check",
     "report",
+    "richness",
     "suspect_cells",
     "top_attributes",
 ]
@@ -53,6 +57,9 @@ _HOMES = {
     "check": "analysis.checks",
     "compare": "analysis.comparison",
     "denoise": "analysis.noise",
+    "detectability": "analysis.occupancy",
+    "occupancy": "analysis.occupancy",
+    "richness": "analysis.occupancy",
     "clean_memberships": "analysis.phantom",
     "noise_share": "analysis.phantom",
     "phantoms": "analysis.phantom",

@@ -19,6 +19,7 @@ from .posterior import arviz_data, prediction
 from .posterior.alignment import Components
 from .posterior.draws import Posterior
 from .posterior.summary import summarise
+from .posterior.visits import recorded_probability
 from .solvers.contract import Arrays
 from .storage import loading, saving
 from .storage.contents import Contents
@@ -71,9 +72,18 @@ class Fit(Contents):
         use_prior = getattr(self.method, "use_prior", True)
         return Posterior(model, model._units(self.data), self.seed, self.run, *arrays, use_prior, encode)
 
-    def _units_of(self, new_rows: Any) -> BinaryMatrix | None:
-        """New rows as the model takes them, with the fit's columns. None stands for the training rows."""
-        return None if new_rows is None else self._target._units(self.data.match_columns(new_rows))
+    def _matched(self, new_rows: Any) -> BinaryMatrix:
+        """New rows with the fit's columns. Training rows that come without their metadata get it back."""
+        rows = self.data.match_columns(new_rows)
+        if self._target._reads_metadata() and rows.metadata.columns.empty:
+            named = self.data.observations.get_indexer(rows.observations)
+            if (named >= 0).all() and (rows.codes() == self.data.codes(named)).all():
+                return self.data.take(named)
+        return rows
+
+    def _units_of(self, new_rows: Any) -> BinaryMatrix:
+        """New rows as the model takes them."""
+        return self._target._units(self._target._with_context(self._matched(new_rows), self.data))
 
     @cached_property
     def idata(self) -> Any:
@@ -117,19 +127,23 @@ class Fit(Contents):
     def predict(self, new_rows: Any = None) -> pd.DataFrame:
         """P(x = 1) for every cell (observation, attribute), missing ones too, averaged over the draws.
 
+        Under `RepeatVisits` it is the chance that a visit records a 1, given all visits of its site.
+
         Parameters
         ----------
         new_rows
             A table (n, attribute) to predict instead of the training rows; see `transform`.
         """
-        rows = self._units_of(new_rows)
-        labels = (self.data if rows is None else rows).observations
-        return pd.DataFrame(
-            prediction.mean_probability(self._core, rows), labels, self.data.attributes, copy=False
-        )
+        rows = self.data if new_rows is None else self._matched(new_rows)
+        units = None if new_rows is None else self._units_of(rows)
+        if self._target._unit_labels(rows) is None:
+            chances = prediction.mean_probability(self._core, units)
+        else:
+            chances = recorded_probability(self._core, rows, units)
+        return pd.DataFrame(chances, rows.observations, self.data.attributes, copy=False)
 
     def transform(self, new_rows: Any) -> pd.DataFrame:
-        """Memberships (n, component) of rows, with the profiles held fixed.
+        """Memberships (n, component) of rows, with the profiles held fixed; under `RepeatVisits`, of sites.
 
         Parameters
         ----------
@@ -137,7 +151,7 @@ class Fit(Contents):
             A table (n, attribute). Columns are matched by name, and those left out count as missing. A row
             with the cells of a training row gets that row's ``params``, and any other row its mode.
         """
-        rows = self._target._units(self.data.match_columns(new_rows))
+        rows = self._units_of(new_rows)
         return pd.DataFrame(prediction.memberships(self._core, rows), rows.observations, self.components)
 
     def rename_components(self, names: Mapping[Any, str] | Sequence[str]) -> "Fit":

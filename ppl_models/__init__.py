@@ -8,6 +8,7 @@ from .logistic_pca import LogisticPCA
 from .mcmm import MCMM
 from .model import Model
 from .parameter import Parameter
+from .repeat_visits import RepeatVisits
 
 __all__ = [
     "MCMM",
@@ -17,6 +18,7 @@ __all__ = [
     "LogisticPCA",
     "Model",
     "Parameter",
+    "RepeatVisits",
     "datasets",
     "read_table",
 ]

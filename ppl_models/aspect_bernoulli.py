@@ -1,7 +1,7 @@
 """The Aspect Bernoulli model."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import pyro
@@ -12,6 +12,9 @@ from torch import Tensor
 
 from . import priors
 from .arguments import beta_prior, concentration, one_of, settle
+from .data import BinaryMatrix
+from .data.facts import BoundFormula, terms_of, with_facts
+from .data.formula import checked_formula
 from .model import Model, Params, beta_with_mean, program_inputs, sample_parameters
 from .parameter import Parameter
 
@@ -44,11 +47,17 @@ class AspectBernoulli(Model):
     membership_prior
         gamma, or None to learn one for each aspect. Pinned phantoms then have a rate of their own: with
         r their shares, (r, 1 - sum r) ~ Dirichlet(their gamma, signal_alpha).
+    effort
+        A formula over the metadata, such as "log(duration_min)", for the pinned absence phantom. Its gamma
+        in a row is multiplied by exp(terms @ effort_effect), with standardised terms and a learned
+        "effort_effect" (term,) ~ Normal(0, 1).
     """
 
     phantoms: tuple[str, ...] = ()
     profile_prior: tuple[float, float] | None = None
     membership_prior: float | None = None
+    _: KW_ONLY
+    effort: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,6 +75,12 @@ class AspectBernoulli(Model):
             settle(self, profile_prior=beta_prior("profile_prior", self.profile_prior))
         if self.membership_prior is not None:
             settle(self, membership_prior=concentration("membership_prior", self.membership_prior))
+        if (
+            self.effort is not None
+            and checked_formula("effort", self.effort)
+            and "absence" not in self.phantoms
+        ):
+            raise ValueError("effort moves the absence phantom's share, so it needs phantoms=('absence',).")
 
     def with_priors(self, density: float) -> Self:
         return replace(
@@ -93,18 +108,51 @@ class AspectBernoulli(Model):
             learned |= priors.concentrations("membership_alpha")
             if self.phantoms:
                 learned |= priors.concentrations("signal_alpha", dims=())
+        if self._terms():
+            learned["effort_effect"] = priors.effects(len(self._terms()))
         return learned
 
     def priors_given(self, learned: Params) -> dict[str, dist.TorchDistribution]:
         given: dict[str, dist.TorchDistribution] = {}
         if "profile_alpha" in learned:
             given["profiles"] = dist.Beta(*priors.profile_concentrations(learned, self._n_free))
-        if "signal_alpha" in learned:
-            gamma = learned["membership_alpha"]
-            given["memberships"] = priors.NestedDirichlet(gamma, learned["signal_alpha"], self._n_free)
-        elif "membership_alpha" in learned:
-            given["memberships"] = dist.Dirichlet(learned["membership_alpha"])
-        return given
+        has_effort = "effort" in learned and "effort_effect" in learned
+        if not (has_effort or "membership_alpha" in learned):
+            return given
+        gamma = learned.get("membership_alpha")
+        if gamma is None:
+            gamma = learned["effort"].new_full(
+                (self.n_components,), self.membership_prior or 1 / self.n_components
+            )
+        if has_effort:
+            is_absence = torch.arange(
+                self.n_components, device=gamma.device
+            ) == self._n_free + self.phantoms.index("absence")
+            gamma = (
+                gamma
+                * ((learned["effort"] * learned["effort_effect"]).sum(-1, keepdim=True) * is_absence).exp()
+            )
+        if "signal_alpha" not in learned:
+            return given | {"memberships": dist.Dirichlet(gamma)}
+        return given | {"memberships": priors.NestedDirichlet(gamma, learned["signal_alpha"], self._n_free)}
+
+    def _reads_metadata(self) -> bool:
+        return self.effort is not None
+
+    def _bound_to(self, data: BinaryMatrix) -> Self:
+        return (
+            self
+            if self.effort is None
+            else replace(self, effort=BoundFormula.of("effort", self.effort, data))
+        )
+
+    def _units(self, data: BinaryMatrix) -> BinaryMatrix:
+        if not isinstance(self.effort, BoundFormula):
+            return data
+        return with_facts(data, {"effort": self.effort.design.matrix(data.metadata)})
+
+    def _terms(self) -> tuple[str, ...]:
+        return terms_of(self.effort)
 
     def _with_typical_priors(self, learned: Params) -> Self:
         alpha, beta = (

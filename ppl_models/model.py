@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import pyro
 import pyro.distributions as dist
 import torch
@@ -181,6 +182,19 @@ class Model(ABC):
         The facts join ``params``, and ``learned``, under their own names.
         """
         return data
+
+    def _unit_labels(self, data: BinaryMatrix) -> pd.Index | None:
+        """The label (row,) of each row's unit. None where every row is a unit of its own."""
+        return None
+
+    def _with_context(self, new: BinaryMatrix, training: BinaryMatrix) -> BinaryMatrix:
+        """New rows, with any training rows that belong to the same units."""
+        return new
+
+    @property
+    def _community(self) -> "Model":
+        """The model of what is there, where this one adds an account of how that is recorded."""
+        return self
 
     def _terms(self) -> tuple[str, ...]:
         """The labels of the axis "term"."""

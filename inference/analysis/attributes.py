@@ -11,9 +11,9 @@ import pandas as pd
 from ppl_models import BinaryMatrix
 from ppl_models.arguments import one_of, share, whole_number
 
+from ..posterior.truth import Truth
 from ..result import Fit
-from .arguments import bounds
-from .noise import Truth
+from .arguments import bounds, truth_of
 from .phantom import phantom_kinds
 
 
@@ -84,11 +84,15 @@ def expand_query(result: Fit, query: Any, top: int = 10) -> pd.Series:
     Series
         Of shape (top,), highest first: each other attribute's probability without the phantoms.
     """
-    truth, top = Truth(result, phantom_kinds(result) != ""), whole_number("top", top)
+    truth, top = truth_of(result, None), whole_number("top", top)
     attributes = result.data.attributes
     codes = np.full((1, len(attributes)), -1, np.int8)
     codes[0, _query_positions(query, attributes)] = 1
-    ((_, _, draws),) = truth.blocks(BinaryMatrix.from_codes(codes, attributes=attributes))
+    row, community = BinaryMatrix.from_codes(codes, attributes=attributes), result._target._community
+    if community is not result._target:
+        # The query says what is there, and not what a visit recorded.
+        truth = Truth(result._core.of_community())
+    ((_, _, draws),) = truth.blocks(row)
     chances = pd.Series(truth.mean(draws, codes)[0], attributes.rename("attribute"), name="probability")
     return chances[codes[0] < 0].sort_values(ascending=False, kind="stable").head(top)
 

@@ -16,6 +16,7 @@ from ..methods.gibbs import Gibbs
 from ..methods.method import Method
 from ..methods.modes import MAP
 from ..posterior.prediction import PREDICTION_DRAWS, draws_by_block
+from ..posterior.visits import recorded_probability
 from ..result import Fit
 from ..runtime.job import Job
 from ..runtime.memory import work_values
@@ -25,7 +26,7 @@ from ..solvers.baseline import column_means
 from ..solvers.contract import RunsGibbs
 from .evidence import SMALLEST_CHANCE, row_log_evidence
 from .refitting import refit
-from .splits import CellFold, RowFold, cell_folds, row_folds
+from .splits import CellFold, RowFold, cell_folds, row_folds, site_folds, visit_folds
 
 # A model is as good as the best one unless it is this many paired standard errors worse.
 CLEARLY_WORSE = 2.0
@@ -67,7 +68,8 @@ def compare(
         The number of parts, each held out in turn.
     holdout
         "cells" predicts scattered cells from the rest of their rows. "rows" scores whole new rows, with
-        their memberships integrated out.
+        their memberships integrated out. With `RepeatVisits`, "cells" holds out whole visits and "rows"
+        whole sites.
     seed, progress, n_jobs
         As for `fit`. The fits go through joblib, and so through any backend that is active.
 
@@ -90,7 +92,14 @@ def compare(
     by_rows = one_of("holdout", holdout, ("cells", "rows")) == "rows"
     candidates = _checked_models(models, method)
     table, job = BinaryMatrix(data), Job.checked(seed, progress, n_jobs)
-    parts = (row_folds if by_rows else cell_folds)(table, whole_number("folds", folds, 2), job.rng("folds"))
+    units = next((labels for each in candidates if (labels := each._unit_labels(table)) is not None), None)
+    unit_of = np.arange(table.shape[0]) if units is None else pd.factorize(units)[0]
+    n_folds, rng = whole_number("folds", folds, 2), job.rng("folds")
+    if units is None:
+        parts = (row_folds if by_rows else cell_folds)(table, n_folds, rng)
+    else:
+        parts = (site_folds if by_rows else visit_folds)(table, unit_of, n_folds, rng)
+        holdout = "sites" if by_rows else "visits"
     n_fits = len(candidates) * len(parts)
     fold_jobs = [
         Job(int(job.rng("fold", index).integers(2**32)), n_jobs=job.threads_each(n_fits))
@@ -110,7 +119,7 @@ def compare(
     scored_rows = np.concatenate([part.rows for part in parts])
     n_cells = np.bincount(scored_rows, minlength=table.shape[0]) * (table.row_observed if by_rows else 1)
     by_model = [scores[first : first + len(parts)] for first in range(0, n_fits, len(parts))]
-    found = _tabulate(candidates, by_model, n_cells)
+    found = _tabulate(candidates, by_model, n_cells, unit_of)
     _warn(found, sum(not score.converged for score in scores), n_fits)
     found.attrs.update(holdout=holdout, folds=len(parts), seed=job.seed)
     return found
@@ -135,13 +144,24 @@ def _score_fold(
     else:
         rows = data.take(fold.rows)
         baseline = [_loss(rows.codes(block), means).sum(1) for block in rows.row_blocks(work_values())]
-        losses = [-row_log_evidence(result._core, rows, job.rng("evidence")), np.concatenate(baseline)]
+        losses = [-_evidence(result, rows, job), np.concatenate(baseline)]
     progress.advance()
     loss, baseline_loss = (np.bincount(fold.rows, each, data.shape[0]) for each in losses)
     return FoldScore(loss, baseline_loss, result.run.converged)
 
 
+def _evidence(result: Fit, rows: BinaryMatrix, job: Job) -> np.ndarray:
+    """Each unit's log evidence, at the first (n,) of its rows."""
+    found = row_log_evidence(result._core, result._target._units(rows), job.rng("evidence"))
+    if (units := result._target._unit_labels(rows)) is None:
+        return found
+    return np.bincount(np.flatnonzero(~units.duplicated()), found, rows.shape[0])
+
+
 def _predict(result: Fit, fold: CellFold) -> np.ndarray:
+    if result._target._unit_labels(result.data) is not None:
+        visits, among = np.unique(fold.rows, return_inverse=True)
+        return recorded_probability(result._core, result.data.take(visits), None)[among, fold.columns]
     solver, chances = result._core.solver(), np.empty(len(fold.rows))
     for block, draws in draws_by_block(result._core, None, PREDICTION_DRAWS):
         cells = slice(*np.searchsorted(fold.rows, (block[0], block[-1] + 1)))
@@ -153,9 +173,14 @@ def _loss(codes: np.ndarray, chances: np.ndarray) -> np.ndarray:
     return -np.log(np.where(codes == 1, chances, 1 - chances).clip(SMALLEST_CHANCE, 1)) * (codes >= 0)
 
 
-def _tabulate(models: list[Model], scores: list[list[FoldScore]], n_cells: np.ndarray) -> pd.DataFrame:
-    losses = np.array([np.sum([fold.loss for fold in each], 0) for each in scores])
-    baseline = np.sum([fold.baseline for fold in scores[0]], 0)
+def _tabulate(
+    models: list[Model], scores: list[list[FoldScore]], n_cells: np.ndarray, unit_of: np.ndarray
+) -> pd.DataFrame:
+    losses = np.array([np.bincount(unit_of, sum(fold.loss for fold in each)) for each in scores])
+    baseline, n_cells = (
+        np.bincount(unit_of, sum(fold.baseline for fold in scores[0])),
+        np.bincount(unit_of, n_cells),
+    )
     difference, se = mean_and_error(losses - losses[losses.sum(1).argmin()], n_cells)
     gain, gain_se = mean_and_error(baseline - losses, n_cells)
     table = pd.DataFrame(
@@ -187,12 +212,14 @@ def mean_and_error(by_row: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray,
 
 def _name(model: Model) -> str:
     """The call that makes the model, without the arguments left at their defaults."""
+    first, *others = (each for each in fields(model) if each.init)
     settings = [
         f"{setting.name}={getattr(model, setting.name)!r}"
-        for setting in fields(model)[1:]
+        for setting in others
         if setting.default is MISSING or getattr(model, setting.name) != setting.default
     ]
-    return f"{type(model).__name__}({', '.join([str(model.n_components), *settings])})"
+    leading = getattr(model, first.name)
+    return f"{type(model).__name__}({', '.join([_name(leading) if isinstance(leading, Model) else str(leading), *settings])})"
 
 
 def _warn(table: pd.DataFrame, n_unconverged: int, n_fits: int) -> None:

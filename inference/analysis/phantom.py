@@ -7,8 +7,9 @@ import pandas as pd
 
 from ppl_models.aspect_bernoulli import PHANTOM_PROFILES
 
+from ..posterior.truth import level_of, renormalised
 from ..result import Fit
-from .arguments import require_fit
+from .arguments import require_fit, truth_of
 
 
 def phantoms(result: Fit) -> pd.DataFrame:
@@ -21,7 +22,7 @@ def phantoms(result: Fit) -> pd.DataFrame:
     -------
     DataFrame
         A row for each phantom, indexed by component: "kind" ("absence" or "presence"), "mean_profile",
-        "share" (its mean membership) and "pinned". Only Aspect Bernoulli has any.
+        "share" (its mean membership) and "pinned" (by the user). Only Aspect Bernoulli has any.
     """
     kinds = phantom_kinds(result)
     n_pinned = len(result._declared.parameters()["profiles"].pinned)
@@ -51,8 +52,11 @@ def clean_memberships(result: Fit, new_rows: Any = None) -> pd.DataFrame:
     return pd.DataFrame(renormalised(found.to_numpy()[:, is_real]), found.index, found.columns[is_real])
 
 
-def noise_share(result: Fit, new_rows: Any = None) -> pd.DataFrame:
-    """Each row's membership of the phantoms: (observation,) by "absence", "presence" and "total".
+def noise_share(result: Fit, new_rows: Any = None, *, detection: float | None = None) -> pd.DataFrame:
+    """The share of each row's cells that noise wrote: (observation,) by "absence", "presence" and "total".
+
+    "absence" is so the share of its ones that the row lost. Shares are beyond those of the cleanest rows,
+    as ``attrs["level"]`` says, and averaged over the draws.
 
     Parameters
     ----------
@@ -60,10 +64,20 @@ def noise_share(result: Fit, new_rows: Any = None) -> pd.DataFrame:
         A fit. Without phantoms, every share is 0.
     new_rows
         A table (n, attribute) to use instead of the training rows; see `Fit.transform`.
+    detection
+        As for `denoise`.
     """
-    kinds, found = phantom_kinds(result), _memberships(result, new_rows)
-    shares = {kind: found.to_numpy()[:, kinds == kind].sum(1) for kind in PHANTOM_PROFILES}
-    return pd.DataFrame(shares | {"total": sum(shares.values())}, found.index)
+    truth = truth_of(result, detection)
+    units = None if new_rows is None else result._units_of(new_rows)
+    labels = (result._core.data if units is None else units).observations
+    shares = np.zeros((len(labels), 2))
+    if (phantom_kinds(result) != "").any():
+        for block, _, draws in truth.blocks(units):
+            shares[block] = truth.noise(draws).mean(0)
+    shares[:, 0] += (1 - shares.sum(1)) * (1 - (detection or 1))
+    table = pd.DataFrame(shares, labels, list(PHANTOM_PROFILES)).assign(total=shares.sum(1))
+    table.attrs["level"] = level_of(result._core, detection)
+    return table
 
 
 def phantom_kinds(result: Fit) -> np.ndarray:
@@ -72,15 +86,9 @@ def phantom_kinds(result: Fit) -> np.ndarray:
     return result._core.phantom_kinds
 
 
-def renormalised(memberships: np.ndarray) -> np.ndarray:
-    """Scale shares (..., component) to sum to 1. A row that is all noise gets equal ones."""
-    lifted = memberships + 1e-30
-    return lifted / lifted.sum(-1, keepdims=True)
-
-
 def _memberships(result: Fit, new_rows: Any) -> pd.DataFrame:
     if new_rows is not None:
         return result.transform(new_rows)
     return pd.DataFrame(
-        result.params["memberships"].to_numpy(), result.data.observations, result.components, copy=True
+        result.params["memberships"].to_numpy(), result._core.data.observations, result.components, copy=True
     )

@@ -15,7 +15,7 @@ from ..runtime.memory import work_values
 from ..solvers.baseline import column_means
 from .arguments import require_fit
 from .refitting import refit
-from .splits import hide_presences
+from .splits import hide_presences, hide_visits
 from .suspects import Suspicion
 
 Scores = Iterator[tuple[np.ndarray, np.ndarray]]
@@ -39,7 +39,8 @@ def recovery_check(
     result
         A fit, whose model and method are used again from a fresh start.
     share
-        The share of the presences to hide, chosen evenly.
+        The share of the presences to hide, chosen evenly. Under `RepeatVisits` it is a share of the repeat
+        visits, which are withheld whole, and the hidden presences are those that only they recorded.
     seed, progress, n_jobs
         As for `fit`. No seed stands for the fit's own.
 
@@ -53,12 +54,23 @@ def recovery_check(
     """
     require_fit(result)
     data, job = result.data, Job.checked(result.seed if seed is None else seed, progress, n_jobs)
-    n_zeros = data.n_observed - data.n_ones
-    count = max(1, round(arguments.share("share", share) * data.n_ones))
-    if not (data.n_ones and n_zeros):
-        raise ValueError(f"The table needs both ones and zeros, but has {data.n_ones} and {n_zeros}.")
-    thinned, hidden = hide_presences(data, count, job.rng("hidden presences"))
-    again = refit(result._declared._bound_to(data), thinned, result.method, job)
+    share, model = arguments.share("share", share), result._declared._bound_to(data)
+    if not 0 < data.n_ones < data.n_observed:
+        raise ValueError(
+            f"The table needs both ones and zeros, but has {data.n_ones} and {data.n_observed - data.n_ones}."
+        )
+    if (sites := model._unit_labels(data)) is None:
+        reduced, hidden = hide_presences(
+            data, max(1, round(share * data.n_ones)), job.rng("hidden presences")
+        )
+    else:
+        reduced = hide_visits(data, pd.factorize(sites)[0], share, job.rng("hidden visits"))
+        hidden = np.flatnonzero((result._core.data.codes() == 1) & (model._units(reduced).codes() == 0))
+        if not len(hidden):
+            raise ValueError("The withheld visits found nothing that the others missed. Raise share.")
+    again = refit(model, reduced, result.method, job)
+    thinned, count = again._core.data, len(hidden)
+    n_zeros = thinned.n_observed - thinned.n_ones - count
     if not again.run.converged:
         advice = again.diagnostics().problems[0]
         warnings.warn(f"The fit to the thinned table did not converge. {advice}", ConvergenceWarning, 2)

@@ -59,6 +59,41 @@ def row_folds(data: BinaryMatrix, n_folds: int, rng: np.random.Generator) -> lis
     return [RowFold(np.sort(rows[fold::n_folds][:most])) for fold in range(n_folds)]
 
 
+def visit_folds(
+    data: BinaryMatrix, site_of: np.ndarray, n_folds: int, rng: np.random.Generator
+) -> list[CellFold]:
+    """Deal whole visits into folds, a site's into different ones. ``site_of`` (visit,) numbers the sites."""
+    visits = rng.permutation(np.flatnonzero(data.row_observed))
+    _require_enough(len(visits), n_folds, "visits with an observed cell")
+    visits = visits[np.argsort(rng.permutation(site_of.max() + 1)[site_of[visits]], kind="stable")]
+    return [_cells_of(data, np.sort(visits[fold::n_folds])) for fold in range(n_folds)]
+
+
+def site_folds(
+    data: BinaryMatrix, site_of: np.ndarray, n_folds: int, rng: np.random.Generator
+) -> list[RowFold]:
+    """Deal whole sites, or of a large survey a sample of them, into folds."""
+    sites = rng.permutation(np.unique(site_of[data.row_observed > 0]))
+    _require_enough(len(sites), n_folds, "sites with an observed cell")
+    most = max(FEWEST_ROWS, MOST_CELLS_IN_ROWS // data.shape[1])
+    return [RowFold(np.flatnonzero(np.isin(site_of, sites[fold::n_folds][:most]))) for fold in range(n_folds)]
+
+
+def hide_visits(
+    data: BinaryMatrix, site_of: np.ndarray, share: float, rng: np.random.Generator
+) -> BinaryMatrix:
+    """Make a share of the visits missing, from those beyond one for each site."""
+    visits = rng.permutation(np.flatnonzero(data.row_observed))
+    spare = np.delete(visits, np.unique(site_of[visits], return_index=True)[1])
+    return _cells_of(data, np.sort(spare[: max(1, round(share * len(spare)))])).training(data)
+
+
+def _cells_of(data: BinaryMatrix, rows: np.ndarray) -> CellFold:
+    codes = data.codes(rows)
+    among, columns = np.nonzero(codes >= 0)
+    return CellFold(rows[among], columns, codes[among, columns])
+
+
 def hide_presences(
     data: BinaryMatrix, count: int, rng: np.random.Generator
 ) -> tuple[BinaryMatrix, np.ndarray]:
@@ -75,7 +110,9 @@ def hide_presences(
         places.append(rows.start * data.shape[1] + hidden)
         passed += len(ones)
     thinned = np.vstack(blocks) if data.storage == "dense" else sparse.vstack(blocks)
-    table = BinaryMatrix.from_codes(thinned, observations=data.observations, attributes=data.attributes)
+    table = BinaryMatrix.from_codes(
+        thinned, observations=data.observations, attributes=data.attributes, metadata=data.metadata
+    )
     return table, np.concatenate(places)
 
 

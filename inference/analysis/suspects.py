@@ -7,14 +7,13 @@ import pandas as pd
 
 from ppl_models.arguments import one_of, share, whole_number
 
+from ..posterior.truth import NOISE_DRAWS, Truth, level_of
 from ..result import Fit
 from ..runtime.memory import require
-from .arguments import bounds
-from .noise import NOISE_DRAWS, Truth
-from .phantom import phantom_kinds
+from .arguments import bounds, truth_of
 
-#: For each kind of error: the value that was recorded, and the phantom that accounts for it.
-ERRORS = {"false absence": (0, "absence"), "added presence": (1, "presence")}
+#: The value that was recorded, for each kind of error.
+ERRORS = {"false absence": 0, "added presence": 1}
 BY_PHANTOM, BY_MODEL = "probability of noise", "model probability"
 # Beyond this many cells times draws, cells are screened at the posterior mean before any draw is used.
 MOST_TERMS = 2e8
@@ -22,7 +21,12 @@ SCREENING_MARGIN = 10
 
 
 def suspect_cells(
-    result: Fit, top: int = 20, *, kind: str | None = None, interval: float = 0.9
+    result: Fit,
+    top: int = 20,
+    *,
+    kind: str | None = None,
+    interval: float = 0.9,
+    detection: float | None = None,
 ) -> pd.DataFrame:
     """List the likeliest false absences and added presences.
 
@@ -37,38 +41,44 @@ def suspect_cells(
         if it has no phantom, for half of each.
     interval
         The probability between "lower" and "upper", which are NaN for a fit without draws.
+    detection
+        As for `denoise`, whose level of noise this shares; ``attrs["level"]`` says what that is.
 
     Returns
     -------
     DataFrame
         A row for each cell, likeliest first: "observation", "attribute", "recorded", "kind", "probability",
-        "lower", "upper" and "ranked_by". Where a phantom accounts for the kind, "ranked_by" is "probability
+        "lower", "upper" and "ranked_by". Where a phantom or repeat visits account for the kind, "ranked_by" is "probability
         of noise": the probability that the recorded value is wrong. Otherwise it is "model probability":
         how strongly the model expected the other value, which ranks cells but is no chance of an error.
     """
-    present, top = set(phantom_kinds(result)), whole_number("top", top)
+    truth, top = truth_of(result, detection), whole_number("top", top)
     interval = share("interval", interval)
-    explained = [name for name, (_, phantom) in ERRORS.items() if phantom in present]
+    explained = [name for name, recorded in ERRORS.items() if truth.explains(recorded)]
     kinds = (explained or list(ERRORS)) if kind is None else [one_of("kind", kind, ERRORS)]
-    found = pd.concat([Suspicion(result, name).worst(top, interval) for name in kinds])
+    found = pd.concat([Suspicion(result, name, detection=detection).worst(top, interval) for name in kinds])
     if not explained:
         # The rarer value always surprises the model more, and would fill the whole list.
         found = found.sort_index(kind="stable").head(top)
-    return found.sort_values("probability", ascending=False, kind="stable").head(top).reset_index(drop=True)
+    found = found.sort_values("probability", ascending=False, kind="stable").head(top).reset_index(drop=True)
+    found.attrs["level"] = level_of(result._core, detection)
+    return found
 
 
 class Suspicion:
     """Scores the training cells for one kind of error, by the phantoms if one accounts for it."""
 
-    def __init__(self, result: Fit, kind: str, use_phantoms: bool = True) -> None:
-        self._result, self._kind = result, kind
-        self._recorded, phantom = ERRORS[kind]
-        kinds = phantom_kinds(result)
-        by_phantom = use_phantoms and phantom in kinds
-        self.ranked_by = BY_PHANTOM if by_phantom else BY_MODEL
-        self._truth = Truth(result, (kinds != "") & by_phantom)
-        self._n_draws = min(NOISE_DRAWS, result.posterior.sizes["chain"] * result.posterior.sizes["draw"])
-        self._screens = self._n_draws * np.prod(result.data.shape, dtype=float) > MOST_TERMS
+    def __init__(
+        self, result: Fit, kind: str, use_phantoms: bool = True, detection: float | None = None
+    ) -> None:
+        posterior, self._kind, self._recorded = result._core, kind, ERRORS[kind]
+        self._data, self._truth = posterior.data, truth_of(result, detection)
+        is_explained = use_phantoms and self._truth.explains(self._recorded)
+        self.ranked_by = BY_PHANTOM if is_explained else BY_MODEL
+        if not is_explained:
+            self._truth = Truth(posterior, used=False)
+        self._n_draws = min(NOISE_DRAWS, posterior.n_draws)
+        self._screens = self._n_draws * np.prod(self._data.shape, dtype=float) > MOST_TERMS
 
     def scores(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield, by blocks of rows, the flat positions (cell,) of cells that could be wrong, and scores."""
@@ -81,7 +91,7 @@ class Suspicion:
 
     def worst(self, top: int, interval: float) -> pd.DataFrame:
         """The highest scores, indexed by rank."""
-        data = self._result.data
+        data = self._data
         count = min(top * (SCREENING_MARGIN if self._screens else 1), data.n_observed)
         require(16 * count * self._n_draws, f"Intervals for {count:,} cells", "Lower top")
         rows, columns = np.divmod(self._highest(count), data.shape[1])
@@ -117,7 +127,7 @@ class Suspicion:
             return np.empty((1, 0))
         distinct, among = np.unique(rows, return_inverse=True)
         parts = []
-        for block, codes, draws in self._truth.blocks(self._result.data.take(distinct)):
+        for block, codes, draws in self._truth.blocks(self._data.take(distinct)):
             inside = (among >= block[0]) & (among <= block[-1])
             cells = (slice(None), among[inside] - block[0], columns[inside])
             parts.append(np.concatenate([chances[cells] for chances in self._truth.each(draws, codes)]))

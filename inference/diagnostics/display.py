@@ -13,6 +13,9 @@ LEADING_ATTRIBUTES = 5
 
 def headline(posterior: Posterior, shape: tuple[int, int], method: object) -> str:
     (n_rows, n_columns), sizes = shape, posterior.draws.sizes
+    name, inner = type(posterior.model).__name__, posterior.model._community
+    if inner is not posterior.model:
+        name += f" of {posterior.data.shape[0]:,} sites around {type(inner).__name__}"
     draws = {
         "mcmc": f"{sizes['chain']} x {sizes['draw']:,} draws",
         "variational": f"{sizes['draw']:,} draws from the guide",
@@ -20,7 +23,7 @@ def headline(posterior: Posterior, shape: tuple[int, int], method: object) -> st
         "point": "no draws",
     }[posterior.run.kind]
     return (
-        f"{type(posterior.model).__name__} with {posterior.model.n_components} components, fitted to "
+        f"{name} with {posterior.model.n_components} components, fitted to "
         f"{n_rows:,} x {n_columns:,} cells by {type(method).__name__} ({draws}, seed {posterior.seed})"
     )
 

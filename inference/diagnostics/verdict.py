@@ -10,6 +10,7 @@ import numpy as np
 
 from ..posterior.draws import Posterior
 from ..posterior.roles import empty_components
+from ..posterior.truth import level_of
 from .agreement import MAX_R_HAT, MIN_ESS, Agreement, chain_groups
 from .structure import columns_are_related, gain_over_column_means
 
@@ -60,7 +61,17 @@ class Finding(NamedTuple):
 
 
 def diagnose(posterior: Posterior) -> Diagnostics:
-    checks = (_stopping, _chains, _structure, _restarts, _divergences, _components, _intervals, _unusual_mode)
+    checks = (
+        _stopping,
+        _chains,
+        _structure,
+        _restarts,
+        _divergences,
+        _components,
+        _intervals,
+        _unusual_mode,
+        _level,
+    )
     findings = [finding for check in checks for finding in check(posterior)]
     return Diagnostics(
         [finding.text for finding in findings if finding.is_problem],
@@ -205,3 +216,8 @@ def _unusual_mode(posterior: Posterior) -> Iterator[Finding]:
             f"The mode lies outside the 90% interval for {outside:.0%} of the leading profile values, as a "
             "joint mode can when each row says little. Quote summary() or top_attributes, which use the draws.",
         )
+
+
+def _level(posterior: Posterior) -> Iterator[Finding]:
+    if level := level_of(posterior):
+        yield Finding(False, level)

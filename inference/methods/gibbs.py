@@ -1,7 +1,8 @@
 """Gibbs sampling, with the priors left unset sampled too."""
 
+from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -90,7 +91,7 @@ class Gibbs(Method):
                 f"Sampling on, {thin} sweeps a draw", self.chains * (n_draws - n_kept)
             ) as progress:
                 more = [(solver, chain, n_draws - n_kept, thin, progress) for chain in chains]
-                chains, later = _gathered(job.spread(_advance, more))
+                chains, later = _gathered(job.spread(_go_on, more))
             for name, value in draws.items():
                 value[:, :n_kept] = value[:, n_draws - 2 * n_kept + 1 :: 2]
                 value[:, n_kept:] = later.pop(name)
@@ -122,6 +123,11 @@ def _begin(
         chain.sweep(thin, tuning=True)
         progress.advance()
     return _advance(solver, chain, n_draws, thin, progress)
+
+
+def _go_on(solver: Solver, chain: Chain, *settings: Any) -> tuple[Chain, Arrays]:
+    # joblib hands large arrays to a process as read-only maps, and kernels write to a chain's unchecked.
+    return _advance(solver, deepcopy(chain), *settings)
 
 
 def _advance(

@@ -46,7 +46,7 @@ def is_phantom(result: Fit) -> np.ndarray:
 def row_order(result: Fit, order_by: Any = None) -> np.ndarray:
     """Positions (observation,) sorted by a fact about the rows, or else by their strongest real component."""
     order = by_strongest(result.params["memberships"].to_numpy()[:, ~is_phantom(result)])
-    return order if order_by is None else sorted_by(row_facts(result.data, order_by, "order_by"), order)
+    return order if order_by is None else sorted_by(row_facts(result._core.data, order_by, "order_by"), order)
 
 
 def sorted_by(facts: pd.Series, order: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..analysis import phantom
 from ..analysis.arguments import require_fit
-from ..analysis.noise import denoise
+from ..analysis.noise import denoised
 from ..posterior.draws import evenly_spaced
 from ..result import Fit
 from ..solvers.baseline import most_varied
@@ -62,7 +62,7 @@ def noise_share(result: Fit, *, ax: Axes | None = None) -> Axes:
             "This fit has no phantom, so its rows have no noise share. Only Aspect Bernoulli has phantoms; "
             "pin one with phantoms=('absence',)."
         )
-    shares, ones = phantom.noise_share(result), result.data.row_ones
+    shares, ones = phantom.noise_share(result), result._core.data.row_ones
     shown = evenly_spaced(len(ones), MOST_POINTS)
     ax, crowding = panel(ax, (5, 3.4)), min(1, (100 / len(ones[shown])) ** 0.3)
     points, names = [], []
@@ -112,14 +112,14 @@ def corrections(
     ndarray of axes, of shape (2,)
     """
     require_fit(result)
-    data, shape = result.data, image_shape_of(result, image_shape)
+    data, shape = result._core.data, image_shape_of(result, image_shape)
     if rows is None:
         most = int(np.clip(MOST_CELLS // data.shape[1], MOST_IMAGES, MOST_ROWS))
         positions = row_order(result)[evenly_spaced(data.shape[0], most)]
     else:
         positions = chosen_positions(rows, data.observations, "rows")
     part = data.take(positions)
-    recorded, corrected = part.to_frame(), denoise(result, part)
+    recorded, corrected = part.to_frame(), denoised(result, part)
     if shape is None:
         axes = _as_tables(result, recorded, corrected, ax)
     else:
@@ -143,14 +143,14 @@ def _show_pair(axes: np.ndarray, recorded: np.ndarray, corrected: np.ndarray, **
 
 
 def _as_tables(result: Fit, recorded: pd.DataFrame, corrected: pd.DataFrame, ax: Any) -> np.ndarray:
-    n_rows, n_columns = result.data.shape
-    columns = most_varied(result.data, MOST_COLUMNS)
+    n_rows, n_columns = result._core.data.shape
+    columns = most_varied(result._core.data, MOST_COLUMNS)
     real = ~is_phantom(result)
     columns = columns[by_strongest(result.params["profiles"].to_numpy()[real][:, columns].T)]
     under = text_inches(recorded.columns[columns]) if len(columns) <= MOST_NAMED_COLUMNS else 0
     axes = panels(ax, 2, 2, ((WIDTH + 0.7) / 2, under + 0.8 + np.clip(LINE * len(recorded), 1.6, 4)))
     # In a sparse table even a likely false absence has a small probability, which a linear scale would hide.
-    scale = PowerNorm(0.5 if result.data.density < SPARSE_DENSITY else 1, 0, 1)
+    scale = PowerNorm(0.5 if result._core.data.density < SPARSE_DENSITY else 1, 0, 1)
     _show_pair(
         axes, recorded.to_numpy()[:, columns], corrected.to_numpy()[:, columns], aspect="auto", norm=scale
     )

@@ -56,14 +56,16 @@ class Terms(NamedTuple):
 
 
 def terms(result: Fit) -> Terms:
-    if isinstance(result.model, AspectBernoulli):
+    if isinstance(result.model._community, AspectBernoulli):
         return Terms("Probability of a 1", "Membership")
-    if isinstance(result.model, BernoulliMixture):
+    if isinstance(result.model._community, BernoulliMixture):
         return Terms("Probability of a 1", "Class probability")
-    if isinstance(result.model, MCMM):
+    if isinstance(result.model._community, MCMM):
         return Terms("Weight", "Activity")
     return (
-        Terms("Loading", "Score") if isinstance(result.model, LogisticPCA) else Terms("Profile", "Membership")
+        Terms("Loading", "Score")
+        if isinstance(result.model._community, LogisticPCA)
+        else Terms("Profile", "Membership")
     )
 
 

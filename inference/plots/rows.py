@@ -69,7 +69,7 @@ def memberships(
         raise ValueError("Memberships that can be negative cannot be stacked. Use stacked=False.")
     order, starts = row_order(result, order_by), np.array([0])
     if group_by is not None:
-        groups = row_facts(result.data, group_by, "group_by")
+        groups = row_facts(result._core.data, group_by, "group_by")
         order = sorted_by(groups, order)
         starts = np.flatnonzero(np.diff(pd.factorize(groups)[0][order], prepend=-2))
         if len(starts) > MOST_GROUPS:
@@ -82,7 +82,9 @@ def memberships(
     height = (
         0.9 + LINE * n_components if stacked else 1.1 + n_components * np.clip(3 / n_components, 0.22, 0.5)
     )
-    under = text_inches(result.data.observations) if group_by is None and n_rows <= MOST_NAMED_ROWS else 0
+    under = (
+        text_inches(result._core.data.observations) if group_by is None and n_rows <= MOST_NAMED_ROWS else 0
+    )
     ax = panel(ax, (WIDTH + 0.7, max(2.8, height) + under))
     (_stack if stacked else _lanes)(ax, key, bars, edges)
     ax.set_xlim(0, n_rows)
@@ -95,10 +97,12 @@ def memberships(
         _label_groups(ax, groups.iloc[order[starts]], np.append(starts, n_rows))
         caption += f", grouped by {as_text(groups.name or 'value')}"
     if order_by is not None:
-        facts = row_facts(result.data, order_by, "order_by")
+        facts = row_facts(result._core.data, order_by, "order_by")
         caption += f", in order of {as_text(facts.name or 'value')}"
     if group_by is None:
-        _label_rows(ax, result.data.observations[order], None if order_by is None else facts.iloc[order])
+        _label_rows(
+            ax, result._core.data.observations[order], None if order_by is None else facts.iloc[order]
+        )
     membership = terms(result).membership + " without phantoms" * (n_components < len(result.components))
     label_axes(ax, caption, membership if stacked else f"{membership}, by component")
     return ax

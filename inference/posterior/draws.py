@@ -1,7 +1,7 @@
 """A fit's estimate and draws, with the model and the table that they belong to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -73,6 +73,16 @@ class Posterior:
         }
         drawn = {name: value.reshape(size, *value.shape[2:]) for name, value in arrays_of(self.draws).items()}
         return {name: value[evenly_spaced(size, limit)] for name, value in (held | drawn).items()}
+
+    def of_community(self) -> "Posterior":
+        """That of the model of what is there, for new rows whose true cells are known."""
+        names = Axes(self.model._community)
+        params, priors, draws = (
+            each[[name for name in each if name in names]] for each in (self.params, self.priors, self.draws)
+        )
+        return replace(
+            self, model=self.model._community, params=params, priors=priors, draws=draws, encode=None
+        )
 
     def solver(self, rows: BinaryMatrix | None = None, backend: Backend | None = None) -> Solver:
         """On the training rows or on others, whose density must not move the priors."""

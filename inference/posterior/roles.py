@@ -36,16 +36,17 @@ def has_aspects(model: Model) -> bool:
 def find_phantoms(model: Model, data: BinaryMatrix, params: Arrays) -> np.ndarray:
     """For each component (component,): "absence", "presence", or "" for one that is no phantom."""
     kinds = np.full(model.n_components, "", dtype=object)
-    if not has_aspects(model):
+    if not has_aspects(model._community):
         return kinds
     seen = data.column_observed > 0
-    if seen.any():
+    # Where repeat visits account for what was missed, a blank aspect stands for sites that are truly poor.
+    if seen.any() and model._community is model:
         profiles = params["profiles"][:, seen]
         means = data.column_ones[seen] / data.column_observed[seen]
         shares, in_use = params["memberships"].mean(0), ~empty_components(params)
         kinds[in_use & _is_blank(profiles, means, shares)] = "absence"
         kinds[in_use & _is_blank(1 - profiles, 1 - means, shares)] = "presence"
-    pinned = getattr(model, "phantoms", ())
+    pinned = getattr(model._community, "phantoms", ())
     n_free = model.n_components - len(pinned)
     if (kinds[:n_free] != "").all():
         # Noise needs something to be the noise of.

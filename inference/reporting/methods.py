@@ -35,7 +35,9 @@ PRIOR_ARGUMENTS = ("concentration1", "concentration0", "concentration", "loc", "
 
 def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
     model, (n_rows, n_columns) = result.model, result.data.shape
-    name = MODEL_NAMES.get(type(model), f"the model {type(model).__name__}")
+    name = MODEL_NAMES.get(type(model._community), f"the model {type(model._community).__name__}")
+    if model._community is not model:
+        name = f"an occupancy model of repeat visits to {result._core.data.shape[0]:,} sites, whose community was {name}"
     method = type(result.method).__name__
     if method == "MAP" and issubclass(solver_type(model), RunsEM):
         method = "EM"
@@ -48,6 +50,7 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
         "" if comparison is None else f"We compared {len(comparison)} candidates by their held-out log loss.",
         f"The priors were: {'; '.join(_priors(result))}.",
         result.run.priors,
+        f"Effort entered as {effort}." if (effort := getattr(model, "effort", None)) else "",
         _estimates(result),
         f"The seed was {result.seed}, and the software was {versions}.",
     ]

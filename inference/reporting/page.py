@@ -45,7 +45,7 @@ def report(
         A metadata column or a Series (observation,), as for `plots.memberships`.
     """
     require_fit(result)
-    check_facts(result.data, order_by=order_by, group_by=group_by)
+    check_facts(result._core.data, order_by=order_by, group_by=group_by)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )

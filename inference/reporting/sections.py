@@ -7,6 +7,7 @@ import pandas as pd
 
 from .. import plots
 from ..analysis.checks import check_details, verdicts
+from ..analysis.occupancy import detectability, richness
 from ..analysis.phantom import phantoms
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, suspect_cells
 from ..diagnostics.display import overview
@@ -14,6 +15,7 @@ from ..plots.assessment import draw_checks
 from ..plots.palette import component_key, terms
 from ..plots.rows import MOST_BARS
 from ..posterior.roles import has_aspects
+from ..posterior.truth import level_of
 from ..result import Fit
 from .blocks import Block, Paragraph, picture, table
 
@@ -67,7 +69,7 @@ def components(result: Fit) -> Iterator[Block]:
 
 def memberships(result: Fit, order_by: Any, group_by: Any) -> Iterator[Block]:
     caption = f"{terms(result).membership} of each observation, by component."
-    caption += " Each bar is the mean of neighbouring rows." * (result.data.shape[0] > MOST_BARS)
+    caption += " Each bar is the mean of neighbouring rows." * (result._core.data.shape[0] > MOST_BARS)
     yield picture(caption, plots.memberships, result, order_by=order_by, group_by=group_by)
     if 0 < len(phantoms(result)) < result.model.n_components - 1:
         caption = "The same with the phantoms left out."
@@ -76,7 +78,9 @@ def memberships(result: Fit, order_by: Any, group_by: Any) -> Iterator[Block]:
 
 def phantom_noise(result: Fit) -> Iterator[Block]:
     found = phantoms(result)
-    if not has_aspects(result.model):
+    if result.model._community is not result.model:
+        yield from _missed(result)
+    elif not has_aspects(result.model):
         yield Paragraph(
             f"{type(result.model).__name__} has no phantoms, and so no share of noise in each row. It "
             "cleans a row by reconstructing it from its components."
@@ -93,12 +97,26 @@ def phantom_noise(result: Fit) -> Iterator[Block]:
             "A phantom is a component that stands for noise: an absence phantom erases ones, and a presence "
             "phantom adds them. It measures how unevenly that has hit the rows, whatever the cause."
         )
+        yield Paragraph(level_of(result._core))
         yield table("The phantoms.", found.reset_index())
         yield picture("Each row's share of noise against its number of ones.", plots.noise_share, result)
     caption = (
         "Images that the correction changes much." if result.data.image_shape else "Sorted by component."
     )
     yield picture(f"The data as recorded and as corrected. {caption}", plots.corrections, result)
+
+
+def _missed(result: Fit) -> Iterator[Block]:
+    sites, species = richness(result), detectability(result)
+    missed = sites["estimate"] - sites["recorded"]
+    yield Paragraph(
+        f"The visits recorded {sites['recorded'].sum():,} presences at {len(sites):,} sites, and are expected "
+        f"to have missed {missed.sum():,.0f}. {level_of(result._core)}"
+    )
+    hardest = species[species["sites"] > 0].nsmallest(SUSPECTS, "estimate").reset_index()
+    yield table("The hardest to detect: the chance that one visit records it where it is.", hardest)
+    emptiest = sites.loc[missed.nlargest(SUSPECTS).index].rename_axis("site").reset_index()
+    yield table("The sites where most was missed: their recorded and true richness.", emptiest)
 
 
 def suspects(result: Fit) -> Iterator[Block]:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from ppl_models import BinaryMatrix
+from ppl_models.data.facts import facts_of
+from ppl_models.priors import EFFECT_SD, HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
 from .accelerated_em import log_normaliser
 from .column_priors import update_column_priors
@@ -30,6 +32,10 @@ class ConjugatePriors:
         self.gamma = np.full(model.n_components, model.membership_prior)
         #: The concentration of the free components' total share. None leaves it to the sum of theirs.
         self.signal: float | None = None
+        #: The rows' terms (row, term), and their effect on the log concentration of the absence phantom.
+        self.effort = facts_of(data).get("effort") if model._terms() else None
+        self.effect = np.zeros(len(model._terms()))
+        self._absence = self.n_free + model.phantoms.index("absence") if model._terms() else -1
         self.adopt(given)
 
     def adopt(self, given: Arrays) -> None:
@@ -41,6 +47,8 @@ class ConjugatePriors:
             self.gamma = given["membership_alpha"].astype(np.float64)
         if "signal_alpha" in given:
             self.signal = float(given["signal_alpha"])
+        if "effort_effect" in given:
+            self.effect = given["effort_effect"].astype(np.float64)
 
     def of_columns(self) -> np.ndarray:
         """The concentrations (ones or zeros, free component, attribute)."""
@@ -48,7 +56,11 @@ class ConjugatePriors:
 
     def of_rows(self) -> np.ndarray:
         """The concentrations (component, row or 1)."""
-        return self.gamma[:, None]
+        if self.effort is None:
+            return self.gamma[:, None]
+        gamma = np.repeat(self.gamma[:, None], len(self.effort), 1)
+        gamma[self._absence] *= np.exp(self.effort @ self.effect)
+        return gamma
 
     def log_normaliser_of_rows(self, n_rows: int) -> float:
         gamma = self.of_rows()
@@ -93,8 +105,10 @@ class SampledPriors(ConjugatePriors):
         free = slice(self.n_free)
         if "membership_alpha" in self.moving:
             self.gamma[free] = resampled(self.gamma[free], row_counts[free], self._tied, self._rng)
-        if "signal_alpha" in self.moving:
-            outer = np.vstack([row_counts[free].sum(0), row_counts[self.n_free :]])
+        outer = np.vstack([row_counts[free].sum(0), row_counts[self.n_free :]])
+        if self.effort is not None and "effort_effect" in self.moving:
+            self._update_under_effort(outer[:, : len(self.effort)].astype(np.float64), self.effort)
+        elif "signal_alpha" in self.moving:
             found = resampled(np.r_[self.signal, self.gamma[self.n_free :]], outer, False, self._rng)
             self.signal, self.gamma[self.n_free :] = found[0], found[1:]
         if "profile_alpha" in self.moving:
@@ -102,11 +116,44 @@ class SampledPriors(ConjugatePriors):
             logs = self.log_betas, self.log_weights
             update_column_priors(*logs, column_counts, n_weighted, self._tied, self._stream, self._rng)
 
+    def _update_under_effort(self, counts: np.ndarray, effort: np.ndarray) -> None:
+        """Metropolis steps, given the counts (1 + phantom, row) of the free total and of the phantoms."""
+        size, rng = len(counts), self._rng
+
+        def log_density(point: np.ndarray) -> float:
+            gamma = np.repeat(np.exp(point[:size, None]), len(effort), 1)
+            gamma[1 + self._absence - self.n_free] *= np.exp(effort @ point[size:])
+            log_prior = (((point[:size] - HYPERPRIOR_LOG_MEDIAN) / HYPERPRIOR_LOG_SD) ** 2).sum() + (
+                (point[size:] / EFFECT_SD) ** 2
+            ).sum()
+            return log_normaliser(gamma) - log_normaliser(gamma + counts) - log_prior / 2
+
+        point = np.r_[
+            np.log([self.gamma[: self.n_free].sum() + self.excess, *self.gamma[self.n_free :]]), self.effect
+        ]
+        directions = np.eye(len(point))
+        if "signal_alpha" in self.moving:
+            directions = np.vstack([directions, np.arange(len(point)) < size])
+        else:
+            directions = directions[size:]
+        height, shortest = log_density(point), 2 / np.sqrt(len(effort))
+        for direction in directions:
+            trial = point + direction * rng.standard_normal() * shortest ** (1 - rng.random() ** 2)
+            if -rng.standard_exponential() < (trial_height := log_density(trial)) - height:
+                point, height = trial, trial_height
+        self.effect = point[size:]
+        if "signal_alpha" in self.moving:
+            self.signal, self.gamma[self.n_free :] = float(np.exp(point[0])), np.exp(point[1:size])
+
     def draw(self) -> Arrays:
         betas = np.ones((2, len(self.gamma)))
         betas[:, : self.n_free] = np.exp(self.log_betas)
         weights = np.exp(self.log_weights[:, : self.n_columns], dtype=np.float64)
-        values = {"membership_alpha": self.gamma.copy(), "signal_alpha": np.array(self.signal)}
+        values = {
+            "membership_alpha": self.gamma.copy(),
+            "signal_alpha": np.array(self.signal),
+            "effort_effect": self.effect.copy(),
+        }
         for side, of_components, of_columns in zip(SIDES, betas, weights, strict=True):
             values |= {f"profile_{side}": of_components, f"attribute_{side}": of_columns}
         return {name: values[name] for name in self.moving}

@@ -4,10 +4,27 @@ from hashlib import sha1
 
 import numpy as np
 
+from .formula import Design
 from .matrix import BinaryMatrix
 
 #: Arrays by name, each with a first axis of rows.
 Facts = dict[str, np.ndarray]
+
+
+class BoundFormula(str):
+    """A formula's text, with the levels and scales of a training table. It is saved and compared as text."""
+
+    design: Design
+
+    @classmethod
+    def of(cls, argument: str, text: str, training: BinaryMatrix) -> "BoundFormula":
+        formula = cls(text)
+        formula.design = Design(argument, str(text), training.metadata)
+        return formula
+
+
+def terms_of(formula: str | None) -> tuple[str, ...]:
+    return formula.design.terms if isinstance(formula, BoundFormula) else ()
 
 
 class TableWithFacts(BinaryMatrix):

@@ -58,9 +58,14 @@ class CollapsedChain(_Counts):
         rng: np.random.Generator,
     ) -> None:
         super().__init__(data.shape, priors, fixed, rng)
-        self._codes, self._stream = skewed(data.codes()), random_stream(rng)
+        self._stream = random_stream(rng)
+        self.restart(data.codes(), start)
+
+    def restart(self, codes: np.ndarray, params: Arrays) -> None:
+        """Go on with these cells (row, column), whose aspects are drawn afresh given the parameters."""
+        self._codes, self.by_row[:], self.by_column[:] = skewed(codes), 0, 0
         self._aspects = np.full(self._codes.shape, NO_ASPECT, np.int16)
-        self._redraw(*_as_priors(start), 0, 1, NO_NESTING)
+        self._redraw(*_as_priors(params), 0, 1, NO_NESTING)
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         (n_rows, n_columns), priors = self.shape, self.priors

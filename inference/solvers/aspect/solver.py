@@ -14,7 +14,7 @@ from ...runtime.backend import Backend
 from ...runtime.memory import budget
 from ..blocks import SMALL_BLOCK, Blocks, Sums, blocks_of, even_slices, on_device
 from ..clustering import RowSample
-from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
+from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning
 from ..generic import Solver
 from ..sampled_priors import ConjugatePriors, sampled_priors
 from . import em
@@ -70,13 +70,19 @@ class AspectSolver(Solver):
         return {"memberships": em.fold_in(self._blocks, self.backend, shared["profiles"], prior)}
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
-        pinned = start["profiles"][self.model.n_components - len(self.model.phantoms) :]
         if 32 * self.data.shape[0] * self.data.shape[1] <= budget():
-            return CollapsedChain(self.data, start, sampled_priors(self, start, priors, rng), pinned, rng)
+            return self.collapsed_chain(start, rng, priors)
         blocks = blocks_of(self.data, Backend(threads=self.backend.threads), skewed)
+        pinned = start["profiles"][self.model._n_free :]
         return StreamingChain(blocks, start, sampled_priors(self, start, priors, rng), pinned, rng)
 
-    def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
+    def collapsed_chain(
+        self, start: Arrays, rng: np.random.Generator, priors: PriorLearning
+    ) -> CollapsedChain:
+        pinned = start["profiles"][self.model._n_free :]
+        return CollapsedChain(self.data, start, sampled_priors(self, start, priors, rng), pinned, rng)
+
+    def row_chain(self, start: Arrays, rng: np.random.Generator) -> CollapsedChain:
         return CollapsedChain(
             self.data, start, sampled_priors(self, start, "fixed", rng), start["profiles"], rng
         )

@@ -1,0 +1,114 @@
+"""What a survey missed: detection, unseen species and true richness, with intervals."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.arguments import share
+
+from ..posterior.truth import NOISE_DRAWS, Truth, level_of
+from ..result import Fit
+from ..runtime.job import Job
+from ..runtime.memory import require, work_values
+from .arguments import bounds, require_fit, truth_of
+
+
+def detectability(result: Fit, *, interval: float = 0.9) -> pd.DataFrame:
+    """The chance that one visit of average effort records a species that is there.
+
+    Parameters
+    ----------
+    result
+        A fit of `RepeatVisits`.
+    interval
+        The probability between "lower" and "upper".
+
+    Returns
+    -------
+    DataFrame
+        Indexed by attribute: "estimate", "lower", "upper", and the number of "sites" where it was recorded.
+        With few of those, the estimate mostly repeats what the other species say.
+    """
+    require_fit(result)
+    if result._target._community is result._target:
+        raise ValueError("Only repeat visits measure detection. Fit RepeatVisits(model, site=...).")
+    draws = result._core.pooled()["detection"]
+    lower, upper = bounds(draws, share("interval", interval))
+    columns = {"estimate": draws.mean(0, dtype=float), "lower": lower, "upper": upper}
+    return pd.DataFrame(
+        columns | {"sites": result._core.data.column_ones}, result.data.attributes.rename("attribute")
+    )
+
+
+def occupancy(result: Fit, *, interval: float = 0.9, detection: float | None = None) -> pd.DataFrame:
+    """Each site's chance of holding each species that was not recorded there.
+
+    Parameters
+    ----------
+    result
+        A fit of `RepeatVisits`, or one with an absence phantom.
+    interval
+        The probability between "lower" and "upper".
+    detection
+        As for `denoise`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each such cell: "observation", "attribute", "probability", "lower" and "upper".
+    """
+    truth, interval, data = _with_account(result, detection), share("interval", interval), result._core.data
+    n_cells = data.shape[0] * data.shape[1] - data.n_ones
+    require(64 * n_cells, f"A table of {n_cells:,} cells", "Use suspect_cells")
+    parts = []
+    for block, codes, chances in _draws(truth):
+        rows, columns = np.nonzero(codes != 1)
+        draws = chances[:, rows, columns]
+        lower, upper = bounds(draws, interval)
+        labels = {"observation": data.observations[block[rows]], "attribute": data.attributes[columns]}
+        parts.append(pd.DataFrame(labels | {"probability": draws.mean(0), "lower": lower, "upper": upper}))
+    table = pd.concat(parts, ignore_index=True)
+    table.attrs["level"] = level_of(result._core, detection)
+    return table
+
+
+def richness(result: Fit, *, interval: float = 0.9, detection: float | None = None) -> pd.DataFrame:
+    """The number of the table's species that each site truly holds.
+
+    Parameters
+    ----------
+    result, interval, detection
+        As for `occupancy`.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by site: the number "recorded", and the "estimate", "lower" and "upper" of the true number.
+    """
+    truth, interval, data = _with_account(result, detection), share("interval", interval), result._core.data
+    rng, found = Job(result.seed).rng("richness"), np.empty((3, data.shape[0]))
+    for block, _, chances in _draws(truth):
+        # The interval is of the number itself, which varies beyond its expectation.
+        counts = (rng.random(chances.shape) < chances).sum(2)
+        found[:, block] = chances.sum(2).mean(0), *bounds(counts, interval, whole=True)
+    columns = dict(zip(("recorded", "estimate", "lower", "upper"), (data.row_ones, *found), strict=True))
+    table = pd.DataFrame(columns, data.observations)
+    table.attrs["level"] = level_of(result._core, detection)
+    return table
+
+
+def _with_account(result: Fit, detection: float | None) -> Truth:
+    truth = truth_of(result, detection)
+    if not truth.explains(0):
+        raise ValueError(
+            "This fit has no account of missed presences. Fit RepeatVisits(model, site=...), pin a phantom "
+            "with phantoms=('absence',), or pass a known detection."
+        )
+    return truth
+
+
+def _draws(truth: Truth) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield positions (n,), codes (n, T) and P(truly 1) of shape (draw, n, T)."""
+    for block, codes, draws in truth.blocks(cells=max(1, work_values() // NOISE_DRAWS)):
+        yield block, codes, np.concatenate(list(truth.each(draws, codes)))

@@ -1,0 +1,113 @@
+"""The chain of repeat visits: detection with presence summed out, then presence, then the aspects."""
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from ppl_models.priors import EFFECT_SD
+
+from ..aspect.gibbs import CollapsedChain
+from ..contract import Arrays
+from ..multiple_cause.concentrations import update_concentrations
+from .records import Records, Terms, detection_of, detection_prior
+
+#: One pass draws the aspects for the new presences, and the others are collapsed.
+SWEEPS_PER_CYCLE = 3
+
+
+class SiteChain:
+    """The sites' memberships and presences, under a detection that is held fixed."""
+
+    def __init__(
+        self, records: Records, community: CollapsedChain, start: Arrays, rng: np.random.Generator
+    ) -> None:
+        self._records, self._community, self._rng = records, community, rng
+        self._logits, self._effect = detection_of(start)
+        self._params = {name: start[name].astype(float) for name in ("profiles", "memberships")}
+
+    def hold(self, shared: Arrays) -> None:
+        self._community.hold(shared)
+        self._logits, self._effect = detection_of(shared)
+        self._params["profiles"] = shared["profiles"]
+
+    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
+        for _ in range(0, n_sweeps, SWEEPS_PER_CYCLE):
+            terms, codes = self._update_detection(), self._records.codes
+            absent = (1 - self._params["memberships"] @ self._params["profiles"]) * terms.off
+            present = self._rng.random(codes.shape, np.float32) >= absent
+            self._community.restart(np.where(codes < 0, codes, present), self._params)
+            self._community.sweep(SWEEPS_PER_CYCLE - 1)
+            self._params = self._community.draw()
+
+    def draw(self) -> Arrays:
+        effect = {"detection_effect": self._effect.copy()} if len(self._effect) else {}
+        return (
+            {name: value.copy() for name, value in self._params.items()}
+            | {"detection": expit(self._logits)}
+            | effect
+        )
+
+    def _terms(self, profiles: np.ndarray, logits: np.ndarray, effect: np.ndarray) -> Terms:
+        return self._records(self._params["memberships"], profiles, logits, effect)
+
+    def _update_detection(self) -> Terms:
+        return self._terms(self._params["profiles"], self._logits, self._effect)
+
+
+class SurveyChain(SiteChain):
+    """All parameters. The detection's prior moves too, if it ``learns``."""
+
+    def __init__(
+        self,
+        records: Records,
+        community: CollapsedChain,
+        start: Arrays,
+        rng: np.random.Generator,
+        learns: bool,
+    ) -> None:
+        super().__init__(records, community, start, rng)
+        self._prior, self._learns = detection_prior(start), learns
+        self._steps = 3 / np.sqrt(1 + (records.codes == 1).sum(0) / 4)
+        self._trade = 1 - records.rough_detection()
+        self._effect_step = 5 / np.sqrt(1 + records.hits.sum())
+
+    def draw(self) -> Arrays:
+        prior = {"detection_alpha": np.array(self._prior[0]), "detection_beta": np.array(self._prior[1])}
+        return super().draw() | (prior if self._learns else {})
+
+    def _update_detection(self) -> Terms:
+        rng, heights = self._rng, super()._update_detection().by_column
+        # A species that is easier to detect is rarer, so the second move lowers its profile values too.
+        for trade in 0.0, self._trade * rng.uniform(0.5, 2.5, len(heights)):
+            jump = self._steps * rng.standard_normal(len(heights))
+            heights = self._move_columns(heights, jump, -trade * jump)
+        height = heights.sum()
+        for term in range(len(self._effect)):
+            effect = self._effect.copy()
+            effect[term] += self._effect_step * rng.standard_normal()
+            trial = self._terms(self._params["profiles"], self._logits, effect).by_column.sum()
+            if -rng.standard_exponential() < trial - height + (self._effect**2 - effect**2).sum() / (
+                2 * EFFECT_SD**2
+            ):
+                self._effect, height = effect, trial
+        if self._learns:
+            update_concentrations(self._logits[None], self._prior[:1], self._prior[1:], False, rng)
+        return super()._update_detection()
+
+    def _move_columns(self, heights: np.ndarray, jump: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """A Metropolis step of each column's log-odds: its detection's by ``jump``, its profiles' by ``shift``."""
+        priors, old = self._community.priors, self._params["profiles"]
+        free, betas = old[: priors.n_free], priors.of_columns()
+        stretch = 1 - free + np.exp(shift) * free
+        profiles, logits = (
+            np.concatenate([np.exp(shift) * free / stretch, old[priors.n_free :]]),
+            self._logits + jump,
+        )
+        trial = self._terms(profiles, logits, self._effect).by_column
+        gain = trial - heights + (betas[0] * shift - betas.sum(0) * np.log(stretch)).sum(0)
+        gain += self._prior @ (log_expit([logits, -logits]) - log_expit([self._logits, -self._logits]))
+        wins = -self._rng.standard_exponential(len(gain)) < gain
+        self._logits, self._params["profiles"] = (
+            np.where(wins, logits, self._logits),
+            np.where(wins, profiles, old),
+        )
+        return np.where(wins, trial, heights)

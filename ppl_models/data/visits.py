@@ -1,0 +1,108 @@
+"""A table of visits as a table of sites."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .facts import TableWithFacts, digest
+from .labels import listed, make_labels, positions_of
+from .matrix import BinaryMatrix
+
+#: The most values of (site, visit, attribute), which is what the model computes on.
+MOST_VALUES = 200_000_000
+
+
+def sites_of(visits: BinaryMatrix, site: str) -> pd.Index:
+    """The label (visit,) of each visit's site."""
+    metadata = visits.metadata
+    if site not in metadata:
+        known = f"it has {listed(metadata.columns, 10)}" if len(metadata.columns) else "there is none"
+        raise ValueError(
+            f"site={site!r} must name a column of the table's metadata, but {known}. Pass "
+            "BinaryMatrix(table, metadata=...) with a row for each visit."
+        )
+    column = metadata[site]
+    if (nameless := (column.isna() | (column.astype(str).str.strip() == "")).to_numpy()).any():
+        raise ValueError(
+            f"{site!r} is missing for the visits {listed(visits.observations[nameless])}. Name their sites, "
+            "or leave them out of the table."
+        )
+    # A spreadsheet or a join turns whole numbers into floats, which must stay the same sites.
+    if pd.api.types.is_float_dtype(column) and (column % 1 == 0).all():
+        column = column.astype(np.int64)
+    places, names = pd.factorize(column)
+    return make_labels(list(names), len(names), "row")[places].rename(site)
+
+
+def by_site(visits: BinaryMatrix, site: str, effort: np.ndarray | None) -> TableWithFacts:
+    """A row for each site, in order of first appearance: 1 if any visit recorded it, missing if none tried.
+
+    Its facts "hits" and "tries" (site, slot, attribute) count the visits. Without ``effort`` (visit, term)
+    they share one slot. With it each has its own, and "effort" is (site, slot, term).
+    """
+    places, names = pd.factorize(sites_of(visits, site))
+    slots = (
+        np.zeros_like(places) if effort is None else pd.Series(places).groupby(places).cumcount().to_numpy()
+    )
+    shape = (len(names), int(slots.max()) + 1, visits.shape[1])
+    if np.prod(shape, dtype=float) > MOST_VALUES or np.bincount(places).max() > np.iinfo(np.int16).max:
+        raise ValueError(
+            f"{shape[0]:,} sites with up to {np.bincount(places).max():,} visits and {shape[2]:,} attributes "
+            f"are too many for RepeatVisits, which holds at most {MOST_VALUES:,} values. Keep fewer visits of "
+            "the most visited sites, or fewer sites."
+        )
+    hits, tries = np.zeros((2, shape[0] * shape[1], shape[2]), np.int16)
+    ones = np.ones(len(places), np.int16)
+    gather = sparse.csc_array(
+        (ones, (places * shape[1] + slots, np.arange(len(places)))), (len(hits), len(places))
+    )
+    for rows in visits.row_blocks(MOST_VALUES // 8):
+        codes = visits.codes(rows)
+        hits += gather[:, rows] @ (codes == 1)
+        tries += gather[:, rows] @ (codes >= 0)
+    facts = {"hits": hits.reshape(shape), "tries": tries.reshape(shape)}
+    if effort is not None:
+        facts["effort"] = np.zeros((*shape[:2], effort.shape[1]))
+        facts["effort"][places, slots] = effort
+    # A blank visit says nothing, so it must not make a site of the fit look like a new one.
+    keys = [
+        digest(*(each[each_site[1].any(1)] for each in each_site))
+        for each_site in zip(*facts.values(), strict=True)
+    ]
+    codes = np.where(facts["tries"].any(1), facts["hits"].any(1), -1).astype(np.int8)
+    grouped = visits.metadata.reset_index(drop=True).groupby(places)
+    metadata = grouped.first().loc[:, grouped.nunique().max() <= 1].set_axis(names.rename(site))
+    sites = BinaryMatrix.from_codes(
+        codes,
+        observations=metadata.index,
+        attributes=visits.attributes,
+        metadata=metadata,
+        image_shape=visits.image_shape,
+    )
+    return TableWithFacts(sites, facts, np.array(keys, "S20"))
+
+
+def with_earlier_visits(new: BinaryMatrix, training: BinaryMatrix, site: str) -> BinaryMatrix:
+    """The training visits of the new visits' sites, and then those of the new visits that are not among them."""
+    wanted, known = sites_of(new, site), sites_of(training, site)
+    at_site = positions_of(known, wanted.unique())
+    earlier = np.flatnonzero(at_site >= 0)
+    named = positions_of(new.observations, training.observations)
+    is_repeat = (named >= 0) & (at_site[named] == pd.factorize(wanted)[0])
+    is_repeat &= (new.codes() == training.codes(named.clip(min=0))).all(1)
+    added = np.flatnonzero(~is_repeat)
+    if missing := [name for name in new.metadata if name not in training.metadata]:
+        new = BinaryMatrix(new, metadata=new.metadata.drop(columns=missing))
+    metadata = pd.concat(
+        [training.metadata.iloc[earlier][new.metadata.columns], new.metadata.iloc[added]], ignore_index=True
+    )
+    places = np.r_[at_site[earlier], pd.factorize(wanted)[0][added]]
+    metadata[site] = wanted.unique()[places]
+    order = np.argsort(places, kind="stable")
+    codes = np.vstack([training.codes(earlier), new.codes(added)])[order]
+    return BinaryMatrix.from_codes(
+        codes,
+        attributes=training.attributes,
+        metadata=metadata.iloc[order].reset_index(drop=True),
+        image_shape=training.image_shape,
+    )
