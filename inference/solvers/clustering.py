@@ -29,6 +29,8 @@ class RowSample:
         self._centred = np.subtract(self.codes, self.means, dtype=np.float32)
         if data.n_observed < n_rows * n_columns:
             self._centred[self.codes < 0] = 0
+        # A randomised SVD. scikit-learn's is no faster and takes 1.1 s to import, scipy's `svds` takes 2 to 4
+        # times as long on large tables, and torch's draws from the generator that all threads share.
         basis = rng.standard_normal((n_columns, n_dimensions + SPARE_DIRECTIONS), np.float32)
         for _ in range(POWER_STEPS + 1):
             basis = np.linalg.qr(self._centred.T @ (self._centred @ basis))[0]
@@ -50,7 +52,12 @@ class RowSample:
 
 
 def _k_means(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """Lloyd's algorithm from greedy k-means++ seeds. scikit-learn's takes a second to import."""
+    """Lloyd's algorithm from greedy k-means++ seeds.
+
+    scikit-learn's takes 1.6 s to import, and sets the whole process's BLAS threads while it runs. scipy's
+    seeds lead to worse modes (by 1,000 nats for a mixture of 15 on digits_mfeat), and from these seeds its
+    steps make a large table's clustering 2 to 3 times as slow on two cores.
+    """
     lengths = (points**2).sum(1)
 
     def distances(centres: np.ndarray) -> np.ndarray:

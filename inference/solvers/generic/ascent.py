@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.rprop import rprop
 
 from ..contract import Ascent, Mode
 from .coordinates import Tensors
@@ -16,7 +17,12 @@ FREE_LIMIT = 30.0
 
 
 def climb(density: Density, free: Tensors, ascent: Ascent) -> Mode:
-    """L-BFGS. Its line search backs away from points where the density is not finite."""
+    """L-BFGS. Its line search backs away from points where the density is not finite.
+
+    The libraries' reach like modes, but later. On two cores scipy's takes 4 to 7 times the processor time
+    (LogisticPCA on digits_semeion and paleo_501x139), and is level only if the whole process is held to one
+    thread. Torch's takes about a fifth longer, after 2.4 s to import torch's compiler.
+    """
     names, sizes = list(free), [value.numel() for value in free.values()]
 
     def split(point: Tensor) -> Tensors:
@@ -81,14 +87,26 @@ def _direction(slope: Tensor, history: list[tuple[Tensor, Tensor]]) -> Tensor:
 def climb_rows(density: Density, free: Tensors) -> Tensors:
     """Rprop on the rows' own parameters. It works value by value, so no row affects another's result."""
     names = density.coordinates.row_names
-    free = dict(free)
-    lengths = {name: torch.full_like(free[name], 0.1) for name in names}
-    signs = {name: torch.zeros_like(free[name]) for name in names}
+    points = {name: free[name].clone() for name in names}
+    lengths = [torch.full_like(point, 0.1) for point in points.values()]
+    last_signs = [torch.zeros_like(point) for point in points.values()]
+    counts = [torch.zeros(()) for _ in names]
     for _ in range(FOLD_IN_STEPS if names else 0):
-        for name, slope in density(free, names)[2].items():
-            agreement = slope.sign() * signs[name]
-            factor = 1 + 0.2 * (agreement > 0) - 0.5 * (agreement < 0)
-            lengths[name] = (lengths[name] * factor).clamp(max=1.0)
-            signs[name] = slope.sign().nan_to_num(0.0).masked_fill(agreement < 0, 0)
-            free[name] = (free[name] + signs[name] * lengths[name]).clamp(-FREE_LIMIT, FREE_LIMIT)
-    return {name: free[name] for name in names}
+        slopes = density(free | points, names)[2]
+        # The function, since the class `torch.optim.Rprop` imports torch's compiler, which takes 2.4 s.
+        rprop(
+            list(points.values()),
+            # A value whose slope is NaN stays where it is.
+            [slopes[name].sign().nan_to_num(0.0) for name in names],
+            last_signs,
+            lengths,
+            counts,
+            maximize=True,
+            step_size_min=0.0,
+            step_size_max=1.0,
+            etaminus=0.5,
+            etaplus=1.2,
+        )
+        for point in points.values():
+            point.clamp_(-FREE_LIMIT, FREE_LIMIT)
+    return points
