@@ -1,7 +1,7 @@
 """Saund's alternating ascent.
 
-Rows are independent given the weights, and columns given the activities. So each row, and then each column,
-takes its own Rprop step in logit coordinates, and keeps it only if its own share of the objective rises.
+The rows' activities, and then the columns' weights, take Rprop steps in logit coordinates. Rprop can step
+downhill, so a round that lowers the objective is undone and tried again with shorter steps.
 """
 
 from collections.abc import Callable
@@ -11,12 +11,15 @@ import numpy as np
 import torch
 from scipy.special import betaln
 from torch import Tensor
+from torch.optim.rprop import rprop
 
 from ..contract import Ascent
 from .factors import LOGIT_LIMIT, Prior
 from .likelihood import Scores
 
 STEPS_PER_TURN = 2
+# With fewer, a run of refused rounds can pass for convergence.
+TRIES_PER_ROUND = 4
 FIRST_LENGTH, SHORTEST, LONGEST = 0.2, 1e-5, 2.0
 GROWTH, SHRINKAGE = 1.2, 0.5
 
@@ -24,7 +27,7 @@ Scorer = Callable[[Tensor, Tensor], tuple[Scores, Scores]]
 
 
 class Climber:
-    """One factor (cause, unit), with a step length for each value. It never writes to a tensor it keeps."""
+    """One factor (cause, unit), with a step length for each value. A shallow copy climbs by itself."""
 
     def __init__(self, values: np.ndarray, prior: Prior, use_prior: bool, device: str) -> None:
         self.prior = prior
@@ -33,8 +36,9 @@ class Climber:
         )
         self._normaliser = float(betaln(prior.alpha, prior.beta).sum()) * use_prior
         self._logits = torch.tensor(np.ascontiguousarray(prior.logits(values)), device=device)
-        self._shares, self._log_prior = self._shares_and_log_prior(self._logits)
+        self._shares = self._logits.sigmoid()
         self._lengths = torch.full_like(self._logits, FIRST_LENGTH)
+        self._last_signs = torch.zeros_like(self._logits)
 
     @property
     def values(self) -> Tensor:
@@ -42,33 +46,36 @@ class Climber:
 
     @property
     def log_prior(self) -> float:
-        return _sum(self._log_prior) - self._normaliser * len(self._log_prior)
+        terms = self._shares.log().mul_(self._alpha + self._beta).addcmul_(-self._beta, self._logits)
+        return _sum(terms.sum(0)) - self._normaliser * terms.shape[1]
 
     def climb(self, here: Scores, score: Callable[[Tensor], Scores], n_steps: int) -> None:
-        """Take steps from the present values, whose scores are ``here``."""
-        heights, directions = here.totals + self._log_prior, self._uphill(self._shares, here)
-        for _ in range(n_steps):
-            logits = self._logits.addcmul(directions, self._lengths).clamp_(-LOGIT_LIMIT, LOGIT_LIMIT)
-            shares, log_prior = self._shares_and_log_prior(logits)
-            there = score(self.prior.stretched(shares))
-            new_heights, new_directions = there.totals + log_prior, self._uphill(shares, there)
-            better, overshot = new_heights >= heights, (directions * new_directions).neg_().clamp_(min=0)
-            # After a refused step the values that overshot take the blame, or all of them if none did.
-            others = torch.where(better, GROWTH, torch.where(overshot.sum(0) > 0, 1.0, SHRINKAGE))
-            factors = overshot.mul_(SHRINKAGE - others).add_(others)
-            self._lengths = factors.mul_(self._lengths).clamp_(SHORTEST, LONGEST)
-            # With weights of 0 and 1, lerp is an exact `where`, and several times as fast.
-            taken = better.to(logits.dtype)
-            self._logits, self._shares = self._logits.lerp(logits, taken), self._shares.lerp(shares, taken)
-            self._log_prior, heights = self._log_prior.lerp(log_prior, taken), heights.maximum(new_heights)
-            directions = directions.lerp(new_directions, taken)
+        """Take steps from the present values, whose scores are ``here``. No unit affects another's."""
+        self._logits, self._lengths = self._logits.clone(), self._lengths.clone()
+        self._last_signs = self._last_signs.clone()
+        for step in range(n_steps):
+            # The function, since the class `torch.optim.Rprop` imports torch's compiler, which takes 2.4 s.
+            rprop(
+                [self._logits],
+                [self._uphill(score(self.values) if step else here)],
+                [self._last_signs],
+                [self._lengths],
+                [torch.zeros(())],
+                maximize=True,
+                step_size_min=SHORTEST,
+                step_size_max=LONGEST,
+                etaminus=SHRINKAGE,
+                etaplus=GROWTH,
+            )
+            self._shares = self._logits.clamp_(-LOGIT_LIMIT, LOGIT_LIMIT).sigmoid()
 
-    def _shares_and_log_prior(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        shares = logits.sigmoid()
-        return shares, shares.log().mul_(self._alpha + self._beta).addcmul_(-self._beta, logits).sum(0)
+    def shorten_steps(self) -> None:
+        self._lengths = self._lengths * SHRINKAGE
+        # With no signs to compare, the next step moves every value straight uphill.
+        self._last_signs = torch.zeros_like(self._last_signs)
 
-    def _uphill(self, shares: Tensor, scores: Scores) -> Tensor:
-        rest = 1 - shares
+    def _uphill(self, scores: Scores) -> Tensor:
+        shares, rest = self._shares, 1 - self._shares
         from_prior = self._alpha * rest - self._beta * shares
         return from_prior.addcmul_(shares * rest, scores.slopes, value=1 - self.prior.low).sign_()
 
@@ -91,16 +98,25 @@ def alternate(
     score: Scorer, rows: Climber, columns: Climber, ascent: Ascent, n_cells: int
 ) -> tuple[Tensor, Tensor, list[float]]:
     """The activities and weights at the end of the ascent, and its trace."""
+
+    def measure(rows: Climber, columns: Climber) -> tuple[Scores, float]:
+        scores = score(rows.values, columns.values)[0]
+        return scores, _sum(scores.totals) + rows.log_prior + columns.log_prior
+
+    here, height = measure(rows, columns)
     trace: list[float] = []
     while True:
-        here = score(rows.values, columns.values)[0]
-        objective = _sum(here.totals) + rows.log_prior + columns.log_prior
-        # Sums by row and by column round differently, so a last tiny gain can show as a loss.
-        if not trace or objective >= trace[-1]:
-            best, height = (copy(rows), copy(columns)), objective
         trace.append(height)
         ascent.report(height)
         if len(trace) > ascent.max_iterations or ascent.has_converged(trace, n_cells):
-            return best[0].values, best[1].values, trace
-        climb_rows(score, rows, columns.values, here, STEPS_PER_TURN)
-        _climb_columns(score, rows.values, columns)
+            return rows.values, columns.values, trace
+        for _ in range(TRIES_PER_ROUND):
+            new_rows, new_columns = copy(rows), copy(columns)
+            climb_rows(score, new_rows, columns.values, here, STEPS_PER_TURN)
+            _climb_columns(score, new_rows.values, new_columns)
+            there, new_height = measure(new_rows, new_columns)
+            if new_height >= height:
+                rows, columns, here, height = new_rows, new_columns, there, new_height
+                break
+            rows.shorten_steps()
+            columns.shorten_steps()

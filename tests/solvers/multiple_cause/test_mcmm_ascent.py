@@ -7,6 +7,7 @@ from inference.runtime.backend import Backend
 from inference.solvers import solver_for
 from inference.solvers.contract import Ascent
 from inference.solvers.generic import Solver
+from inference.solvers.multiple_cause import ascent
 from ppl_models import MCMM, BinaryMatrix
 
 
@@ -90,3 +91,27 @@ def test_extreme_priors_stay_finite(simulated, mixing, prior):
 )
 def test_degenerate_tables_stay_finite(mixing, cells):
     assert_usable(solver_for(MCMM(6, mixing), BinaryMatrix(cells)))
+
+
+def test_a_round_that_steps_downhill_is_undone(simulated, mixing, monkeypatch):
+    model = MCMM(3, mixing)
+    solver = solver_for(model, simulated(model, 30, 21)[0])
+    near = first_mode(solver, max_iterations=10)
+    # So near the mode, steps of this length are sure to overshoot.
+    monkeypatch.setattr(ascent, "FIRST_LENGTH", ascent.LONGEST)
+    held = solver.find_mode(near.params, Ascent(max_iterations=1))
+    assert held.trace[1] == held.trace[0]
+    for name, value in near.params.items():
+        np.testing.assert_allclose(held.params[name], value, atol=1e-9)
+    assert solver.find_mode(near.params, Ascent()).trace[-1] > near.trace[-1]
+
+
+def test_ascents_in_threads_match_those_in_turn(simulated, mixing):
+    model = MCMM(3, mixing)
+    solver = solver_for(model, simulated(model, 30, 21)[0])
+
+    def trace(seed):
+        start = solver.start(np.random.default_rng(seed), seed)
+        return list(solver.find_mode(start, Ascent(max_iterations=20)).trace)
+
+    assert Backend(threads=3).map(trace, range(3)) == [trace(seed) for seed in range(3)]
