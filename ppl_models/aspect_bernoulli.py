@@ -154,6 +154,9 @@ class AspectBernoulli(Model):
     def _terms(self) -> tuple[str, ...]:
         return terms_of(self.effort)
 
+    def _softened(self, learned: Params) -> Params:
+        return priors.softened(learned, self._n_free)
+
     def _with_typical_priors(self, learned: Params) -> Self:
         alpha, beta = (
             priors.typical(learned, f"profile_{side}", self._n_free)

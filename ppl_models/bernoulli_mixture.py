@@ -79,6 +79,9 @@ class BernoulliMixture(Model):
             given["weights"] = dist.Dirichlet(learned["membership_alpha"])
         return given
 
+    def _softened(self, learned: Params) -> Params:
+        return priors.softened(learned, self.n_components)
+
     def _with_typical_priors(self, learned: Params) -> Self:
         return replace(
             self,

@@ -101,6 +101,9 @@ class MCMM(Model):
             given["memberships"] = dist.Beta(learned["membership_alpha"], learned["membership_beta"])
         return given
 
+    def _softened(self, learned: Params) -> Params:
+        return priors.softened(learned, self.n_components)
+
     def _with_typical_priors(self, learned: Params) -> Self:
         return replace(
             self,

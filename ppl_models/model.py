@@ -204,6 +204,10 @@ class Model(ABC):
         """A copy whose unset priors are fixed at typical ones of the learned values."""
         return self
 
+    def _softened(self, learned: Params) -> Params:
+        """Learned values under which a guide with one peak does not overfit."""
+        return learned
+
     def _resized(self, n_components: int) -> Self:
         return replace(self, n_components=n_components)
 

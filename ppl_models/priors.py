@@ -23,6 +23,8 @@ HYPERPRIOR_LOG_SD = 2.0
 WEIGHT_LOG_SD = 1.0
 #: What one standard deviation of a covariate does to log-odds is normal, with a mean of 0.
 EFFECT_SD = 1.0
+# For a guide: the least sum of a Beta's concentrations, and the least concentration of a Dirichlet.
+LEAST_BETA_TOTAL, LEAST_GAMMA = 0.5, 0.1
 
 
 def concentrations(*names: str, dims: tuple[str, ...] = ("component",), n_pinned: int = 0) -> dict:
@@ -53,6 +55,24 @@ def profile_concentrations(learned: Mapping[str, Tensor], n_free: int) -> tuple[
 def typical(learned: Mapping[str, Tensor], name: str, n_free: int | None = None) -> float:
     """The geometric mean of a learned value, or 1 if there is none."""
     return float(learned[name][..., :n_free].log().mean().exp()) if name in learned else 1.0
+
+
+def softened(learned: Mapping[str, Tensor], n_free: int) -> dict[str, Tensor]:
+    """The learned values, with the free components' concentrations raised to the floors for a guide.
+
+    Smaller ones split the posterior into many spikes. A sampler averages over them, but a guide settles on
+    one and overfits.
+    """
+    raised = {name: value.clone() for name, value in learned.items()}
+    for subject in "profile", "membership":
+        alpha, beta = (raised.get(f"{subject}_{side}") for side in ("alpha", "beta"))
+        if alpha is not None and beta is not None:
+            factor = (LEAST_BETA_TOTAL / (alpha + beta)).clamp(min=1)
+            alpha *= factor
+            beta *= factor
+        elif alpha is not None:
+            alpha[:n_free].clamp_(min=LEAST_GAMMA)
+    return raised
 
 
 def rounded(concentration: float) -> float:

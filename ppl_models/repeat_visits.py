@@ -187,6 +187,9 @@ class RepeatVisits(Model):
     def _terms(self) -> tuple[str, ...]:
         return terms_of(self.effort)
 
+    def _softened(self, learned: Params) -> Params:
+        return self.model._softened(learned)
+
     def _with_typical_priors(self, learned: Params) -> Self:
         return (
             replace(self, model=self.model._with_typical_priors(learned))

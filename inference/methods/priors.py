@@ -66,6 +66,10 @@ def with_typical_priors(model: Model, priors: Arrays) -> Model:
     return model._with_typical_priors(as_tensors(priors)) if priors else model
 
 
+def for_a_guide(model: Model, priors: Arrays) -> Arrays:
+    return {name: value.numpy() for name, value in model._softened(as_tensors(priors)).items()}
+
+
 def some_rows(data: BinaryMatrix, count: int, rng: np.random.Generator) -> BinaryMatrix:
     """At most this many rows, in memory."""
     n_rows = data.shape[0]
@@ -74,22 +78,29 @@ def some_rows(data: BinaryMatrix, count: int, rng: np.random.Generator) -> Binar
 
 
 def settled_draws(
-    solver: Solver, start: Arrays, learning: PriorLearning, rng: np.random.Generator, job: Job
+    solver: Solver,
+    start: Arrays,
+    learning: PriorLearning,
+    rng: np.random.Generator,
+    job: Job,
+    wanted: int = PILOT_ROUNDS,
 ) -> Arrays:
-    """The later half (draw, ...) of a short chain's learned priors."""
+    """The later half (draw, ...) of a short chain."""
     chain, history = solver.chain(start, rng, learning), list[Arrays]()
     n_sweeps = SWEEPS_PER_ROUND if isinstance(solver, RunsGibbs) else 1
     round_terms = SWEEPS_PER_ROUND * np.prod(solver.data.shape, dtype=float) * solver.model.n_components
-    n_rounds = PILOT_ROUNDS
+    n_rounds = max(PILOT_ROUNDS, min(wanted, int(MOST_TERMS / round_terms)))
     while len(history) < n_rounds:
         with job.progress("Learning the priors", n_rounds - len(history)) as progress:
             for done in range(len(history), n_rounds):
                 chain.sweep(n_sweeps, tuning=done < n_rounds // 2)
-                history.append(solver.learned_in(chain.draw()))
+                history.append(chain.draw())
                 progress.advance()
         draws = {name: np.array([each[name] for each in history]) for name in history[0]}
         can_double = 2 * n_rounds <= min(MOST_ROUNDS, MOST_TERMS / round_terms)
-        if can_double and any(map(_is_drifting, solver.coordinates({}, learns=True).free(draws).values())):
+        if can_double and any(
+            map(_is_drifting, solver.coordinates({}, learns=True).free(solver.learned_in(draws)).values())
+        ):
             n_rounds *= 2
     return {name: value[n_rounds // 2 :] for name, value in draws.items()}
 
@@ -97,7 +108,9 @@ def settled_draws(
 def centre_of_priors(solver: Solver, draws: Arrays) -> Arrays:
     """The mean of learned priors (draw, ...) in free coordinates: for a concentration, the geometric mean."""
     coordinates = solver.coordinates({}, learns=True)
-    return coordinates.arrays({name: free.mean(0) for name, free in coordinates.free(draws).items()})
+    return coordinates.arrays(
+        {name: free.mean(0) for name, free in coordinates.free(solver.learned_in(draws)).items()}
+    )
 
 
 def _is_drifting(free: Tensor) -> bool:

@@ -17,7 +17,7 @@ from ...solvers.contract import Arrays
 from ...solvers.generic import Solver
 from ..draw_counts import count_draws, keep_draw
 from ..method import Outcome
-from ..priors import Pilot
+from ..priors import Pilot, for_a_guide
 from .amortized import AmortizedGuide
 from .batches import Batches, in_memory, usual_batch_size
 from .checkpoint import Checkpoint, changed_arguments
@@ -34,7 +34,7 @@ USUAL_DRAWS = 500
 FEWEST_FOR_MEAN = 100
 MOST_WINDOWS = 200
 RANK = 10
-HELD = "The learned priors were held at values from a short chain that began at the best mode."
+HELD = "The learned priors were held at their centre in a short chain, with the smallest raised to floors."
 #: The settings that decide the course of training, and so must be those of a checkpoint.
 DECISIVE = ("batch_size", "guide", "learning_rate", "restarts", "tolerance")
 
@@ -74,7 +74,7 @@ def run_svi(settings: Settings, model: Model, data: BinaryMatrix, job: Job) -> O
         if isinstance(settings.guide, str) or is_factory(settings.guide):
             start = find_start(solver, pilot.priors(), settings.restarts, settings.guide != "amortized", job)
         else:
-            start = Start(pilot.priors(), {})
+            start = Start(for_a_guide(pilot.model, pilot.priors()), {})
         batch_size = settings.batch_size or usual_batch_size(solver, settings.guide)
         learned = {name: value.tolist() for name, value in solver.learned_in(start.params).items()}
         plan = Plan(job.seed, batch_size, changed_arguments(model, pilot.model), start.record, learned)

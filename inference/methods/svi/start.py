@@ -9,12 +9,13 @@ from ...runtime.job import Job
 from ...solvers import solver_for
 from ...solvers.contract import Arrays, Ascent
 from ...solvers.generic import Solver
-from ..priors import centre_of_priors, settled_draws
+from ..priors import centre_of_priors, for_a_guide, settled_draws
 from ..restarts import search_modes
 
 SEARCH_CELLS = 4_000_000
 SEARCH_ROWS = (2000, 5000)
 SEARCH_ASCENT = Ascent(max_iterations=300)
+SETTLING_ROUNDS = 100
 
 
 class Start(NamedTuple):
@@ -35,7 +36,7 @@ def find_start(solver: Solver, priors: Arrays, restarts: int | None, with_rows: 
     search = search_modes(model, some, priors, SEARCH_ASCENT, restarts, solver.backend, job)
     start = search.best.params
     if priors:
-        start = _with_own_priors(solver_for(model, some, solver.backend), start, job)
+        start = _settled(solver_for(model, some, solver.backend), start, job)
     if some is data:
         return Start(start, {"restart_objectives": search.objectives, "restart_distances": search.distances})
     shared = Axes(model).shared(start)
@@ -44,6 +45,11 @@ def find_start(solver: Solver, priors: Arrays, restarts: int | None, with_rows: 
     return Start(shared | solver.fold_in(shared) if with_rows else shared, {"notes": (note,)})
 
 
-def _with_own_priors(solver: Solver, mode: Arrays, job: Job) -> Arrays:
-    draws = settled_draws(solver, mode, "per_component", job.rng("own priors"), job)
-    return mode | centre_of_priors(solver, draws)
+def _settled(solver: Solver, mode: Arrays, job: Job) -> Arrays:
+    """The mean of a short chain from the mode, with each component's own priors.
+
+    Under small concentrations the mode is a spike, and a guide that starts on it stays there.
+    """
+    draws = settled_draws(solver, mode, "per_component", job.rng("own priors"), job, SETTLING_ROUNDS)
+    means = {name: value.mean(0) for name, value in draws.items()}
+    return means | for_a_guide(solver.declared, centre_of_priors(solver, draws))
