@@ -53,7 +53,7 @@ def rate_of_numpyro(model: AspectBernoulli, codes: np.ndarray) -> float:
     )
     sample(0)
     draws, seconds = timed(sample, 1)
-    Components(model).align(draws)
+    Components(model, codes.shape[1]).align(draws)
     return median_ess(draws) / seconds
 
 

@@ -19,6 +19,8 @@ from .model import Model, Params, beta_with_mean, program_inputs, sample_paramet
 from .parameter import Parameter
 
 PHANTOM_PROFILES = {"absence": 0.0, "presence": 1.0}
+# Column weights spread the concentrations, so under a guide their typical sum needs a higher floor.
+LEAST_PROFILE_TOTAL = 1.0
 
 
 @dataclass(frozen=True)
@@ -155,7 +157,7 @@ class AspectBernoulli(Model):
         return terms_of(self.effort)
 
     def _softened(self, learned: Params) -> Params:
-        return priors.softened(learned, self._n_free)
+        return priors.softened(learned, self._n_free, LEAST_PROFILE_TOTAL)
 
     def _with_typical_priors(self, learned: Params) -> Self:
         alpha, beta = (

@@ -57,7 +57,9 @@ def typical(learned: Mapping[str, Tensor], name: str, n_free: int | None = None)
     return float(learned[name][..., :n_free].log().mean().exp()) if name in learned else 1.0
 
 
-def softened(learned: Mapping[str, Tensor], n_free: int) -> dict[str, Tensor]:
+def softened(
+    learned: Mapping[str, Tensor], n_free: int, least_total: float = LEAST_BETA_TOTAL
+) -> dict[str, Tensor]:
     """The learned values, with the free components' concentrations raised to the floors for a guide.
 
     Smaller ones split the posterior into many spikes. A sampler averages over them, but a guide settles on
@@ -67,7 +69,7 @@ def softened(learned: Mapping[str, Tensor], n_free: int) -> dict[str, Tensor]:
     for subject in "profile", "membership":
         alpha, beta = (raised.get(f"{subject}_{side}") for side in ("alpha", "beta"))
         if alpha is not None and beta is not None:
-            factor = (LEAST_BETA_TOTAL / (alpha + beta)).clamp(min=1)
+            factor = (least_total / (alpha + beta)).clamp(min=1)
             alpha *= factor
             beta *= factor
         elif alpha is not None:

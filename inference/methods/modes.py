@@ -22,6 +22,8 @@ from .priors import Pilot
 from .restarts import search_modes
 
 USUAL_DRAWS = 200
+# Rows pass slowly between components that are much alike, so with this many the chain runs twice as long.
+MANY_COMPONENTS = 12
 HELD = (
     "For the mode, the learned priors were held at their centre in a short chain, alike for all components."
 )
@@ -113,11 +115,12 @@ class EM(MAP):
 
 def draws_around(solver: Solver, mode: Arrays, n_draws: int, job: Job) -> Arrays:
     warm_up = min(max(n_draws // 4, 20), 50)
+    n_sweeps = solver.sweeps_per_draw * (1 + (solver.model.n_components >= MANY_COMPONENTS))
     chain = solver.chain(mode, job.rng("draws"), "per_component")
     kept: Arrays = {}
     with job.progress("Drawing around the mode", warm_up + n_draws) as progress:
         for index in range(-warm_up, n_draws):
-            chain.sweep(solver.sweeps_per_draw, tuning=index < 0)
+            chain.sweep(n_sweeps, tuning=index < 0)
             if index >= 0:
                 keep_draw(kept, chain.draw(), index, n_draws)
             progress.advance()

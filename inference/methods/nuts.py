@@ -21,7 +21,7 @@ from ..runtime.progress import Progress
 from ..solvers import solver_for
 from ..solvers.contract import Arrays, Ascent
 from ..solvers.generic import Solver
-from ..solvers.generic.coordinates import Tensors
+from ..solvers.generic.potential import Potential
 from .draw_counts import count_draws
 from .method import Method, Outcome, Run
 from .priors import SAMPLED, Pilot
@@ -30,8 +30,6 @@ USUAL_DRAWS = 500
 START_ASCENT = Ascent(max_iterations=100)
 # A mode is not a typical draw. Each start is moved off its mode by this much in free coordinates.
 START_SPREAD = 0.5
-# Coordinates are nearly the free ones within this distance of 0, and their logarithms beyond.
-CORE = 2.0
 REFRESH_SECONDS = 0.2
 
 
@@ -104,11 +102,6 @@ class _Sampler(pyro.infer.NUTS):
         return momenta
 
 
-def _stretched(point: torch.Tensor) -> torch.Tensor:
-    """A concentration c spreads a logit over 1 / c. Sampling its logarithm turns that funnel into a shift."""
-    return CORE * (point / CORE).sinh()
-
-
 def _chain(settings: NUTS, solver: Solver, n_draws: int, job: Job, index: int, counts: np.ndarray) -> Arrays:
     """One chain's draws and statistics, each with a leading axis of draws."""
     rng, energies = job.rng("chain", index), []
@@ -117,35 +110,21 @@ def _chain(settings: NUTS, solver: Solver, n_draws: int, job: Job, index: int, c
         counts[index] += 1
         energies.append(kernel.energy)
 
-    def potential(points: Tensors) -> torch.Tensor:
-        free = {name: _stretched(point) for name, point in points.items()}
-        log_slopes = sum((point / CORE).cosh().log().sum() for point in points.values())
-        return -sum(terms.sum() for terms in density.terms(free)) - log_slopes
-
-    with isolated_pyro(rng), _one_thread():
-        density = solver.density({}, learns=True)
-        coordinates = density.coordinates
+    # A long step may round a value out of its prior's support, which must be a divergence and not an error.
+    with isolated_pyro(rng), _one_thread(), pyro.validation_enabled(False):
         mode = solver.find_mode(solver.start(rng, 1 + index), START_ASCENT).params
-        centres = {name: coordinates.centre(name, 0) for name in coordinates.learned_names}
-        start = {
-            name: CORE * torch.asinh((free + START_SPREAD * torch.randn_like(free)) / CORE)
-            for name, free in (coordinates.free(mode) | centres).items()
-            if free.numel()
-        }
-        empty = {name: free for name, free in coordinates.free(mode).items() if name not in start}
+        potential = Potential(solver.density({}, learns=True))
         kernel = _Sampler(
-            potential_fn=lambda points: potential(points | empty),
+            potential_fn=potential,
             target_accept_prob=settings.target_accept,
             max_tree_depth=settings.max_tree_depth,
         )
+        start = potential.near(mode, START_SPREAD)
         sampler = pyro.infer.MCMC(kernel, n_draws, settings.tune, start, hook_fn=count, disable_progbar=True)
         sampler.run()
         # `MCMC.diagnostics` would also work out R-hat and ESS, and fail on a short chain.
         divergences = sampler._diagnostics[0]["divergences"]
-        points = sampler.get_samples() | {
-            name: free.expand(n_draws, *free.shape) for name, free in empty.items()
-        }
-        draws = coordinates.arrays({name: _stretched(point) for name, point in points.items()})
+        draws = potential.arrays(sampler.get_samples())
         log_likelihood = [
             solver.total_log_likelihood({name: value[draw] for name, value in draws.items()})
             for draw in range(n_draws)

@@ -135,7 +135,7 @@ class Truth:
         clean = clean.clip(0, 1)
         if self._detection < 1:
             raised = np.minimum(1, clean / self._detection)
-            erased, clean = 1 - (1 - erased) * clean / np.maximum(raised, TINY), raised
+            erased, clean = erased + (1 - erased - added) * (1 - clean / np.maximum(raised, TINY)), raised
         if_one = clean * np.where(codes == 1, 1 - erased, erased)
         either = if_one + (1 - clean) * np.where(codes == 1, added, 1 - added)
         # A value that the parameters rule out altogether stands as it was recorded.

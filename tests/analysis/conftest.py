@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from inference import fit
-from inference.methods.method import Method, Outcome, Run
+from inference.methods.method import Method, Outcome
+from inference.posterior.run import Run
 from ppl_models import AspectBernoulli, Model, Parameter
 
 

@@ -7,36 +7,113 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
-from inference import EM, denoise, recovery_check, suspect_cells
+from inference import EM, SVI, Gibbs, denoise, expand_query, load, noise_share, recovery_check, suspect_cells
 from inference.analysis import suspects
 from inference.analysis.recovery import recovered_and_auc
-from ppl_models import AspectBernoulli
+from ppl_models import AspectBernoulli, BinaryMatrix
 
 
-def enumerated_truth(shares, profile, recorded):
-    """A real aspect draws the true value; then it is kept, or one of the two phantoms writes over it."""
-    joint = np.zeros((2, 2))
-    for aspect, truth, writer, written in product((0, 1), (0, 1), ("nobody", 2, 3), (0, 1)):
-        chance = shares[aspect] / shares[:2].sum() * (profile[aspect] if truth else 1 - profile[aspect])
+def enumerated_truth(shares, floor, profile, recorded, detection=1.0):
+    """The truth is drawn as a row with the cleanest rows' noise would be; then a phantom may write over it."""
+    real = shares[:2] @ profile[:2] / shares[:2].sum()
+    clean = (1 - floor.sum()) * real + floor[1]
+    # The row is that clean row with this weight, and otherwise what the phantoms write.
+    kept = shares[:2].sum() / (1 - floor.sum())
+    erased, added = np.maximum(shares[2:] - kept * floor, 0)
+    if min(erased, added) > 0:
+        assert (1 - erased - added) * clean + added == pytest.approx(
+            shares[:2] @ profile[:2] + shares[3], abs=1e-6
+        )
+    present, joint = min(1, clean / detection), np.zeros((2, 2))
+    for truth, findable, writer in product((0, 1), (0, 1), ("nobody", 0, 1)):
+        chance = [1 - present, present][truth] * [1 - truth * clean / present, truth * clean / present][
+            findable
+        ]
         if writer == "nobody":
-            chance *= shares[:2].sum() * (written == truth)
+            joint[truth, findable] += chance * (1 - erased - added)
         else:
-            chance *= shares[writer] * (profile[writer] if written else 1 - profile[writer])
-        joint[truth, written] += chance
-    assert joint[:, 1].sum() == pytest.approx(shares @ profile, abs=1e-6)
+            joint[truth, writer] += chance * (erased, added)[writer]
     given = joint.sum(1) if recorded < 0 else joint[:, recorded]
     return given[1] / given.sum()
 
 
-@pytest.fixture(scope="module")
-def truth_draws(noisy):
-    shares, profiles = (noisy.posterior[name][0].to_numpy() for name in ("memberships", "profiles"))
-    codes, truth = noisy.data.codes(), np.empty((30, 40, 12))
+def enumerated_draws(result, detection=1.0):
+    shares, profiles = (
+        result.posterior[name][0].to_numpy().astype(float) for name in ("memberships", "profiles")
+    )
+    codes, truth, floors = result.data.codes(), np.empty((30, 40, 12)), np.quantile(shares[..., 2:], 0.05, 1)
     for draw, row, column in np.ndindex(truth.shape):
         truth[draw, row, column] = enumerated_truth(
-            shares[draw, row], profiles[draw, :, column], codes[row, column]
+            shares[draw, row], floors[draw], profiles[draw, :, column], codes[row, column], detection
         )
     return truth
+
+
+@pytest.fixture(scope="module")
+def truth_draws(noisy):
+    return enumerated_draws(noisy)
+
+
+def test_a_known_detection_sets_the_level(noisy):
+    np.testing.assert_allclose(denoise(noisy, detection=0.7), enumerated_draws(noisy, 0.7).mean(0), atol=1e-5)
+    pd.testing.assert_frame_equal(denoise(noisy, detection=1), denoise(noisy))
+    assert "70%" in suspect_cells(noisy, detection=0.7).attrs["level"]
+    assert "cleanest 5%" in denoise(noisy).attrs["level"]
+    assert denoise(noisy).attrs["level"] in noisy.diagnostics().notes
+
+
+def faunas(most_lost, seed=0):
+    rng = np.random.default_rng(seed)
+    truth = rng.random((150, 45)) < np.kron(np.eye(3), np.full((50, 15), 0.9))
+    return truth, truth & (rng.random(truth.shape) > rng.uniform(0, most_lost, (150, 1)))
+
+
+@pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("method", "pinned", "most_lost"),
+    [(EM(), (), 0.4), (EM(), "absence", 0.7), (SVI(), (), 0.7), (Gibbs(2, thin=4), "absence", 0.4)],
+)
+def test_as_many_false_absences_are_claimed_as_were_lost(quiet_fit, method, pinned, most_lost):
+    truth, found = faunas(most_lost)
+    cleaned = denoise(quiet_fit(AspectBernoulli(4, pinned), found, method)).to_numpy()
+    assert 0.75 < cleaned[~found].sum() / (truth & ~found).sum() < 1.25
+    assert (cleaned[found] == 1).all()
+
+
+def test_the_presence_phantom_is_the_mirror_image(quiet_fit):
+    truth, found = faunas(0.7)
+    cleaned = 1 - denoise(quiet_fit(AspectBernoulli(4), ~found, EM())).to_numpy()
+    assert 0.75 < cleaned[~found].sum() / (truth & ~found).sum() < 1.25
+    assert (cleaned[found] == 1).all()
+
+
+def test_with_nothing_lost_few_zeros_are_claimed_and_even_losses_need_a_detection(quiet_fit):
+    truth, _ = faunas(0)
+    assert denoise(quiet_fit(AspectBernoulli(4, "absence"), truth, EM())).to_numpy()[~truth].mean() < 0.04
+    found = truth & (np.random.default_rng(1).random(truth.shape) < 0.6)
+    result = quiet_fit(AspectBernoulli(3), found, EM())
+    assert 0.75 < denoise(result, detection=0.6).to_numpy()[~found].sum() / (truth & ~found).sum() < 1.25
+
+
+@pytest.mark.parametrize("method", [EM(), SVI(batch_size=75, tolerance=0.01)], ids=["EM", "SVI"])
+def test_a_short_search_explains_its_own_zeros(quiet_fit, method, tmp_path):
+    rng, (truth, _) = np.random.default_rng(0), faunas(0)
+    hours = pd.DataFrame({"hours": rng.uniform(0.3, 4, 150)})
+    found = truth & (rng.random(truth.shape) < -np.expm1(-hours.to_numpy()))
+    model = AspectBernoulli(4, "absence", effort="log(hours)")
+    quiet_fit(model, BinaryMatrix(found, metadata=hours), method).save(tmp_path / "fit.nc")
+    result = load(tmp_path / "fit.nc")
+    assert result.priors["effort_effect"].sel(term="log(hours)") < -0.3
+    blank = BinaryMatrix(np.full((2, 45), np.nan), metadata=pd.DataFrame({"hours": [0.4, 3.5]}))
+    np.testing.assert_allclose(noise_share(result, blank)["absence"], np.exp([-0.4, -3.5]), atol=0.15)
+    assert len(expand_query(result, [0, 1], 3)) == 3
+    with pytest.raises(ValueError, match="hours"):
+        result.predict(np.ones((1, 45)))
+
+
+def test_effort_needs_the_phantom_that_it_moves():
+    with pytest.raises(ValueError, match="phantoms="):
+        AspectBernoulli(4, effort="hours")
 
 
 def test_denoise_equals_enumeration_of_the_noise_process(noisy, truth_draws):
@@ -146,6 +223,7 @@ def test_hidden_presences_come_back_only_where_there_is_structure(quiet_fit):
         (lambda result: suspect_cells(result, kind="absence"), "'false absence'"),
         (lambda result: suspect_cells(result, interval=90), "interval"),
         (lambda result: recovery_check(result, 1), "share"),
+        (lambda result: denoise(result, detection=70), "detection"),
         (lambda result: denoise(result.model), "result of fit"),
         (lambda result: denoise(result, pd.DataFrame({"other": [1]})), "unknown columns"),
     ],

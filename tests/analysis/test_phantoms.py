@@ -43,8 +43,19 @@ def test_a_mixtures_blank_class_is_no_phantom(fit_at):
 
 def test_memberships_split_into_clean_ones_and_noise(noisy):
     memberships, shares = noisy.params["memberships"].to_numpy(), noise_share(noisy)
-    np.testing.assert_allclose(shares[["absence", "presence"]], memberships[:, 2:])
-    np.testing.assert_allclose(clean_memberships(noisy).mul(1 - shares["total"], axis=0), memberships[:, :2])
+    np.testing.assert_allclose(
+        clean_memberships(noisy).mul(memberships[:, :2].sum(1), axis=0), memberships[:, :2]
+    )
+    np.testing.assert_allclose(shares["total"], shares["absence"] + shares["presence"])
+
+
+def test_noise_is_measured_from_the_fullest_rows(fit_at):
+    lost = np.linspace(0.3, 0.9, 21)
+    params = {"profiles": [[0.9, 0.6], [0, 0]], "memberships": np.c_[1 - lost, lost]}
+    result = fit_at(AspectBernoulli(2, "absence"), np.eye(21, 2), params)
+    relative = np.maximum(lost - 0.33, 0) / 0.67
+    np.testing.assert_allclose(noise_share(result)["absence"], relative, atol=1e-9)
+    np.testing.assert_allclose(noise_share(result, detection=0.8)["absence"], 1 - 0.8 * (1 - relative))
 
 
 def test_new_rows_get_the_noise_that_they_show(noisy):

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from inference import EM, MAP, SVI, Gibbs, convergence, fit
+from inference import EM, MAP, SVI, Gibbs, fit
+from inference.diagnostics import convergence
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture
 
 pytestmark = [pytest.mark.arviz, pytest.mark.filterwarnings("ignore::UserWarning")]

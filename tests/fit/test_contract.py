@@ -39,6 +39,8 @@ class PoissonLink(Model):
 
 
 EXPORTED = [getattr(ppl_models, name) for name in ppl_models.__all__]
+# Its rows are not its units, so it has a contract of its own, in test_repeat_visits.py.
+EXPORTED.remove(ppl_models.RepeatVisits)
 MODELS = [kind(2) for kind in EXPORTED if isinstance(kind, type) and Model in kind.__mro__[1:]]
 MODELS += [PoissonLink(2), AspectBernoulli(3, phantoms=("absence",))]
 QUICK = {
@@ -159,9 +161,9 @@ def test_new_rows_with_unknown_columns_are_refused(by_em):
         by_em.transform(pd.DataFrame({"genus 1": [1], "dodo": [0]}))
 
 
-def test_a_training_label_with_other_cells_is_a_new_row(by_em, sites):
+def test_a_row_is_known_by_its_cells_and_not_by_its_label(by_em, sites):
     swapped = sites.to_frame().iloc[[0, 1]].set_axis(["site 1", "site 0"])
-    np.testing.assert_allclose(by_em.transform(swapped), by_em.params["memberships"][:2], atol=0.01)
+    np.testing.assert_allclose(by_em.transform(swapped), by_em.params["memberships"][:2])
 
 
 def test_an_unfinished_fit_warns(sites):

@@ -29,7 +29,7 @@ def test_a_fit_comes_back_whole(by_gibbs, tmp_path):
     named = by_gibbs.rename_components(["früh", "=1+1", "$x$"])
     named.save(tmp_path / "new folder" / "fit.nc")
     loaded = load(str(tmp_path / "new folder" / "fit.nc"))
-    for part in "params", "posterior", "sample_stats":
+    for part in "params", "priors", "posterior", "sample_stats":
         xr.testing.assert_identical(getattr(loaded, part), getattr(named, part))
     pd.testing.assert_frame_equal(loaded.trace, named.trace)
     pd.testing.assert_frame_equal(loaded.data.to_frame(), named.data.to_frame())
@@ -50,6 +50,9 @@ def test_sparse_cells_odd_labels_and_metadata_of_every_type_come_back(tmp_path):
             "count": pd.array([1, None, 3, 4], "Int64"),
             "kind": pd.Categorical(["b", "a", None, "b"], ["b", "a"], ordered=True),
             "dug": pd.to_datetime(["2001-02-03", None, "1999-01-01", "2020-02-02"]),
+            "binned": pd.cut([1, 5, np.nan, 9], 2),
+            "quantile": pd.qcut([1.5, 2, 3, 4], 2),
+            "observer": pd.Categorical([3, 1, 3, None], [3, 1, 2]),
             7: [True, False, True, True],
         },
         labels,
@@ -93,7 +96,8 @@ def test_a_newer_format_asks_for_an_upgrade(saved):
 def test_an_unknown_model_must_be_supplied(saved, by_em):
     with h5py.File(saved, "a") as file:
         record = json.loads(file.attrs["ppl_models_record"])
-        record["model"] |= {"module": "their_package", "class": "Theirs"}
+        for role in "model", "declared", "target":
+            record[role] |= {"module": "their_package", "class": "Theirs"}
         file.attrs["ppl_models_record"] = json.dumps(record)
     with pytest.raises(ValueError, match="Theirs from their_package"):
         load(saved)
@@ -104,7 +108,8 @@ def test_an_unknown_model_must_be_supplied(saved, by_em):
 
 KILLED_SAVE = """
 import os, signal, sys
-from inference import load, saving
+from inference import load
+from inference.storage import saving
 saving._write_cells = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 load(sys.argv[1]).rename_components(["a", "b", "c"]).save(sys.argv[1])
 """

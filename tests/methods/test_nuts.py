@@ -4,14 +4,15 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pyro
 import pytest
 import torch
 from scipy.special import betaln, gammaln, softmax
 
-from inference import NUTS, fit, load
+from inference import NUTS, Gibbs, fit, load
 from inference.diagnostics.convergence import ess_bulk
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, RepeatVisits
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -86,7 +87,7 @@ def test_divergences_are_reported():
 
 NOTEBOOK = """
 import warnings
-from inference import NUTS, fit
+from inference import NUTS, Gibbs, fit
 from ppl_models import LogisticPCA
 
 class Mine(LogisticPCA):
@@ -120,3 +121,47 @@ def test_a_table_too_large_for_one_gradient_is_refused(monkeypatch):
     monkeypatch.setenv("PPL_MODELS_MEMORY_GB", "0.001")
     with pytest.raises(ValueError, match=r"whole table.*Use SVI"):
         quiet_fit(LogisticPCA(2), NUTS(1, 1, 1), np.eye(200))
+
+
+SMALL = np.array([[1, 1, 0], [1, 1, np.nan], [0, 0, 1], [1, 0, 0]])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        AspectBernoulli(3, "absence"),
+        MCMM(2),
+        BernoulliMixture(2),
+        RepeatVisits(AspectBernoulli(1), "site"),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_with_the_priors_unset_nuts_and_gibbs_sample_one_posterior(model):
+    data = BinaryMatrix(SMALL, metadata=pd.DataFrame({"site": [0, 0, 1, 1]}))
+    found = []
+    for method in NUTS(1, 100, 250, max_tree_depth=5), Gibbs(1, 100, 1500, thin=4):
+        result = quiet_fit(model, method, data)
+        draws = {name: value.to_numpy()[0].astype(float) for name, value in result.posterior.items()}
+        chances = model._community.probability({name: torch.tensor(value) for name, value in draws.items()})
+        # Neither these nor the means over components depend on the components' order.
+        columns = [chances.flatten(1).numpy(), result.sample_stats["total_log_likelihood"].to_numpy().T]
+        columns += [
+            np.log(draws[name]).reshape(len(chances), -1).mean(1, keepdims=True)
+            for name in sorted(model.learned_priors())
+        ]
+        values = np.hstack(columns)
+        found.append((values.mean(0), values.var(0) / ess_bulk(values[None]).clip(min=len(values) / 20)))
+    (by_nuts, nuts_variance), (by_gibbs, gibbs_variance) = found
+    assert np.abs((by_nuts - by_gibbs) / np.sqrt(nuts_variance + gibbs_variance)).max() < 4
+
+
+@pytest.mark.arviz
+def test_arviz_finds_the_energy():
+    import arviz
+
+    result = quiet_fit(LogisticPCA(1), NUTS(1, 30, 40, max_tree_depth=4))
+    energy = result.sample_stats["energy"].to_numpy()
+    # With n normal coordinates and n momenta, the energy varies by about the square root of n.
+    assert 0.5 < energy.std() / np.sqrt(8) < 2
+    assert arviz.bfmi(result.idata) is not None

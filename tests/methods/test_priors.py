@@ -1,26 +1,67 @@
+import numpy as np
 import pytest
 
-from inference.methods.priors import with_chosen_priors, with_priors_for_a_guide
+from inference import EM, NUTS, SVI, Gibbs, fit, phantoms
+from inference.methods.priors import Pilot, for_a_guide, with_typical_priors
 from inference.runtime.job import Job
-from ppl_models import AspectBernoulli
+from ppl_models import AspectBernoulli, BinaryMatrix
+
+pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
 
 @pytest.mark.parametrize(("profile_prior", "membership_prior"), [((0.05, 0.15), 0.05), ((1.0, 0.5), 0.3)])
 def test_chosen_priors_are_near_those_that_made_the_table(profile_prior, membership_prior):
     data = AspectBernoulli(3, (), profile_prior, membership_prior).simulate(300, 200, seed=0).data
-    chosen = with_chosen_priors(AspectBernoulli(3), data, Job(0))
+    chosen = with_typical_priors(AspectBernoulli(3), Pilot(AspectBernoulli(3), data, Job(0)).priors())
     assert chosen.profile_prior == pytest.approx(profile_prior, rel=0.4)
     assert chosen.membership_prior == pytest.approx(membership_prior, rel=0.4)
 
 
-def test_a_guide_gets_floors_under_chosen_priors_but_not_under_given_ones():
-    given = AspectBernoulli(3, (), (0.02, 0.06), 0.02)
-    data = given.simulate(100, 100, seed=0).data
-    chosen, raised = (
-        choose(AspectBernoulli(3), data, Job(0)) for choose in (with_chosen_priors, with_priors_for_a_guide)
+def test_column_weights_follow_the_columns_prevalence():
+    rng = np.random.default_rng(0)
+    weights = np.exp(rng.normal(size=80))
+    profiles = rng.beta(0.5 * weights, 1.0, (6, 80))
+    data = rng.random((300, 80)) < rng.dirichlet([0.2] * 6, 300) @ profiles
+    learned = Pilot(AspectBernoulli(6), BinaryMatrix(data), Job(0)).priors()
+    assert np.corrcoef(np.log(learned["attribute_alpha"]), np.log(weights))[0, 1] > 0.7
+
+
+def test_a_guide_gets_floors_under_the_free_components():
+    learned = {
+        "profile_alpha": [0.02, 1, 1],
+        "profile_beta": [0.08, 2, 1],
+        "membership_alpha": [0.01, 0.3, 0.02],
+    }
+    raised = for_a_guide(
+        AspectBernoulli(3, "absence"), {name: np.array(each) for name, each in learned.items()}
     )
-    assert raised.profile_prior == pytest.approx(
-        [0.5 * each / sum(chosen.profile_prior) for each in chosen.profile_prior], rel=0.01
-    )
-    assert raised.membership_prior == 0.15
-    assert with_priors_for_a_guide(given, data, Job(0)) == given
+    np.testing.assert_allclose(list(raised.values()), [[0.2, 1, 1], [0.8, 2, 1], [0.1, 0.3, 0.02]])
+
+
+@pytest.fixture(scope="module")
+def thinned():
+    rng = np.random.default_rng(0)
+    truth = rng.random((90, 30)) < np.kron(np.eye(2), np.full((45, 15), 0.9))
+    return truth & (rng.random(truth.shape) > rng.uniform(0, 0.8, (90, 1)))
+
+
+@pytest.mark.parametrize(
+    "method",
+    [EM(2, 20), SVI(20, draws=20, restarts=1), Gibbs(1, 10, 10), NUTS(1, 5, 5, max_tree_depth=2)],
+    ids=lambda method: type(method).__name__,
+)
+def test_every_method_gives_a_found_phantom_its_own_rate_and_says_how_it_set_the_priors(method, thinned):
+    result = fit(AspectBernoulli(3), thinned, method, seed=0, progress=False, n_jobs=1)
+    assert set(result.priors) == set(AspectBernoulli(3, "absence").learned_priors())
+    assert (result.params["profiles"][2] == 0).all()
+    assert phantoms(result)[["kind", "pinned"]].to_numpy().tolist() == [["absence", False]]
+    assert result.model.phantoms == ()
+    assert ("held" in result.run.priors) == isinstance(method, EM | SVI)
+    assert ("signal_alpha" in result.posterior) == (not isinstance(method, SVI))
+
+
+def test_priors_that_the_user_sets_are_used_as_given(thinned):
+    model = AspectBernoulli(3, profile_prior=(0.2, 0.5), membership_prior=0.4)
+    result = fit(model, thinned, EM(2, 20), seed=0, progress=False)
+    assert (result.model, result.run.priors, list(result.priors)) == (model, "", [])
+    assert (result.params["profiles"] > 0).all()

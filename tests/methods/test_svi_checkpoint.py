@@ -118,7 +118,7 @@ def test_a_run_without_a_seed_goes_on_with_the_checkpoints(path):
 
 
 def test_a_checkpoint_of_format_1_opens_without_choosing_anything_anew(written, monkeypatch):
-    monkeypatch.delattr(fitting, "with_priors_for_a_guide")
+    monkeypatch.delattr(fitting, "Pilot")
     monkeypatch.delattr(fitting, "find_start")
     with np.load(written) as archive:
         trace = archive["trace"]

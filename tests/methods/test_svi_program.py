@@ -21,6 +21,7 @@ from inference.runtime.backend import Backend
 from inference.runtime.isolation import isolated_pyro
 from inference.runtime.job import Job
 from inference.solvers import solver_for
+from inference.solvers.generic.coordinates import Coordinates
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, Model, Parameter
 
 
@@ -59,6 +60,10 @@ TABLE = np.random.default_rng(0).choice([0, 1, np.nan], (8, 5), p=[0.5, 0.4, 0.1
 def isolated():
     with isolated_pyro(np.random.default_rng(0)):
         yield
+
+
+def sites(model, n_columns):
+    return sites_of(Coordinates(model, n_columns))
 
 
 def training_of(model, guide="normal", batch_size=8, table=TABLE, compiled=True):
@@ -117,7 +122,7 @@ def test_a_users_guide_meets_the_models_own_program(model):
 
 
 def test_priors_stay_exact_where_values_round_to_their_bounds():
-    profiles, memberships = sites_of(AspectBernoulli(2, profile_prior=(0.02, 0.03), membership_prior=0.01), 1)
+    profiles, memberships = sites(AspectBernoulli(2, profile_prior=(0.02, 0.03), membership_prior=0.01), 1)
     far = torch.tensor([[-900.0], [900.0]])
     assert profiles.log_prob(far) - profiles.log_prob(2 * far) == pytest.approx(900 * 0.05)
     assert memberships.log_prob(far.T) - memberships.log_prob(2 * far.T) == pytest.approx(1800 * 0.01)
@@ -134,7 +139,7 @@ def test_the_plain_torch_path_takes_the_same_steps_as_the_compiled_one(model):
 
 
 def test_a_skewed_and_tied_draw_has_the_density_of_its_change_of_variables():
-    site, weights, noise = sites_of(AspectBernoulli(3), 2)[0], 0.7 * torch.randn(4, 3, 2), torch.randn(3, 2)
+    site, weights, noise = sites(AspectBernoulli(3), 2)[0], 0.7 * torch.randn(4, 3, 2), torch.randn(3, 2)
     stretch = jacobian(lambda point: family.draw(site, weights, point, ()).free, noise).reshape(6, 6)
     expected = dist.Normal(0, 1).log_prob(noise).sum() - stretch.slogdet()[1]
     assert family.draw(site, weights, noise, ()).log_density().item() == pytest.approx(expected.item())
@@ -144,7 +149,7 @@ def test_a_guide_begins_at_the_quantiles_of_the_conjugate_posterior():
     """One aspect has an exact posterior: a Beta for each column."""
     table = np.arange(30)[:, None] < np.array([0, 1, 4, 15, 30])
     solver = solver_for(AspectBernoulli(1, profile_prior=(0.3, 0.5)), BinaryMatrix(table))
-    site, ones, zeros = sites_of(solver.model, 5)[0], table.sum(0) + 0.3, (~table).sum(0) + 0.5
+    site, ones, zeros = sites(solver.model, 5)[0], table.sum(0) + 0.3, (~table).sum(0) + 0.5
     weights = torch.tensor(first_weights(site, (ones / (ones + zeros))[None], solver)).view(4, 1, 5)
     weights[family.TIE] = 0
     for noise in (-2.0, 0.0, 2.0):
@@ -154,7 +159,7 @@ def test_a_guide_begins_at_the_quantiles_of_the_conjugate_posterior():
 
 
 def test_a_plain_softmax_normal_has_the_density_of_its_differences():
-    site, weights, noise = sites_of(AspectBernoulli(4), 5)[1], torch.zeros(3, 4, 4), torch.randn(3, 4)
+    site, weights, noise = sites(AspectBernoulli(4), 5)[1], torch.zeros(3, 4, 4), torch.randn(3, 4)
     scale = weights[:, family.LOG_SCALE].normal_().exp()
     differences = torch.eye(4)[:-1] - torch.eye(4)[-1]
     spread = differences * scale[:, None]

@@ -4,12 +4,12 @@ import torch
 from pyro import poutine
 
 import ppl_models
-from ppl_models import MCMM, AspectBernoulli, Model
+from ppl_models import MCMM, AspectBernoulli, Model, RepeatVisits
 
 EXPORTED = [
     item
     for item in map(vars(ppl_models).get, ppl_models.__all__)
-    if isinstance(item, type) and issubclass(item, Model) and item is not Model
+    if isinstance(item, type) and issubclass(item, Model) and item not in (Model, RepeatVisits)
 ]
 MODELS = {kind.__name__: kind(3) for kind in EXPORTED} | {
     "phantoms": AspectBernoulli(3, phantoms=("absence", "presence")),

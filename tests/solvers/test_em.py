@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from pyro import poutine
@@ -13,7 +14,7 @@ from inference.solvers import solver_for
 from inference.solvers.contract import Ascent
 from inference.solvers.generic import Solver
 from inference.solvers.generic.coordinates import Coordinates
-from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix
+from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
 
 PRIORS = {"profile_prior": (0.4, 0.9), "membership_prior": 0.6}
 MODELS = [
@@ -139,3 +140,41 @@ def test_a_subclass_does_not_inherit_the_fast_solver():
         pass
 
     assert type(solver_for(Variant(2), table(MODELS[0]))) is Solver
+
+
+def learned_values(model, n_columns):
+    coordinates, rng = Coordinates(model, n_columns, learned=model.learned_priors()), np.random.default_rng(4)
+    centres = {name: coordinates.centre(name, 0) for name in coordinates.learned_names}
+    return coordinates.arrays(
+        {name: coordinates.tensor(rng.normal(0, 0.6, each.shape)) for name, each in centres.items()}
+    )
+
+
+@pytest.mark.parametrize("backend", BACKENDS, ids=["compiled", "torch"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        AspectBernoulli(3),
+        AspectBernoulli(4, ("presence", "absence"), effort="hours"),
+        BernoulliMixture(3),
+        RepeatVisits(AspectBernoulli(3, "absence"), "site"),
+        RepeatVisits(AspectBernoulli(2), "site", effort="hours + I(hours**2)"),
+    ],
+    ids=repr,
+)
+def test_under_learned_priors_the_mode_is_a_stationary_point_of_the_models_density(model, backend):
+    facts = pd.DataFrame({"hours": np.arange(71) % 7, "site": np.arange(71) // 3})
+    data = BinaryMatrix(table(MODELS[0]), metadata=facts)
+    model = model._bound_to(data)
+    solver, learned = solver_for(model, model._units(data), backend), learned_values(model, 23)
+    mode = solver.find_mode(solver.start(np.random.default_rng(0), 1) | learned, TIGHT)
+    density = solver.density(learned)
+    _, value, slopes = density(density.coordinates.free(mode.params), list(model.parameters()))
+    assert mode.trace[-1] == pytest.approx(value.item(), rel=1e-6)
+    assert max(slope.abs().max() for slope in slopes.values()) < 0.05
+    assert (np.diff(mode.trace) >= 0).all()
+    if "memberships" in mode.params:
+        shared = {name: value for name, value in mode.params.items() if name != "memberships"}
+        np.testing.assert_allclose(
+            solver.fold_in(shared)["memberships"], mode.params["memberships"], atol=5e-3
+        )

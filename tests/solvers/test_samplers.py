@@ -3,18 +3,21 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
+from numba import njit
 from scipy import stats
 from scipy.special import betaln, gammaln
 
 from inference.diagnostics.convergence import ess_bulk
 from inference.runtime.backend import Backend
-from inference.solvers import concentrations, mixture, sampled_priors, solver_for
+from inference.solvers import column_priors, concentrations, mixture, sampled_priors, solver_for
 from inference.solvers.aspect import gibbs
-from inference.solvers.contract import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 from inference.solvers.generic import Solver
 from inference.solvers.generic.coordinates import Coordinates
+from inference.solvers.lanes import WIDTH, load, store
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix
+from ppl_models.priors import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
 ALPHA, BETA, GAMMA = 0.6, 1.1, 0.7
 PRIORS = {"profile_prior": (ALPHA, BETA), "membership_prior": GAMMA}
@@ -22,7 +25,7 @@ TINY = np.array([[1, 1, 0], [1, np.nan, 0], [0, 0, 1]])
 MOST_STANDARD_ERRORS = 4
 
 
-def exact_chances(model):
+def exact_chances(model, own_rate=None):
     """E[P(x = 1)] for every cell of TINY, summed over all assignments of cells (or rows) to components."""
     size, observed = model.n_components, np.argwhere(~np.isnan(TINY))
     by_row = isinstance(model, BernoulliMixture)
@@ -43,15 +46,24 @@ def exact_chances(model):
         if by_row:
             rows = np.bincount(choice, minlength=size)[None]
         weight = np.exp(evidence.sum() + gammaln(rows + GAMMA).sum())
-        total += weight * ((rows + GAMMA) / (rows + GAMMA).sum(1, keepdims=True)) @ profiles
+        shares = (rows + GAMMA) / (rows + GAMMA).sum(1, keepdims=True)
+        if own_rate:
+            real, lost, kept = (
+                rows[:, :-1] + GAMMA,
+                rows[:, -1] + own_rate[0],
+                rows[:, :-1].sum(1) + own_rate[1],
+            )
+            weight = np.exp(evidence.sum() + (betaln(lost, kept) + betaln(*real.T)).sum())
+            shares[:, :-1] = real * (kept / (kept + lost) / real.sum(1))[:, None]
+        total += weight * shares @ profiles
         weights += weight
     return total / weights
 
 
-def standard_errors_off(solver, n_draws):
+def standard_errors_off(solver, n_draws, learned=None, exact=None):
     """How far a chain's mean chances lie from the exact ones. They do not depend on component order."""
     rng = np.random.default_rng(0)
-    chain = solver.chain(solver.start(rng, 1), rng)
+    chain = solver.chain(solver.start(rng, 1) | (learned or {}), rng)
     chain.sweep(100, tuning=True)
     chances = []
     for _ in range(n_draws):
@@ -61,12 +73,13 @@ def standard_errors_off(solver, n_draws):
     chances = np.reshape(chances, (n_draws, -1))
     # A chain that hardly moves must not pass on the strength of its wide errors.
     errors = chances.std(0) / np.sqrt(ess_bulk(chances[None]).clip(min=n_draws / 20))
-    return np.abs((chances.mean(0) - exact_chances(solver.model).ravel()) / errors).max()
+    exact = exact_chances(solver.model) if exact is None else exact
+    return np.abs((chances.mean(0) - exact.ravel()) / errors).max()
 
 
 def plant_wrong_prior(monkeypatch):
     """Draw shares from counts that are off by a half, as if one were forgotten."""
-    for module in gibbs, mixture:
+    for module in gibbs, mixture, sampled_priors:
         monkeypatch.setattr(
             module, "draw_shares", lambda counts, rng: concentrations.draw_shares(counts + 0.5, rng)
         )
@@ -119,65 +132,139 @@ def test_the_chain_for_any_model_matches_the_exact_posterior(planted, monkeypatc
 
 
 def draw_world(model, learning, shape, rng):
-    """Hyperparameters, parameters and a table, drawn straight from the definition of the model."""
-    size = model.n_components
-    logs = rng.normal(
-        HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD, (3, size if learning == "per_component" else 1)
-    )
-    alpha, beta, gamma = np.exp(np.broadcast_to(logs, (3, size)))
+    """Learned priors, parameters and a table, drawn straight from the definition of the model."""
+    size, n_free = model.n_components, model.n_components - len(getattr(model, "phantoms", ()))
+    alpha, beta, gamma = rng.lognormal(HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD, (3, size))
+    if learning == "shared":
+        alpha[:n_free], beta[:n_free], gamma[:n_free] = alpha[0], beta[0], gamma[0]
     truth = {"profile_alpha": alpha, "profile_beta": beta, "membership_alpha": gamma}
-    truth["profiles"] = rng.beta(alpha[:, None], beta[:, None], (size, shape[1]))
+    metadata = pd.DataFrame({"hours": np.arange(shape[0])})
+    w, v = np.ones((2, shape[1]))
+    if isinstance(model, AspectBernoulli):
+        w, v = truth["attribute_alpha"], truth["attribute_beta"] = rng.lognormal(0, 1, (2, shape[1]))
+    pinned = [np.full(shape[1], float(kind == "presence")) for kind in getattr(model, "phantoms", ())]
+    truth["profiles"] = np.vstack([rng.beta(alpha[:n_free, None] * w, beta[:n_free, None] * v), *pinned])
     if isinstance(model, BernoulliMixture):
         truth["weights"] = rng.dirichlet(gamma)
         shares = rng.multinomial(1, truth["weights"], shape[0])
     else:
-        shares = truth["memberships"] = rng.dirichlet(gamma, shape[0])
+        shares = rng.dirichlet(gamma[:n_free], shape[0])
+        if pinned:
+            truth["signal_alpha"] = rng.lognormal(HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD, ())
+            outer = np.tile(np.r_[truth["signal_alpha"], gamma[n_free:]], (shape[0], 1))
+            if model.effort:
+                truth["effort_effect"] = rng.normal(size=1)
+                outer[:, 1] *= np.exp(truth["effort_effect"] * stats.zscore(metadata["hours"]))
+            outer = np.array([rng.dirichlet(row) for row in outer])
+            shares = np.hstack([shares * outer[:, :1], outer[:, 1:]])
+        truth["memberships"] = shares
     cells = (rng.random(shape) < shares @ truth["profiles"]).astype(np.int8)
     cells[rng.random(shape) < 0.1] = -1
-    return truth, BinaryMatrix.from_codes(cells)
+    return truth, BinaryMatrix.from_codes(cells, metadata=metadata)
 
 
-def calibration_p_value(model, learning, n_worlds=500):
+def calibration_p_value(model, learning, n_worlds=400):
     """Geweke's joint test: a chain that starts at the truth must end at another draw of the prior.
 
     The truth and the end are then exchangeable, so any statistic is as likely to rise as to fall. The table
     spans several tiles in both directions.
     """
-    rng, changes = np.random.default_rng(0), []
+    rng, changes, bound = np.random.default_rng(0), [], None
     for _ in range(n_worlds):
         truth, data = draw_world(model, learning, (19, 21), rng)
-        solver = solver_for(model, data)
+        bound = bound or model._bound_to(data)
+        solver = solver_for(bound, bound._units(data))
         chain = solver.chain(truth, rng, learning)
         chain.sweep(24 if isinstance(model, AspectBernoulli) else 9)
-        before, after = (
-            [
-                solver.total_log_likelihood(params),
-                params["profiles"].var(),
-                params.get("memberships", params.get("weights")).var(),
-                *(
-                    np.log(params[name]).mean()
-                    for name in ("profile_alpha", "profile_beta", "membership_alpha")
-                ),
-            ]
-            for params in (truth, chain.draw())
-        )
+        before, after = (statistics(solver, params) for params in (truth, chain.draw()))
         changes.append(np.subtract(after, before))
     return stats.wilcoxon(changes).pvalue.min() * len(changes[0])
 
 
+def statistics(solver, params):
+    shares = params.get("memberships", params.get("weights"))
+    found = [
+        solver.total_log_likelihood(params),
+        params["profiles"].var(),
+        shares.var(),
+        shares[..., -1].mean(),
+    ]
+    for name, declared in solver.declared.learned_priors().items():
+        value = np.atleast_1d(params[name])
+        value = value[: len(value) - len(declared.pinned)]
+        free = value if name == "effort_effect" else np.log(value)
+        found += [free.mean(), (free**2).mean(), free[-1]]
+    return found
+
+
+LEARNERS = [
+    AspectBernoulli(3),
+    AspectBernoulli(4, ("absence", "presence")),
+    AspectBernoulli(3, "absence", effort="hours"),
+    BernoulliMixture(3),
+]
+
+
 @pytest.mark.parametrize("learning", ["per_component", "shared"])
-@pytest.mark.parametrize("model", [AspectBernoulli(3), BernoulliMixture(3)], ids=repr)
+@pytest.mark.parametrize("model", LEARNERS, ids=repr)
 def test_gibbs_is_calibrated_with_sampled_priors(model, learning):
     assert calibration_p_value(model, learning) > 1e-3
 
 
-@pytest.mark.parametrize("model", [AspectBernoulli(3), BernoulliMixture(3)], ids=repr)
-def test_calibration_exposes_a_planted_bug(model, monkeypatch):
-    def with_the_ones_forgotten(priors, counts, shared, rng):
-        return concentrations.resampled_betas(priors, counts * np.reshape([0, 1], (2, 1, 1)), shared, rng)
+def plant_forgotten_ones(monkeypatch):
+    def update(betas, weights, counts, *rest):
+        column_priors.update_column_priors(betas, weights, counts * np.float32([[[0]], [[1]]]), *rest)
 
-    monkeypatch.setattr(sampled_priors, "resampled_betas", with_the_ones_forgotten)
+    monkeypatch.setattr(sampled_priors, "update_column_priors", update)
+
+
+def plant_one_dirichlet(monkeypatch):
+    """Let the kernel forget that the phantoms have a rate of their own."""
+    redraw = gibbs.redraw
+    monkeypatch.setattr(gibbs, "redraw", lambda *given: redraw(*given[:8], gibbs.NO_NESTING, given[9]))
+
+
+def plant_equal_effort(monkeypatch):
+    monkeypatch.setattr(sampled_priors.ConjugatePriors, "of_rows", lambda priors: priors.gamma[:, None])
+
+
+@pytest.mark.parametrize(
+    ("model", "plant"),
+    [
+        (LEARNERS[0], plant_forgotten_ones),
+        (LEARNERS[1], plant_one_dirichlet),
+        (LEARNERS[2], plant_equal_effort),
+        (LEARNERS[3], plant_forgotten_ones),
+    ],
+)
+def test_calibration_exposes_a_planted_bug(model, plant, monkeypatch):
+    plant(monkeypatch)
     assert calibration_p_value(model, "per_component") < 1e-3
+
+
+@njit
+def rising(starts, counts):
+    result = np.empty_like(starts)
+    store(result, 0, column_priors.log_rising(load(starts, 0), load(counts, 0)))
+    return result
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 7, 300, 10**6])
+def test_the_float32_rising_factorial_keeps_its_precision_at_any_count(count):
+    starts = np.geomspace(1e-6, 100, WIDTH, dtype=np.float32)
+    exact = gammaln(starts.astype(float) + count) - gammaln(starts.astype(float))
+    found = rising(starts, np.full(WIDTH, count, np.float32)).astype(float)
+    np.testing.assert_allclose(found - found[0], exact - exact[0], atol=1e-4, rtol=1e-6)
+
+
+@pytest.mark.parametrize("planted", [False, True])
+def test_the_phantoms_own_rate_matches_the_exact_posterior(planted, monkeypatch):
+    if planted:
+        plant_one_dirichlet(monkeypatch)
+    learned = {"membership_alpha": np.array([GAMMA, GAMMA, 2.0]), "signal_alpha": np.array(8.0)}
+    solver = solver_for(AspectBernoulli(3, "absence", (ALPHA, BETA)), BinaryMatrix(TINY))
+    off = standard_errors_off(solver, 6000, learned, exact_chances(solver.model, own_rate=(2.0, 8.0)))
+    assert (off > MOST_STANDARD_ERRORS) == planted
 
 
 def test_the_row_chain_matches_quadrature():

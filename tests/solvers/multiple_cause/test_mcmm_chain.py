@@ -11,13 +11,14 @@ import torch
 from scipy import special, stats
 
 from inference.solvers import solver_for
-from inference.solvers.contract import HYPERPARAMETERS, HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 from inference.solvers.multiple_cause import chain as chain_module
 from inference.solvers.multiple_cause import concentrations
 from ppl_models import MCMM, BinaryMatrix
 from ppl_models.mcmm import LEAK_PRIOR
+from ppl_models.priors import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
 TOLERANCE = 4.0
+HYPERPARAMETERS = ("profile_alpha", "profile_beta", "membership_alpha", "membership_beta")
 COLUMN = np.array([1, 1, 1, 1, 1, 0, 1])
 
 
@@ -135,8 +136,6 @@ def geweke_errors(mixing, priors, n_tables=700, n_causes=5, shape=(6, 5)):
             HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD, (4, 1 if priors == "shared" else n_causes)
         )
         drawn = drawn * np.ones(n_causes)
-        if mixing == "sigmoid":
-            drawn[1] = drawn[0]
         columns, rows = beta_logits(*drawn[:2], shape[1], rng), beta_logits(*drawn[2:], shape[0], rng)
         truth = dict(zip(HYPERPARAMETERS, drawn, strict=True)) | {"memberships": special.expit(rows.T)}
         if mixing == "noisy_or":

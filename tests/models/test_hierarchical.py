@@ -1,0 +1,183 @@
+"""The programs with learned priors, against the densities written out by hand."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyro
+import pyro.distributions as dist
+import pytest
+import torch
+from pyro import poutine
+from scipy import special, stats
+
+from inference.solvers import solver_for
+from ppl_models import AspectBernoulli, BinaryMatrix, LogisticPCA, Parameter, RepeatVisits
+from ppl_models.model import cells_log_likelihood, rows_log_likelihood
+from ppl_models.priors import NestedDirichlet
+
+FACTS = pd.DataFrame({"hours": [1, 4, 2, 8, 3, 5], "site": list("aabbbc")})
+
+
+def latent(trace):
+    return {
+        name: site["value"]
+        for name, site in trace.nodes.items()
+        if name not in ("x", "observation") and name[0] != "_"
+    }
+
+
+def random_point(solver):
+    """The density of the methods, free coordinates, and the values of the sites there."""
+    density = solver.density({}, learns=True)
+    coordinates = density.coordinates
+    free = {
+        name: torch.randn_like(coordinates.centre(name, solver.data.shape[0]))
+        for name in coordinates.parameters
+    }
+    return density, free, {name: coordinates.transforms[name](point) for name, point in free.items()}
+
+
+def test_the_hierarchical_program_adds_the_learned_priors_and_the_plain_one_does_not(model, x, float64):
+    plain, whole = (set(latent(poutine.trace(each).get_trace(x))) for each in (model, model.hierarchical))
+    assert plain == set(model.parameters())
+    assert whole == plain | set(model.learned_priors())
+    assert not model.with_priors(0.3).learned_priors()
+
+
+def assert_methods_aim_at_the_program(model, table):
+    bound = model._bound_to(table)
+    density, free, sites = random_point(solver_for(bound, bound._units(table)))
+    expected = poutine.trace(poutine.condition(model.hierarchical, sites)).get_trace(table).log_prob_sum()
+    for name, transform in density.coordinates.transforms.items():
+        expected += transform.log_abs_det_jacobian(free[name], sites[name]).sum()
+    assert density(free, [])[1].item() == pytest.approx(expected.item(), rel=1e-9)
+
+
+def test_the_density_that_methods_use_is_the_programs(model, x, float64):
+    assert_methods_aim_at_the_program(model, BinaryMatrix(x))
+
+
+WITH_FACTS = [
+    AspectBernoulli(3, "absence", effort="hours"),
+    AspectBernoulli(3, "absence", (1, 1), 0.5, effort="hours"),
+    RepeatVisits(AspectBernoulli(2), "site", effort="log(hours)"),
+    RepeatVisits(LogisticPCA(2), "site"),
+]
+
+
+@pytest.mark.parametrize("model", WITH_FACTS, ids=repr)
+def test_the_same_holds_with_facts_about_the_rows(model, x, float64):
+    assert_methods_aim_at_the_program(model, BinaryMatrix(x, metadata=FACTS))
+
+
+def test_aspect_bernoullis_density_is_the_one_in_the_manual(x, float64):
+    model, table = WITH_FACTS[0], BinaryMatrix(x, metadata=FACTS)
+    bound = model._bound_to(table)
+    sites = random_point(solver_for(bound, bound._units(table)))[2]
+    v = {name: value.numpy() for name, value in sites.items()}
+    expected = sum(
+        stats.lognorm(2, scale=0.3).logpdf(v[name]).sum()
+        for name in ("profile_alpha", "profile_beta", "membership_alpha", "signal_alpha")
+    )
+    expected += stats.lognorm(1).logpdf([v["attribute_alpha"], v["attribute_beta"]]).sum()
+    expected += stats.norm.logpdf(v["effort_effect"]).sum()
+    betas = (np.outer(v[f"profile_{side}"], v[f"attribute_{side}"]) for side in ("alpha", "beta"))
+    expected += stats.beta(*betas).logpdf(v["profiles"]).sum()
+    lost, gamma = v["memberships"][:, 2], v["membership_alpha"]
+    rates = gamma[2] * np.exp(v["effort_effect"] * stats.zscore(FACTS["hours"]))
+    expected += stats.beta(rates, v["signal_alpha"]).logpdf(lost).sum()
+    expected += (stats.beta(*gamma[:2]).logpdf(v["memberships"][:, 0] / (1 - lost)) - np.log(1 - lost)).sum()
+    ones = v["memberships"][:, :2] @ v["profiles"]
+    expected += np.nansum(special.xlogy(x.numpy(), ones) + special.xlogy(1 - x.numpy(), 1 - ones))
+    found = poutine.trace(poutine.condition(model.hierarchical, sites)).get_trace(table).log_prob_sum()
+    assert found.item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("model", [AspectBernoulli(3), *WITH_FACTS], ids=repr)
+def test_vectorised_particles_do_not_mix_and_batches_take_their_rows_facts(model, x, float64):
+    table = BinaryMatrix(x, metadata=FACTS)
+    bound = model._bound_to(table)
+    solver = solver_for(bound, bound._units(table))
+    particles = [random_point(solver)[2] for _ in range(3)]
+
+    def log_joint(program, sites):
+        return poutine.trace(poutine.condition(program, sites)).get_trace(table).log_prob_sum()
+
+    stacked = {name: torch.stack([each[name] for each in particles]) for name in particles[0]}
+    padded = {name: value if name == "memberships" else value.unsqueeze(1) for name, value in stacked.items()}
+    together = log_joint(pyro.plate("particles", 3, dim=-2)(model.hierarchical), padded)
+    torch.testing.assert_close(together, sum(log_joint(model.hierarchical, each) for each in particles))
+    sites = particles[0]
+    batches = [
+        log_joint(model.hierarchical, sites | {"observation": row, "memberships": sites["memberships"][row]})
+        for row in torch.arange(solver.data.shape[0])[:, None]
+    ]
+    torch.testing.assert_close(torch.stack(batches).mean(), log_joint(model.hierarchical, sites))
+
+
+def test_nested_shares_have_the_moments_of_their_two_levels(float64):
+    shares = NestedDirichlet(torch.tensor([0.5, 1.5, 2.0]), torch.tensor(6.0), 2).sample((4000,)).numpy()
+    assert stats.kstest(shares[:, 2], stats.beta(2, 6).cdf).pvalue > 1e-3
+    assert stats.kstest(shares[:, 0] / (1 - shares[:, 2]), stats.beta(0.5, 1.5).cdf).pvalue > 1e-3
+
+
+def test_a_subclass_that_states_its_own_priors_does_not_inherit_learned_ones():
+    class Flat(AspectBernoulli):
+        def parameters(self):
+            return super().parameters() | {
+                "profiles": Parameter(("component", "attribute"), dist.Beta(9.0, 9.0))
+            }
+
+    class Renamed(AspectBernoulli):
+        pass
+
+    assert not Flat(2).learned_priors()
+    assert Renamed(2).learned_priors().keys() == AspectBernoulli(2).learned_priors().keys()
+
+
+@dataclass(frozen=True)
+class ByCells(LogisticPCA):
+    def cell_log_likelihood(self, params, x):
+        return 2 * super().cell_log_likelihood(params, x)
+
+
+@dataclass(frozen=True)
+class ByRows(LogisticPCA):
+    def row_log_likelihood(self, params, x):
+        return 2 * super().row_log_likelihood(params, x)
+
+
+@dataclass(frozen=True)
+class ByObserving(LogisticPCA):
+    def observe(self, params, x):
+        with poutine.scale(scale=2.0):
+            super().observe(params, x)
+
+
+@dataclass(frozen=True)
+class ByFactor(LogisticPCA):
+    def observe(self, params, x):
+        pyro.factor("x", 2 * self.row_log_likelihood(params, x))
+
+
+@pytest.mark.parametrize("kind", [ByCells, ByRows, ByObserving, ByFactor])
+def test_a_likelihood_changed_in_any_one_place_is_changed_everywhere(kind, x, draw_sites, float64):
+    model, sites = kind(2), draw_sites(LogisticPCA(2), 6, 4)
+    expected = 2 * LogisticPCA(2).cell_log_likelihood(sites, x)
+    trace = poutine.trace(poutine.condition(model, sites)).get_trace(x)
+    trace.compute_log_prob()
+    torch.testing.assert_close(trace.nodes["x"]["log_prob"], expected.sum(1))
+    torch.testing.assert_close(rows_log_likelihood(model, sites, x), expected.sum(1))
+    torch.testing.assert_close(cells_log_likelihood(model, sites, x), expected)
+    arrays = {name: value.numpy() for name, value in sites.items()}
+    assert solver_for(model, BinaryMatrix(x)).total_log_likelihood(arrays) == pytest.approx(
+        expected.sum().item()
+    )
+    assert_methods_aim_at_the_program(model, BinaryMatrix(x))
+
+
+def test_tiny_concentrations_simulate_pure_values():
+    params = AspectBernoulli(4, (), (0.001, 0.001), 0.001).simulate(500, 50, seed=0).params
+    assert (params["memberships"].max(1) > 0.99).mean() > 0.95
+    assert (np.abs(params["profiles"] - 0.5) > 0.49).mean() > 0.95
