@@ -14,6 +14,8 @@ NAMES = (
     "held_out",
     "other_tables",
     "coverage",
+    "false_absences",
+    "repeat_visits",
     "scale",
 )
 

@@ -67,7 +67,7 @@ ENTRANTS: dict[str, Callable[[BinaryMatrix], Iterable[np.ndarray]]] = {
     "StepMix, K tuned on `val`": partial(shrunk, stepmix),
     "Column means": baseline,
 }
-TARGETS = dict(zip(ENTRANTS, ((0.435, 0.095, 0.146), (0.46, 0.103, 0.153)), strict=False))
+TARGETS = dict(zip(ENTRANTS, ((0.418, 0.0905, 0.1435), (0.435, 0.094, 0.148)), strict=False))
 
 
 def score(entrant: str, data: BinaryMatrix, split: np.ndarray, target: float = np.inf) -> str:
