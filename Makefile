@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+LOWEST := .venv-lowest
 
-.PHONY: demo test lint bench install
+.PHONY: demo test test-lowest lint bench install
 
 demo: install
 	$(BIN)/ppl-models demo
 
 test: install
 	$(BIN)/python -m pytest -n 2
+
+test-lowest: $(LOWEST)/install.stamp
+	$(LOWEST)/bin/python -m pytest -n 2 -m 'not slow'
 
 lint: install
 	$(BIN)/ruff check .
@@ -33,4 +37,11 @@ $(VENV)/install.stamp: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/bench.stamp: $(VENV)/install.stamp
 	$(INSTALL) '.[bench]'
+	touch $@
+
+# Each "name>=version" of pyproject.toml becomes a pin. What those packages need in turn is left to pip.
+$(LOWEST)/install.stamp: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	sed -nE '/^(dependencies|dask) =/,/]$$/s/.*"([a-z0-9-]+)[^">]*>=([0-9.]+)".*/\1==\2/p' $< > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/pins.txt --editable '.[test]'
 	touch $@
