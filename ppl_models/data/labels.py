@@ -1,6 +1,7 @@
 """Row and column labels that survive a trip through netCDF, and metadata joined on them."""
 
 import re
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +10,8 @@ import pandas as pd
 
 # HDF5 strings end at a NUL, and a lone surrogate has no UTF-8 form.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+# A spreadsheet runs a cell that starts like a formula, even in quotes, but not after an apostrophe.
+_LIKE_A_FORMULA = re.compile(r"'*\s*[=+@-]")
 
 
 def listed(items: Iterable[Any], most: int = 5) -> str:
@@ -16,6 +19,15 @@ def listed(items: Iterable[Any], most: int = 5) -> str:
     names = [repr(str(item)) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def guarded(label: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run, or that `unguarded` would shorten."""
+    return f"'{label}" if isinstance(label, str) and _LIKE_A_FORMULA.match(label) else label
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _LIKE_A_FORMULA.match(text) else text
 
 
 def is_default_numbering(labels: pd.Index) -> bool:
@@ -65,11 +77,17 @@ def positions_of(wanted: pd.Index, among: pd.Index) -> np.ndarray:
     """Find each wanted label, compared as text so that 7 is "7"; -1 where it is absent."""
     if wanted.dtype != among.dtype:
         wanted, among = wanted.astype(str), among.astype(str)
-    return among.get_indexer(wanted)
+    positions = among.get_indexer(wanted)
+    if (positions < 0).any() and wanted.inferred_type == "string":
+        # One side may have come through our own CSV files, by a reader that keeps their apostrophes.
+        plain_wanted, plain_among = wanted.map(unguarded), among.map(unguarded)
+        if plain_wanted.is_unique and plain_among.is_unique:
+            return np.where(positions < 0, plain_among.get_indexer(plain_wanted), positions)
+    return positions
 
 
 def join_metadata(metadata: Any, observations: pd.Index) -> pd.DataFrame:
-    """Order a table's rows by label. Observations that it leaves out get missing values."""
+    """Order a table's rows by label. Observations that it leaves out get missing values, and a warning."""
     if metadata is None:
         return pd.DataFrame(index=observations)
     if isinstance(metadata, pd.Series):
@@ -94,6 +112,18 @@ def join_metadata(metadata: Any, observations: pd.Index) -> pd.DataFrame:
         raise ValueError(
             f"The metadata has none of the row labels: it has {listed(labels, 3) or 'no rows'}, and the "
             f"table has {listed(observations, 3)}. Index the metadata by the table's row labels."
+        )
+    if len(lacking := observations[positions < 0]):
+        unused = labels.delete(positions[positions >= 0])
+        warnings.warn(
+            f"The metadata lacks {len(lacking):,} of {len(observations):,} rows, which get missing values: "
+            f"{listed(lacking, 3)}. "
+            + (
+                f"Check its spelling of {listed(unused, 3)}, which no row has."
+                if len(unused)
+                else "Add them."
+            ),
+            stacklevel=4,
         )
     joined = metadata.reset_index(drop=True).reindex(positions).copy()
     joined.index = observations

@@ -92,11 +92,102 @@ def test_parquet_keeps_blank_rows_and_refuses_lists(tmp_path):
         read_table(path, layout="baskets")
 
 
-def test_an_old_workbook_is_refused_with_a_remedy(tmp_path):
+def test_another_programs_format_is_refused_with_a_remedy(tmp_path):
     with pytest.raises(ValueError, match=r"Save the table as"):
-        read_table(tmp_path / "t.xls")
+        read_table(tmp_path / "t.sav")
 
 
+def test_arff_is_text_below_its_preamble(read_text):
+    text = "% made up / @RELATION r /  / @ATTRIBUTE a {0,1} / @DATA / 1,0 / 0,0"
+    with pytest.raises(ValueError, match="ARFF"):
+        read_text(text)
+    assert read_text(text, skip_lines=range(1, 6), header=False).codes().tolist() == [[1, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("options", [{}, {"row_labels": "site"}])
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv.gz", "t.xlsx"])
+@pytest.mark.parametrize("numbers", [[0, 4, 7], range(2, 5), [0, 1, 0]])
+def test_the_row_numbers_of_a_filtered_frame_are_not_its_labels(tmp_path, name, numbers, options):
+    WRITERS[name](FRAME.reset_index().set_axis(numbers), tmp_path / name)
+    assert_frame_equal(read_table(tmp_path / name, **options).to_frame(), FRAME)
+    assert list(read_table(tmp_path / name, drop="site", row_labels=False).attributes) == ["a", "b"]
+
+
+def test_filtered_frames_as_baskets_and_as_metadata(tmp_path):
+    baskets, ages = tmp_path / "baskets.parquet", tmp_path / "ages.parquet"
+    pd.DataFrame({"site": list("pqrs"), "item": list("aabb")}, [1, 3, 4, 8]).to_parquet(baskets)
+    pd.DataFrame({"name": list("srqp"), "age": [4, 3, 2, 1]}, [1, 3, 4, 8]).to_parquet(ages)
+    with pytest.raises(ValueError, match="row_labels"):
+        read_table(baskets, layout="baskets")
+    matrix = read_table(baskets, layout="baskets", row_labels="site", metadata=ages)
+    assert (list(matrix.attributes), matrix.metadata["age"].to_dict()) == (
+        ["a", "b"],
+        {"p": 1, "q": 2, "r": 3, "s": 4},
+    )
+
+
+def test_a_parquet_folder_is_read_in_the_order_of_its_parts(tmp_path):
+    (tmp_path / "_SUCCESS").touch()
+    for row, number in enumerate([1, 2, 10]):
+        FRAME.iloc[[row]].to_parquet(tmp_path / f"part.{number}.parquet")
+    assert_frame_equal(read_table(tmp_path).to_frame(), FRAME)
+    with pytest.raises(ValueError, match="max_megabytes"):
+        read_table(tmp_path, max_megabytes=1e-5)
+    FRAME.assign(c=1).to_parquet(tmp_path / "other.parquet")
+    with pytest.raises(ValueError, match="differ in the columns 'c'"):
+        read_table(tmp_path)
+
+
+@pytest.mark.parametrize("key", ["site", "genus"])
+def test_a_partition_is_a_column_in_its_place(tmp_path, key):
+    finds = pd.DataFrame({"site": ["007", "007", "08"], "genus": ["a/b", "c", "c"]})
+    finds.to_parquet(tmp_path, partition_cols=[key])
+    assert read_table(tmp_path, layout="long").to_frame().to_dict() == {
+        "a/b": {"007": 1, "08": 0},
+        "c": {"007": 1, "08": 1},
+    }
+
+
+def test_stata_values_are_read_by_their_labels(tmp_path):
+    frame = pd.DataFrame({"site": ["p", "q"], "a": [2, 1]})
+    frame.to_stata(tmp_path / "t.dta", write_index=False, value_labels={"a": {1: "Yes", 2: "No"}})
+    assert read_table(tmp_path / "t.dta").codes().tolist() == [[0], [1]]
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "expected"),
+    [
+        (
+            "coordinate real general / 2 3 2 / 1 1 0.5 / 2 1 nan",
+            {"threshold": "any"},
+            [[1, 0, 0], [-1, 0, 0]],
+        ),
+        (
+            "coordinate integer general / 1 2 2 / 1 1 3 / 1 2 1",
+            {"threshold": 2, "transpose": True},
+            [[1], [0]],
+        ),
+        ("coordinate pattern symmetric / 2 2 2 / 2 1 / 2 1", {}, [[0, 1], [1, 0]]),
+        ("array integer general / 2 2 / 1 / 1 / 0 / 1", {}, [[1, 0], [1, 1]]),
+        ("coordinate integer general / 1 2 1 / 1 2 3", {}, "Row 1, column 2 holds '3'.*threshold"),
+        ("coordinate integer general / 2 2 2 / 1 1 1", {}, "not a whole"),
+        ("coordinate integer general / 999999999 2 1 / 1 1 1", {}, "max_megabytes"),
+        ("coordinate integer general / 1 2 1 / 1 2 1", {"header": True}, "header applies"),
+        ("coordinate integer general / 1 2 1 / 1 2 1", {"threshold": 0}, "above 0"),
+    ],
+)
+def test_matrix_market(tmp_path, body, options, expected):
+    path = tmp_path / "t.mtx.gz"
+    path.write_bytes(gzip.compress(f"%%MatrixMarket matrix {body}".replace(" / ", "\n").encode()))
+    if isinstance(expected, str):
+        with pytest.raises(ValueError, match=expected):
+            read_table(path, **options)
+    else:
+        matrix = read_table(path, **options)
+        assert (matrix.storage, matrix.codes().tolist()) == ("sparse", expected)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=400, derandomize=True, deadline=None)
 @given(
     rows=st.lists(
@@ -108,6 +199,9 @@ def test_an_old_workbook_is_refused_with_a_remedy(tmp_path):
             "header": st.booleans(),
             "row_labels": st.booleans(),
             "transpose": st.booleans(),
+            "threshold": st.sampled_from([1, "any"]),
+            "missing_values": st.sampled_from(["NA", "", "a"]),
+            "drop": st.sampled_from(["a", "1"]),
             "blanks": st.sampled_from(["absent", "missing"]),
         },
     ),

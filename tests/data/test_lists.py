@@ -18,6 +18,17 @@ LONG, BASKETS = {"layout": "long"}, {"layout": "baskets"}
         ("site,genus,n / p,a,1 / q,a,1 / q,b,1 / r,a,0", {**LONG, "blanks": "absent"}),
         ("by,genus,site,day / m,a,p,1 / m,a,q,2 / k,b,q,2 / k,,r,3", {**LONG, "columns": ["site", "genus"]}),
         ("g,s,n / a,p,1 / a,q,1 / b,q,1 / b,r,0", {**LONG, "transpose": True, "blanks": "absent"}),
+        (
+            "s,g,n / p,a,3 / q,a;b,1 / NA,b,2 / r,NA,NA",
+            {**LONG, "threshold": 1, "split": ";", "missing_values": "NA"},
+        ),
+        (
+            "s,g,n / p,a,1 / p,a,0 / q,a,NA / q,a,2 / q,b,1 / r,a,NA / r,a,0",
+            {**LONG, "threshold": "any", "blanks": "absent"},
+        ),
+        ("s,by,g / p,m,a / q,m,a / q,k,b / r,k,sp.", {**LONG, "drop": ["by", "sp."]}),
+        ("p,a / q,a;b; / r,-", {**BASKETS, "row_labels": True, "split": ";", "missing_values": "-"}),
+        ("day,s,i,j / 1,p,a / 1,q,a,b / 2,r", {**BASKETS, "row_labels": "s", "drop": "day"}),
         ("p,a / q, a, b, b, / r", {**BASKETS, "row_labels": True}),
         ("site items / p a / q a b / r", {**BASKETS, "row_labels": True, "header": True, "separator": " "}),
     ],
@@ -77,6 +88,42 @@ def test_what_is_wrong_or_ambiguous_is_refused(read_text, text, options, message
 def test_long_metadata_has_a_row_for_each_observation(read_text):
     matrix = read_text("s,age,g / p,3,a / q,4.5,a / p,,b", metadata=["age"], **LONG)
     assert matrix.metadata.to_dict() == {"age": {"p": 3, "q": 4.5}}
+
+
+def test_a_basket_with_nothing_but_metadata_is_empty(read_text):
+    matrix = read_text(
+        "class,i,j / dry,a,b / wet,NA,NA / dry,b", metadata=["class"], missing_values="NA", **BASKETS
+    )
+    assert (matrix.codes().tolist(), list(matrix.metadata["class"])) == (
+        [[1, 1], [0, 0], [0, 1]],
+        ["dry", "wet", "dry"],
+    )
+
+
+def test_a_code_for_missing_values_removes_no_label(read_text):
+    assert read_text("s,g,n / 9,a,1 / 8,a,9", missing_values=[9], **LONG).codes().tolist() == [[1], [-1]]
+    with pytest.warns(UserWarning, match=r"drop=\['M'\]"):
+        assert read_text("s,g,n / M,a,1 / F,a,M", missing_values="M", **LONG).codes().tolist() == [[1], [-1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("s,g,count,by / p,a,2,m / q,a,0,m", {**LONG, "columns": ["s", "g"]}, "Line 3.*'count' is '0'"),
+        ("s,g,seen,by / p,a,yes,m / q,a,no,m", {**LONG, "columns": ["s", "g"]}, "'seen' is 'no'"),
+        ("s,g / p,a / p,b / q,a;b", LONG, "split=';'"),
+        ('a,"b / c,d" / a', BASKETS, "quotes=False"),
+    ],
+)
+def test_what_may_be_misread_gets_a_warning(read_text, text, options, message):
+    with pytest.warns(UserWarning, match=message):
+        read_text(text, **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_remarks_and_authors_names_get_no_warning(read_text):
+    text = 's,g,note / p,"Ursus L., 1758","wet, / cold" / p,"Canis L., 1758", / q,"Canis L., 1758",'
+    assert read_text(text, columns=["s", "g"], **LONG).codes().tolist() == [[1, 1], [0, 1]]
 
 
 def test_labels_that_nearly_agree_are_pointed_out(read_text):

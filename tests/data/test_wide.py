@@ -29,6 +29,9 @@ import pytest
         ("site,a,b / p,5, / q,,x", {"threshold": 1, "true_values": ["x"]}),
         ("site,a,b / p,1.7,-0.2 / q,-1.5,2", {"threshold": 1.5}),
         ("site;a;b / p;1.200;2,5 / q;0;12", {"threshold": 3, "decimal": ","}),
+        ("site,a,b,sum / p,5,0,5 / q,0,4,4 / Total,5,4,9", {"threshold": "any", "drop": ["Total", "sum"]}),
+        ("site,a,b / p,seen twice,0 / q,no,3", {"true_values": "*"}),
+        ("site,a,,b / p,1,note,0 / q,0,,1 / ,1,,1", {"columns": ["a", "b"], "missing_values": [""]}),
         ("a,site,b / 1,p,0 / 0,q,1", {"row_labels": "site"}),
         ("age,site,a,b / 3,p,1,0 / 4,q,0,1", {"metadata": "age"}),
         ("genus,p,q / age,3,4 / a,1,0 / b,0,1", {"transpose": True, "metadata": ["age"]}),
@@ -63,7 +66,14 @@ def test_many_spellings_give_one_table(read_text, text, options):
         ),
         ("s,a,b,c / p,x,?, / q,,,", {}, ["p", "q"], ["a", "b", "c"], [[1, -1, 0], [0, 0, 0]]),
         ("s,a,b / p,1, / q,,", {"blanks": "missing"}, ["p", "q"], ["a", "b"], [[1, -1], [-1, -1]]),
-        ("s,a,b / p,-9,3", {"threshold": 1, "missing_values": [-9]}, ["p"], ["a", "b"], [[-1, 1]]),
+        (
+            "s,a,b / p,-9,3 / q,0,0",
+            {"threshold": 1, "missing_values": [-9]},
+            ["p", "q"],
+            ["a", "b"],
+            [[-1, 1], [0, 0]],
+        ),
+        ("s,+a,'+a / '-p,1,0", {}, ["'-p"], ["+a", "'+a"], [[1, 0]]),
         ('s,a / "p, q\xa0r",1', {}, ["p, q r"], ["a"], [[1]]),
     ],
 )
@@ -106,6 +116,8 @@ def test_labels_and_cells(read_text, text, options, rows, columns, codes):
         ("genus,p,q / a,1,2", {"transpose": True}, r"Row 'a' \(line 2\), column 'q'"),
         ("site,a / p,1", {"metadata": ["age"]}, "'age', which is not among"),
         ("site,a / p,1", {"true_values": [1], "missing_values": ["1"]}, "more than one"),
+        ("site,a / p,1", {"drop": ["age"]}, "drop names 'age'"),
+        ("site,a / p,1", {"drop": "a", "columns": "a"}, "only once"),
         ("site,a / p,1", {"layout": "tall"}, "layout must be"),
         ("site,a / p,1", {"header": 0}, "header must be"),
         ("site,a / p,1", {"separator": "::"}, "one character"),
@@ -116,6 +128,20 @@ def test_labels_and_cells(read_text, text, options, rows, columns, codes):
 )
 def test_what_is_wrong_or_ambiguous_is_refused(read_text, text, options, message):
     with pytest.raises(ValueError, match=message):
+        read_text(text, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("s,a,b / p,1,2 / q,2,1", {"threshold": 1}, "Every cell.*true_values"),
+        ("s,Lon,a,b / p,-3.7,5,1 / q,-2.1,1,4", {"threshold": 3}, r"drop=\['Lon'\]"),
+        ("g,p,q / year,1990,1991 / a,0,4", {"threshold": 1, "transpose": True, "header": True}, "'year'"),
+        ("s,a / NA,1 / q,NA", {"missing_values": "NA"}, r"drop=\['NA'\]"),
+    ],
+)
+def test_what_may_be_misread_gets_a_warning(read_text, text, options, message):
+    with pytest.warns(UserWarning, match=message):
         read_text(text, **options)
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from ..labels import listed
 from .cells import Cells, collect
@@ -24,11 +25,17 @@ def split_text(text: str, options: Options) -> Cells:
     if hint := _EXCEL_HINT.match(text):
         separator, options = separator or hint[1], replace(options, skip_lines=(1, *options.skip_lines))
     if separator is None:
-        lines = (_QUOTED.sub("_", line).strip(" \r\n") for line in _lines(text, options))
-        choose = _basket_separator if options.layout == "baskets" else _table_separator
-        separator = choose(filter(None, lines))
+        lines = _lines(text, options)
+        if options.quotes:
+            lines = (_QUOTED.sub("_", line) for line in lines)
+        lines = filter(None, (line.strip(" \r\n") for line in lines))
+        separator = (
+            _basket_separator(lines, options) if options.layout == "baskets" else _table_separator(lines)
+        )
     note = f"read as {_SEPARATORS.get(separator, repr(separator))}-separated text"
-    return collect(_rows(text, separator, options), options, separator=separator, notes=[note])
+    doubts: list[str] = []
+    rows = _rows(text, separator, options, doubts)
+    return collect(rows, options, may_be_guarded=True, separator=separator, notes=[note], doubts=doubts)
 
 
 def _lines(text: str, options: Options) -> Iterator[str]:
@@ -47,10 +54,11 @@ def _table_separator(lines: Iterator[str]) -> str:
     return best if splits[best] else ","
 
 
-def _basket_separator(lines: Iterator[str]) -> str:
+def _basket_separator(lines: Iterator[str], options: Options) -> str:
     # Baskets differ in length, so nothing shows which of two candidates is the right one.
     text = "\n".join(lines)
     found = [separator for separator in _EXPLICIT if separator in text]
+    found = [separator for separator in found if separator != options.split] or found
     if len(found) > 1:
         raise ValueError(f"Items may be separated by any of {listed(found)}. Set separator to the right one.")
     if found or " " not in text:
@@ -63,18 +71,33 @@ def _basket_separator(lines: Iterator[str]) -> str:
     return " "
 
 
-def _rows(text: str, separator: str, options: Options) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: str, separator: str, options: Options, doubts: list[str]) -> Iterator[tuple[int, list[str]]]:
     lines = _lines(text, options)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    quoting: Any = csv.QUOTE_MINIMAL if options.quotes else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting)
     line = 1
     try:
         for row in reader:
+            if reader.line_num > line and not doubts and _looks_like_rows(row, separator, options):
+                doubts.append(
+                    f"A quotation mark on line {line} makes one cell of everything up to line "
+                    f"{reader.line_num}. "
+                    "If such marks are plain text in this file, set quotes=False."
+                )
             yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
-            f"Line {line} cannot be split into cells ({error}). Check its quotation marks, set separator, "
-            "or leave it out with skip_lines."
+            f"Line {line} cannot be split into cells ({error}). If its quotation marks are plain text, set "
+            "quotes=False; otherwise correct them, set separator, or leave it out with skip_lines."
         ) from None
+
+
+def _looks_like_rows(row: list[str], separator: str, options: Options) -> bool:
+    """Tell a cell that swallowed the lines after it from a remark of several lines."""
+    counts = [line.count(separator) for line in separator.join(row).splitlines() if line]
+    return options.layout == "baskets" or (
+        len(counts) > 1 and min(counts) >= max(1, min(len(row) - 1, counts[0]))
+    )

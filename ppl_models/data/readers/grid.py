@@ -8,6 +8,8 @@ from ..labels import listed
 from .cells import BLANK, Cells
 from .options import Options
 
+_IF_BASKETS = "If each line lists the items that are present, set layout='baskets'."
+
 
 @dataclass
 class Grid:
@@ -29,7 +31,7 @@ class Grid:
     def without_blank_rows(self) -> "Grid":
         return self.rows(np.flatnonzero(self.ids.any(axis=1)))
 
-    def split_header(self) -> tuple[np.ndarray, "Grid"]:
+    def split_header(self, allow_unnamed: bool = False) -> tuple[np.ndarray, "Grid"]:
         """Return the header's ids and the rows below it, without the columns that are wholly blank."""
         used = np.flatnonzero(self.ids.any(axis=0))
         names, body = self.ids[0, used], replace(self, ids=self.ids[:, used]).rows(slice(1, None))
@@ -44,12 +46,14 @@ class Grid:
             if not body.is_short[filled].any() and body.ids[filled, 0].all():
                 names = np.roll(names, 1)
         unnamed = np.flatnonzero(names[1:] == BLANK) + 1
-        if len(unnamed):
+        if len(unnamed) and not allow_unnamed:
             row = int(np.argmax(body.ids[:, unnamed[0]] != BLANK))
             raise ValueError(
                 f"Line {body.lines[row]} holds {self.cells.texts[body.ids[row, unnamed[0]]]!r} in column "
                 f"{used[unnamed[0]] + 1}, which has no name in the header on line {self.lines[0]}. "
-                "Name it, quote cells that contain the separator, or correct header, separator or skip_lines."
+                "Name it, quote cells that contain the separator, or correct header, separator or "
+                "skip_lines. "
+                f"{_IF_BASKETS}"
             )
         return names, body
 
@@ -71,7 +75,8 @@ class Grid:
             )
             raise ValueError(
                 f"Line {self.lines[row]} ({self.cells.texts[self.ids[row, 0]]!r}) has fewer than "
-                f"{self.ids.shape[1]} cells. {remedy}; if it is not data, leave it out with skip_lines."
+                f"{self.ids.shape[1]} cells. {remedy}; if it is not data, leave it out with skip_lines. "
+                f"{_IF_BASKETS}"
             )
 
 
@@ -87,6 +92,9 @@ def find_grid(cells: Cells, options: Options) -> Grid:
     # A worksheet runs on below its table. Elsewhere a blank last row was written, and may be data.
     is_worksheet = cells.separator is None and not cells.header
     rows = slice(used_rows[len(titles)], used_rows[-1] + 1 if is_worksheet else None)
+    if cells.merged:
+        # Only now, since a title that is merged across the table would pass for its header.
+        cells.fill_merged(ids[rows], cells.lines[rows])
     columns = np.flatnonzero(filled[rows].any(axis=0))
     is_short = (cells.lengths[rows] <= columns[-1]) & (cells.separator is not None)
     return Grid(cells, ids[rows, columns[0] : columns[-1] + 1], cells.lines[rows], is_short, len(titles) > 0)

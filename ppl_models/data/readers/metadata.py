@@ -48,20 +48,23 @@ def _typed(cells: Cells, ids: np.ndarray, options: Options) -> np.ndarray:
 
 
 def joined_metadata(
-    matrix: BinaryMatrix, tables: list[Path | pd.DataFrame], options: Options
+    matrix: BinaryMatrix, tables: list[Path | pd.DataFrame], options: Options, doubts: list[str]
 ) -> pd.DataFrame:
     """Return the matrix's own metadata beside that of each second table."""
     parts, observations = [matrix.metadata], matrix.observations
     for table in tables:
-        frame = _read_metadata(table, observations.name, options) if isinstance(table, Path) else table
+        frame = _read_metadata(table, observations, options, doubts) if isinstance(table, Path) else table
         parts.append(join_metadata(frame, observations))
     return pd.concat(parts, axis=1)
 
 
-def _read_metadata(path: Path, label_name: str | None, table_options: Options) -> pd.DataFrame:
+def _read_metadata(
+    path: Path, observations: pd.Index, table_options: Options, table_doubts: list[str]
+) -> pd.DataFrame:
     options = Options(
         decimal=table_options.decimal,
         encoding=table_options.encoding,
+        quotes=table_options.quotes,
         max_megabytes=table_options.max_megabytes,
     )
     try:
@@ -73,7 +76,13 @@ def _read_metadata(path: Path, label_name: str | None, table_options: Options) -
             raise ValueError("Two columns have the same name. Rename one.")
         if grid.is_short.any():
             raise ValueError(f"Line {grid.lines[np.argmax(grid.is_short)]} has too few cells. Complete it.")
-        key = names.index(label_name) if label_name in names else 0
+        key = names.index(observations.name) if observations.name in names else 0
+        is_numbered = (
+            len(names) > 2 and not names[key] and all(map(str.isdigit, cells.texts[grid.ids[:, key]]))
+        )
+        if is_numbered and not observations.astype(str).isin(cells.texts[grid.ids[:, key]]).any():
+            key = 1  # The line numbers that R and pandas write come before the labels.
+        table_doubts.extend(f"metadata {path}: {doubt}" for doubt in cells.doubts)
         columns = {name: grid.ids[:, n] for n, name in enumerate(names) if n != key and name}
         return metadata_frame(cells, columns, cells.labels(grid.ids[:, key]), options)
     except ValueError as error:

@@ -29,7 +29,7 @@ class Options:
     row_labels: bool | str | None = None
     columns: tuple[str, ...] = ()
     metadata_columns: tuple[str, ...] = ()
-    threshold: float | None = None
+    threshold: float | str | None = None
     true_values: tuple[str, ...] = ()
     false_values: tuple[str, ...] = ()
     missing_values: tuple[str, ...] = ()
@@ -40,6 +40,9 @@ class Options:
     decimal: str | None = None
     encoding: str = "utf-8"
     max_megabytes: float = 256
+    drop: tuple[str, ...] = ()
+    split: str | None = None
+    quotes: bool = True
 
     def __post_init__(self) -> None:
         self._check_each()
@@ -56,12 +59,18 @@ class Options:
         require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
         require("header", isinstance(self.header, bool | None), "True or False (skip_lines leaves lines out)")
         require("row_labels", isinstance(self.row_labels, bool | str | None), "True, False or a column name")
-        require("columns", len(self.columns) in (0, 2, 3), "the observation, attribute and value columns")
+        require(
+            "columns",
+            self.layout != "long" or len(self.columns) in (0, 2, 3),
+            "the observation, attribute and value columns",
+        )
+        require("quotes", isinstance(self.quotes, bool), "True or False")
+        require("split", isinstance(self.split, str | None) and self.split != "", "the text between answers")
         require("columns", len(set(self.columns)) == len(self.columns), "different names")
         require(
             "threshold",
-            threshold is None or (isinstance(threshold, Real) and math.isfinite(threshold)),
-            "a number",
+            threshold in (None, "any") or (isinstance(threshold, Real) and math.isfinite(threshold)),
+            "a number or 'any'",
         )
         require(
             "separator",
@@ -85,18 +94,25 @@ class Options:
             raise ValueError(
                 f"{repeated[0]!r} is in more than one of true_values, false_values and missing_values."
             )
-        if self.columns and self.layout != "long":
-            raise ValueError("columns applies only to layout='long'.")
+        if self.columns and self.layout == "baskets":
+            raise ValueError("columns applies only to wide and long tables. For baskets, set drop.")
+        if self.split and self.layout == "wide":
+            raise ValueError("split applies only to layout='long' and layout='baskets'.")
+        if both := set(self.drop) & {*self.columns, *self.metadata_columns, self.row_labels}:
+            raise ValueError(f"drop names {min(both)!r}, which another option asks for. Name it only once.")
         if self.row_labels is not None and self.layout == "long":
             raise ValueError("row_labels does not apply to layout='long': name the columns with columns.")
-        if self.metadata_columns and (self.layout == "baskets" or (self.layout == "long" and self.transpose)):
+        if self.metadata_columns and self.layout != "wide" and self.transpose:
             raise ValueError("This layout has no metadata columns. Give metadata a second table instead.")
-        if self.layout == "baskets" and (self.threshold is not None or spellings):
+        if self.layout == "baskets" and (self.threshold is not None or self.true_values or self.false_values):
             raise ValueError(
-                "Baskets list names, not values, so threshold and the lists of values do not apply."
+                "Baskets list names, not values, so threshold, true_values and false_values do not apply."
             )
-        if self.layout == "baskets" and isinstance(self.row_labels, str):
-            raise ValueError("For baskets, row_labels is True (each line starts with its label) or False.")
+
+    @property
+    def cutoff(self) -> float | None:
+        """The lowest number that is a presence."""
+        return math.ulp(0) if isinstance(self.threshold, str) else self.threshold
 
     @property
     def max_bytes(self) -> int:

@@ -1,12 +1,10 @@
 """Build a sparse matrix from listed pairs of observation and attribute."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..labels import listed
+from ..labels import is_default_numbering, listed
 from ..matrix import BinaryMatrix
 from ..storage import MISSING
 from .cells import Cells
@@ -19,10 +17,27 @@ def number_labels(cells: Cells, ids: np.ndarray, name: str | None = None) -> tup
     labels = cells.labels(distinct, name)
     plain = labels.astype(str).str.normalize("NFKC").str.casefold().str.replace(r"\s|\.$", "", regex=True)
     if len(alike := labels[plain.duplicated(keep=False)]):
-        note = f"kept apart, though they differ only in case, spaces or a final period: {listed(alike, 6)}"
-        cells.notes.append(note)
-        warnings.warn(f"Some labels were {note}. If they are the same, spell them alike.", stacklevel=4)
+        cells.doubts.append(
+            "Some labels were kept apart, though they differ only in case, spaces or a final period: "
+            f"{listed(alike, 6)}. If they are the same, spell them alike."
+        )
     return positions, labels
+
+
+def split_cells(cells: Cells, ids: np.ndarray, options: Options) -> tuple[np.ndarray, np.ndarray]:
+    """Cut n cells at `options.split`, and return for each of m pieces its cell's position and its own id."""
+    if options.split is None:
+        return np.arange(len(ids)), ids
+    positions, distinct = pd.factorize(ids)
+    pieces = [
+        [each for each in text.split(options.split) if each.strip()] or [""] for text in cells.texts[distinct]
+    ]
+    piece_ids = cells.number(piece for cell in pieces for piece in cell)
+    counts = np.array([len(cell) for cell in pieces], dtype=np.intp)
+    options.check_cells(int(counts[positions].sum()))
+    sources = np.repeat(np.arange(len(ids)), counts[positions])
+    within = np.arange(len(sources)) - np.searchsorted(sources, sources)
+    return sources, piece_ids[(np.cumsum(counts) - counts)[positions[sources]] + within]
 
 
 def from_pairs(
@@ -49,5 +64,6 @@ def from_pairs(
         if len(pairs) == codes.size:
             codes = sparse.csr_array(codes)
     if options.transpose:
-        return BinaryMatrix.from_codes(codes.T, observations=attributes, attributes=observations)
-    return BinaryMatrix.from_codes(codes, observations=observations, attributes=attributes, metadata=metadata)
+        codes, metadata, attributes = codes.T, pd.DataFrame(index=attributes), observations
+    names = None if is_default_numbering(attributes) else attributes
+    return BinaryMatrix.from_codes(codes, observations=metadata.index, attributes=names, metadata=metadata)

@@ -7,6 +7,7 @@ from enum import Enum, auto
 
 from .options import Options
 
+ANY_TEXT = "*"
 PRESENT_WORDS = frozenset({"true", "t", "yes", "y", "present", "+", "✓", "✔", "•"})
 ABSENT_WORDS = frozenset({"false", "f", "no", "n", "absent"})
 MISSING_WORDS = frozenset({"na", "n/a", "nan", "null", "?", ".", "#n/a", "<na>", "\\n"})
@@ -69,6 +70,14 @@ class Spellings:
         return next((self._declared[key] for key in keys if key in self._declared), None)
 
     def meaning(self, text: str) -> Meaning:
+        meaning = self._spelled_meaning(text)
+        return (
+            Meaning.PRESENT
+            if meaning is Meaning.UNKNOWN and ANY_TEXT in self._options.true_values
+            else meaning
+        )
+
+    def _spelled_meaning(self, text: str) -> Meaning:
         if declared := self.declared(text):
             return declared
         options, word, numbers = self._options, text.casefold(), self.numbers(text)
@@ -76,10 +85,10 @@ class Spellings:
             return Meaning.BLANK
         if word in MISSING_WORDS:
             return Meaning.MISSING
-        if options.threshold is not None and numbers:
-            return _against_threshold(numbers, options.threshold)
+        if options.cutoff is not None and numbers:
+            return _against_threshold(numbers, options.cutoff)
         # A list of the user's replaces the usual one: with true_values=["2"], a 1 is not a presence.
-        if not options.true_values and (options.threshold is None or 0 < options.threshold <= 1):
+        if not options.true_values and (options.cutoff is None or 0 < options.cutoff <= 1):
             if word in PRESENT_WORDS or numbers[:1] == (1,):
                 return Meaning.PRESENT
             if word in _CROSSES:
@@ -94,7 +103,8 @@ class Spellings:
         return Meaning.UNKNOWN
 
     def is_value(self, text: str) -> bool:
-        return self.meaning(text) is not Meaning.UNKNOWN
+        """Tell a value from a name or a label. Where any text is a presence, only spelled ones count."""
+        return self._spelled_meaning(text) is not Meaning.UNKNOWN
 
 
 def _against_threshold(numbers: tuple[float, ...], threshold: float) -> Meaning:

@@ -1,6 +1,7 @@
 """The entry point for reading a file."""
 
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -11,6 +12,7 @@ from ..description import Reading
 from ..matrix import BinaryMatrix
 from .baskets import read_baskets
 from .long import read_long
+from .matrix_market import is_matrix_market, read_matrix_market
 from .metadata import joined_metadata
 from .options import Options, as_texts, as_tuple
 from .sources import read_cells
@@ -29,7 +31,7 @@ def read_table(
     row_labels: bool | str | None = None,
     columns: Sequence[str] | None = None,
     metadata: _Metadata | Sequence[_Metadata] | None = None,
-    threshold: float | None = None,
+    threshold: float | Literal["any"] | None = None,
     true_values: Iterable[Any] | None = None,
     false_values: Iterable[Any] | None = None,
     missing_values: Iterable[Any] | None = None,
@@ -40,6 +42,9 @@ def read_table(
     decimal: Literal[".", ","] | None = None,
     encoding: str = "utf-8",
     max_megabytes: float = 256,
+    drop: Sequence[str] | None = None,
+    split: str | None = None,
+    quotes: bool = True,
 ) -> BinaryMatrix:
     """Read a table of presences and absences from a file.
 
@@ -48,7 +53,8 @@ def read_table(
     Parameters
     ----------
     path : str or Path
-        Delimited text, plain or gzip (.gz), an Excel workbook (.xlsx, .xlsm) or Parquet (.parquet, .pq).
+        Delimited text, plain or gzip (.gz), a workbook (.xlsx, .xlsm, .xls, .ods), Parquet (.parquet, .pq or
+        a folder), Stata (.dta) or Matrix Market (.mtx, .mtx.gz).
     layout : {"wide", "long", "baskets"}
         A line for each observation and a column for each attribute; a line for each pair of them, perhaps
         with a value; or a line for each observation that names what is present. The last two are sparse.
@@ -58,17 +64,21 @@ def read_table(
         Whether the first line names the columns.
     row_labels : bool or str, optional
         Whether the first column holds labels, or the name of the column that does.
-    columns : two or three names, optional
-        In a long table, the columns of the observation, the attribute and the value. Others are ignored.
+    columns : list of names, optional
+        In a wide table, the columns that hold its cells. In a long one, the columns of the observation, the
+        attribute and perhaps the value. Others are ignored.
     metadata : list of names, path or DataFrame, optional
         Columns that describe the observations, or a second table that is joined by label. A list may mix
-        names with `Path` objects and DataFrames.
-    threshold : float, optional
-        Numbers at or above it are presences, and those below it absences.
+        names with `Path` objects and DataFrames. A column that describes a transposed table's attributes
+        is left out.
+    threshold : float or "any", optional
+        Numbers at or above it are presences, and those below it absences. "any" stands for above zero.
     true_values, false_values : list, optional
         The spellings of presence and of absence, in place of the usual ones (1, yes, true, x; 0, no, false).
+        In `true_values`, "*" stands for any text that is not an absence or missing.
     missing_values : list, optional
-        Spellings of a missing cell, beside the usual ones (NA, NaN, ?).
+        Spellings of a missing cell, beside the usual ones (NA, NaN, ?). In long tables and baskets, also
+        labels that stand for no observation or attribute.
     blanks : {"absent", "missing"}, optional
         What blank cells and unlisted pairs are. By default they are missing if the table also records
         absences, and absent if it holds only marks.
@@ -84,6 +94,12 @@ def read_table(
         The encoding of a text file.
     max_megabytes : float
         A file that is larger when unpacked, or at two bytes a cell, is refused.
+    drop : list of names, optional
+        Columns to leave out. A name that no column has is the label of an observation or attribute.
+    split : str, optional
+        In long tables and baskets, the mark between several attributes in one cell.
+    quotes : bool
+        False reads quotation marks as plain text.
 
     Returns
     -------
@@ -93,6 +109,11 @@ def read_table(
     ------
     ValueError
         If the file cannot be read, or can be read in two ways. The message names the place and the remedy.
+
+    Warns
+    -----
+    UserWarning
+        If the file was read, but perhaps not as it was meant. The message names the option to set.
     """
     if not isinstance(path, str | os.PathLike):
         raise ValueError(
@@ -117,20 +138,29 @@ def read_table(
         decimal=decimal,
         encoding=encoding,
         max_megabytes=max_megabytes,
+        drop=as_texts(drop),
+        split=split,
+        quotes=quotes,
     )
-    notes: list[str] = []
+    file, cells = Path(path).expanduser(), None
     try:
-        cells = read_cells(Path(path).expanduser(), options)
-        notes = cells.notes
-        matrix, lists_presences = _LAYOUTS[layout](cells, options)
+        if is_matrix_market(file, options):
+            cells, matrix, lists_presences = read_matrix_market(file, options)
+        else:
+            cells = read_cells(file, options)
+            matrix, lists_presences = _LAYOUTS[layout](cells, options)
         if second_tables:
-            matrix = BinaryMatrix(matrix, metadata=joined_metadata(matrix, second_tables, options))
+            matrix = BinaryMatrix(
+                matrix, metadata=joined_metadata(matrix, second_tables, options, cells.doubts)
+            )
     except ValueError as error:
-        # A wrong separator or sheet shows up as some other fault, so say which was used.
-        how = f" ({notes[0]})" if notes else ""
-        raise ValueError(f"{path}{how}: {error}") from None
-    if transpose:
-        notes.append("then transposed")
+        # A wrong separator, sheet or quotation mark shows up as some other fault, so say how it was read.
+        how, doubts = (f" ({cells.notes[0]})", cells.doubts) if cells else ("", [])
+        raise ValueError(" ".join([f"{path}{how}: {error}", *dict.fromkeys(doubts)])) from None
+    doubts = list(dict.fromkeys(cells.doubts))
+    for doubt in doubts:
+        warnings.warn(f"{path}: {doubt}", stacklevel=2)
+    notes = [*cells.notes, *["then transposed"] * bool(transpose), *doubts]
     return matrix._read_as(Reading(tuple(notes), lists_presences))
 
 

@@ -1,62 +1,103 @@
 """The wide layout: a line for each observation and a column for each attribute, or the reverse."""
 
-import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ..labels import listed
+from ..encoding import check_shape
+from ..labels import is_default_numbering, listed
 from ..matrix import BinaryMatrix
 from .cells import BLANK, Cells
 from .grid import Grid, find_column, find_grid
+from .label_column import NAMES_LABELS, find_label_column, row_labels, starts_with_line_numbers
 from .metadata import metadata_frame
 from .options import Options
+from .placeholders import doubt_wide_labels
 from .spellings import Spellings
 from .values import Values
-
-_NAMES_LABELS = re.compile(
-    r"(.*[ _.])?id|index|name|label|site|sample|subject|user|unnamed: 0", re.IGNORECASE
-)
 
 
 def read_wide(cells: Cells, options: Options) -> tuple[BinaryMatrix, bool]:
     """Return the matrix, and whether the file lists only presences: a wide one never does."""
     grid, spellings = find_grid(cells, options), Spellings(options, cells.separator)
-    names = None
+    header = None
     if _has_header(grid, options, spellings):
-        names, grid = grid.split_header()
+        header, grid = grid.split_header(allow_unnamed=bool(options.columns))
     else:
         cells.notes.append("no header: the first line is data")
     grid.refuse_short_lines(options)
-    texts = [""] * grid.ids.shape[1] if names is None else cells.texts[names].tolist()
-    label_column = _find_label_column(grid, texts, names is not None, options, spellings)
+    if header is not None and starts_with_line_numbers(
+        grid, cells.texts[header].tolist(), options, spellings
+    ):
+        cells.notes.append("left out the first column, which only numbers the lines")
+        header, grid, cells.row_labels = header[1:], replace(grid, ids=grid.ids[:, 1:]), None
+    names = [""] * grid.ids.shape[1] if header is None else cells.texts[header].tolist()
+    label_column = find_label_column(grid, names, header is not None, options, spellings)
     grid = _without_spacers(grid, label_column is not None, options)
 
-    keep = [column for column in range(len(texts)) if column != label_column]
-    if not keep:
+    others = np.array([column for column in range(len(names)) if column != label_column], dtype=np.intp)
+    if not len(others):
         raise ValueError("The table has labels but no other column. Check separator and layout.")
-    ids = grid.ids[:, keep]
-    rows = _row_labels(grid, label_column, texts)
-    columns = pd.RangeIndex(len(keep)) if names is None else _column_labels(cells, names[keep])
-    file_rows, file_columns, lines = rows, columns, grid.lines
-    if options.transpose:
-        ids, rows, columns = ids.T, columns, rows
+    other_names = [str(n) if header is None else names[column] for n, column in enumerate(others)]
+    grid = _without_dropped_lines(grid, label_column, other_names, options)
+    rows = row_labels(grid, label_column, names)
+    row_names = rows.astype(str).tolist()
+    chosen = _chosen_columns(cells, other_names, row_names, options)
 
-    labels = columns.astype(str).tolist()
-    described = [find_column(name, labels, "metadata") for name in options.metadata_columns]
-    metadata = metadata_frame(cells, {labels[n]: ids[:, n] for n in described}, rows, options)
-    attributes = np.setdiff1d(np.arange(len(columns)), described)
+    # Each fact about the observations is a column, or in a transposed table a line.
+    lines: np.ndarray = np.arange(len(rows))
+    if options.transpose:
+        wanted = [name for name in options.metadata_columns if name in row_names]
+        facts = {name: grid.ids[row_names.index(name), others[chosen]] for name in wanted}
+        lines = np.setdiff1d(lines, [row_names.index(name) for name in wanted])
+    else:
+        places = {name: find_column(name, other_names, "metadata") for name in options.metadata_columns}
+        facts = {name: grid.ids[:, others[place]] for name, place in places.items()}
+    rows = rows[lines] if len(lines) < len(rows) else rows
+    if header is not None:
+        columns = _column_labels(cells, header[others[chosen]])
+    else:
+        columns = pd.RangeIndex(len(others)) if len(chosen) == len(others) else pd.Index(chosen)
+    labels = rows.astype(str).tolist(), columns.astype(str).tolist()
+    doubt_wide_labels(cells, [*labels[0], *labels[1]], options)
 
     def where(row: int, column: int) -> str:
-        n, t = (attributes[column], row) if options.transpose else (row, attributes[column])
-        return f"Row {str(file_rows[n])!r} (line {lines[n]}), column {str(file_columns[t])!r}"
+        return f"Row {labels[0][row]!r} (line {grid.lines[lines[row]]}), column {labels[1][column]!r}"
 
-    values = Values(cells, ids[:, attributes], options, where)
-    values.refuse_totals(rows.astype(str).tolist(), [labels[n] for n in attributes])
-    columns = columns[attributes] if described else columns
+    check_shape((len(rows), len(columns)))
+    codes = Values(cells, grid.ids[np.ix_(lines, others[chosen])], options, where, labels).codes()
+    if options.transpose:
+        codes, rows, columns = codes.T, columns, rows
     return BinaryMatrix.from_codes(
-        values.codes(), observations=rows, attributes=columns, metadata=metadata
+        codes,
+        observations=rows,
+        attributes=None if is_default_numbering(columns) else columns,
+        metadata=metadata_frame(cells, facts, rows, options),
     ), False
+
+
+def _without_dropped_lines(grid: Grid, label_column: int | None, names: list[str], options: Options) -> Grid:
+    labels = [] if label_column is None else grid.cells.texts[grid.ids[:, label_column]].tolist()
+    dropped = set(options.drop) - set(names)
+    if unknown := sorted(dropped - set(labels)):
+        raise ValueError(
+            f"drop names {listed(unknown)}, which is neither a row's label nor among {listed(names, 12)}."
+        )
+    dropped |= {""} & set(options.missing_values)
+    return grid.rows(np.array([label not in dropped for label in labels])) if dropped and labels else grid
+
+
+def _chosen_columns(cells: Cells, names: list[str], row_names: list[str], options: Options) -> list[int]:
+    """Return the positions, among `names`, of the columns that hold the table's cells."""
+    described = list(options.metadata_columns)
+    if options.transpose and (described := [name for name in described if name not in row_names]):
+        for name in described:
+            find_column(name, names + row_names, "metadata")
+        cells.notes.append(f"left out {listed(described)}: metadata describes observations, not attributes")
+    chosen = [find_column(name, names, "columns") for name in options.columns] or range(len(names))
+    left_out = {*described, *options.drop}
+    return [column for column in chosen if names[column] not in left_out]
 
 
 def _has_header(grid: Grid, options: Options, spellings: Spellings) -> bool:
@@ -68,6 +109,8 @@ def _has_header(grid: Grid, options: Options, spellings: Spellings) -> bool:
     names = first[1:] or first
     if not all(map(spellings.is_value, names)):
         return True
+    if any(name in names and not name.isdigit() for name in options.columns):
+        return True
     could_be_header = all(names) and len(set(first)) == len(first)
     if not could_be_header:
         if grid.skipped_titles:
@@ -76,52 +119,9 @@ def _has_header(grid: Grid, options: Options, spellings: Spellings) -> bool:
     is_numbered = any(map(spellings.numbers, names))
     if not is_numbered and not np.isin(grid.ids[0, 1:], grid.ids[1:]).any() and len(first) > 1:
         return True  # Names such as x and y, above cells that are spelled otherwise.
-    if _NAMES_LABELS.fullmatch(first[0]) or (not first[0] and grid.ids[1:, 0].all()):
+    if NAMES_LABELS.fullmatch(first[0]) or (not first[0] and grid.ids[1:, 0].all()):
         return True
     raise grid.unclear_header()
-
-
-def _find_label_column(
-    grid: Grid, names: list[str], has_header: bool, options: Options, spellings: Spellings
-) -> int | None:
-    if isinstance(options.row_labels, str):
-        return find_column(options.row_labels, names, "row_labels")
-    described = () if options.transpose else options.metadata_columns
-    column = next((n for n, name in enumerate(names) if name not in described), 0)
-    has_labels = options.row_labels
-    if has_labels is None:
-        is_unnamed = has_header and not names[column]
-        has_labels = (
-            grid.cells.row_labels
-            or is_unnamed
-            or _holds_labels(grid, column, names[column], options, spellings)
-        )
-    source = f"column {names[column]!r}" if names[column] else "the first column"
-    grid.cells.notes.append(f"labels from {source}" if has_labels else "no labels: lines are numbered from 0")
-    return column if has_labels else None
-
-
-def _holds_labels(grid: Grid, column: int, name: str, options: Options, spellings: Spellings) -> bool:
-    ids = grid.ids[grid.ids.any(axis=1), column]
-    positions, distinct = pd.factorize(ids)
-    texts = grid.cells.texts[distinct].tolist()
-    is_value = np.array([spellings.is_value(text) for text in texts], dtype=bool)
-    are_distinct = len(texts) == len(ids) and all(texts)
-    if not is_value.all():
-        # A stray value among zeros and ones is better reported as that than as repeated labels.
-        return are_distinct or bool((is_value & (distinct != BLANK))[positions].mean() <= 0.5)
-    if _NAMES_LABELS.fullmatch(name) and (are_distinct or options.threshold is not None):
-        return True
-    # In a table of one or two rows, zeros and ones are distinct by chance.
-    by_chance = options.threshold is None and (
-        all(map(spellings.numbers, texts)) or np.isin(ids, grid.ids[:, column + 1 :]).any()
-    )
-    if any(texts) and (not are_distinct or by_chance):
-        return False
-    raise ValueError(
-        f"The first column {name!r} ({listed(texts, 3)}) may hold labels or data. "
-        "Set row_labels=True or row_labels=False."
-    )
 
 
 def _without_spacers(grid: Grid, has_labels: bool, options: Options) -> Grid:
@@ -140,27 +140,6 @@ def _without_spacers(grid: Grid, has_labels: bool, options: Options) -> Grid:
     return grid if is_filled.all() else grid.rows(is_filled | may_be_data)
 
 
-def _row_labels(grid: Grid, column: int | None, names: list[str]) -> pd.Index:
-    if column is None:
-        return pd.RangeIndex(len(grid.ids))
-    ids = grid.ids[:, column]
-    remedy = "If that column does not hold the labels, set row_labels to the one that does, or to False."
-    if not ids.all():
-        raise ValueError(
-            f"Line {grid.lines[np.argmin(ids)]} has no label. Give it one, or leave it out with "
-            f"skip_lines. {remedy}"
-        )
-    labels = grid.cells.labels(ids, names[column])
-    if not labels.is_unique:
-        second = int(np.argmax(labels.duplicated()))
-        lines = grid.lines[ids == ids[second]]
-        raise ValueError(
-            f"The label {str(labels[second])!r} is on lines {lines[0]} and {lines[1]}. Rename or merge "
-            f"them. {remedy} For pairs or baskets, set layout; for counts with no labels, threshold."
-        )
-    return labels
-
-
 def _column_labels(cells: Cells, ids: np.ndarray) -> pd.Index:
     if (ids == BLANK).any():
         raise ValueError("The first column has no name. Name it, or set row_labels=True if it holds labels.")
@@ -168,6 +147,7 @@ def _column_labels(cells: Cells, ids: np.ndarray) -> pd.Index:
     if not labels.is_unique:
         raise ValueError(
             f"The header repeats {listed(labels[labels.duplicated()].unique())}. Rename or merge those "
-            "columns; if the first line is data, set header=False."
+            "columns, or set drop or set columns to leave them out; if the first line is data, set "
+            "header=False."
         )
     return labels

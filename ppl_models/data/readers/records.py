@@ -1,0 +1,56 @@
+"""Signs that a line of a long table is not one presence: it says "absent", or it packs several answers."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from .cells import Cells
+from .grid import Grid
+from .options import Options
+from .spellings import Meaning, Spellings
+
+_SAYS_ABSENT = re.compile(
+    r"absent|absence|undetected|not[ _-]?(detected|found|seen|present|observed)", re.IGNORECASE
+)
+_NAMES_A_COUNT = re.compile(r"count(?!r|y)|abundance|quantity|cover|^n$", re.IGNORECASE)
+
+
+def doubt_statuses(
+    grid: Grid, names: list[str], roles: list[int], ignored: list[int], options: Options
+) -> None:
+    """Look in the ignored columns of the lines that were read as presences for one that denies it."""
+    spellings = Spellings(Options(decimal=options.decimal), grid.cells.separator)
+    for column in ignored:
+        texts = grid.cells.texts[pd.unique(grid.ids[:, column])].tolist()
+        denials = list(filter(_SAYS_ABSENT.fullmatch, texts))
+        if len(roles) == 2 and (
+            _NAMES_A_COUNT.search(names[column]) or (len(texts) > 1 and all(map(spellings.is_value, texts)))
+        ):
+            denials += [text for text in texts if spellings.meaning(text) is Meaning.ABSENT]
+        if denials:
+            line = grid.lines[np.argmax(grid.cells.are(denials[:1])[grid.ids[:, column]])]
+            chosen = [names[roles[0]], names[roles[1]], names[column]]
+            grid.cells.doubts.append(
+                f"Line {line} was read as a presence, but its {names[column]!r} is {denials[0]!r}. If "
+                "that column "
+                f"says what is present, set columns={chosen}; if not, set drop={[names[column]]}."
+            )
+
+
+def doubt_packed_cells(cells: Cells, attributes: pd.Index, has_a_line_each: bool) -> None:
+    """A name may hold a comma too, but its parts are then not attributes, and lines repeat observations."""
+    labels = attributes.astype(str).tolist()
+    for mark in ",;|":
+        packed = {label: [piece.strip() for piece in label.split(mark)] for label in labels if mark in label}
+        known = set(labels)
+        if has_a_line_each:
+            counts = Counter(piece for pieces in packed.values() for piece in pieces)
+            known |= {piece for piece, count in counts.items() if count > 1}
+        for label, pieces in packed.items():
+            if (any if has_a_line_each else all)(piece in known for piece in pieces):
+                cells.doubts.append(
+                    f"{label[:80]!r} was read as one attribute. If it lists several, set split={mark!r}."
+                )
+                return
