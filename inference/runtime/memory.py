@@ -1,34 +1,13 @@
-"""The memory budget: no single result or work array may be larger."""
+"""The size of work arrays under the memory budget."""
 
-import os
+from ppl_models.data.budget import BUDGET_VARIABLE, budget, require
 
-BUDGET_VARIABLE = "PPL_MODELS_MEMORY_GB"
-DEFAULT_GIGABYTES = 2.0
+__all__ = ["BUDGET_VARIABLE", "WORK_VALUES", "budget", "require", "work_values"]
+
 #: The most values in one work array, when the budget allows: larger ones are no faster.
 WORK_VALUES = 2**22
-
-
-def budget() -> int:
-    """The budget in bytes."""
-    setting = os.environ.get(BUDGET_VARIABLE) or DEFAULT_GIGABYTES
-    try:
-        gigabytes = float(setting)
-    except ValueError:
-        gigabytes = 0
-    if not 0 < gigabytes < float("inf"):
-        raise ValueError(f"{BUDGET_VARIABLE} must be a positive number of gigabytes, not {setting!r}.")
-    return int(gigabytes * 1e9)
 
 
 def work_values() -> int:
     """How many values one work array may hold, given that a step keeps several of them in float64."""
     return max(1, min(WORK_VALUES, budget() // 128))
-
-
-def require(n_bytes: float, what: str, remedy: str) -> None:
-    """Refuse a result that would not fit, before any work is spent on it."""
-    if n_bytes > budget():
-        raise ValueError(
-            f"{what} would take {n_bytes / 1e9:.3g} GB, but the memory budget is {budget() / 1e9:.3g} GB. "
-            f"{remedy}, or raise the budget with the environment variable {BUDGET_VARIABLE}."
-        )

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .budget import require
 from .description import Reading, describe
 from .encoding import BadCell, as_table, check_shape, encode
+from .foreign import split_labels
 from .labels import is_default_numbering, join_metadata, listed, make_labels, positions_of
 from .storage import MISSING, Counts, make_store, read_only, row_slices
 
@@ -22,15 +24,17 @@ class BinaryMatrix:
     Parameters
     ----------
     data : table of shape (N, T)
-        A DataFrame, NumPy array (masked or not), nested list, torch tensor, SciPy sparse matrix, Dask array
-        or another `BinaryMatrix`. Cells are 0, 1, or NaN for missing. Sparse input stays sparse, and a Dask
-        array stays lazy after one pass that checks it. Anything else is copied.
+        A DataFrame (pandas or Dask), xarray or Arrow table, NumPy array (masked or not), nested list, torch
+        tensor, SciPy sparse matrix, Dask array or another `BinaryMatrix`. Cells are 0, 1, or NaN for missing.
+        Sparse input stays sparse, and a Dask array stays lazy after one pass that checks it. Anything else is
+        copied.
     observations : sequence of shape (N,), optional
     attributes : sequence of shape (T,), optional
         Unique labels; by default those of `data`, or else 0, 1, 2 and so on. Labels become strings unless
         they are all integers.
     metadata : DataFrame, optional
-        Facts about the observations, joined by label. Observations that it leaves out get missing values.
+        Facts about the observations, joined by label. Those that it leaves out get missing values, with a
+        warning.
     image_shape : (int, int), optional
         Height and width, when each row is an image stored row by row.
 
@@ -54,16 +58,16 @@ class BinaryMatrix:
             observations = make_labels(_given(observations, data.observations), data.shape[0], "row")
             metadata = _given(metadata, data.metadata.set_axis(observations))
             attributes, image_shape = (
-                _given(attributes, data.attributes),
+                _given(attributes, data._given_attributes),
                 _given(image_shape, data.image_shape),
             )
             self._label(data.shape, observations, attributes, metadata, image_shape)
             self._store, self._reading = make_store(data.stored_codes), data._reading
             self._counts = data._counts
             return
-        table = as_table(data)
-        if isinstance(table, pd.DataFrame):
-            observations, attributes = _given(observations, table.index), _given(attributes, table.columns)
+        cells, rows, columns = split_labels(data)
+        table = as_table(cells)
+        observations, attributes = _given(observations, rows), _given(attributes, columns)
         self._label(table.shape, observations, attributes, metadata, image_shape)
         try:
             self._store = make_store(encode(table))
@@ -92,6 +96,8 @@ class BinaryMatrix:
     def _label(self, shape: Any, observations: Any, attributes: Any, metadata: Any, image_shape: Any) -> None:
         self._observations = make_labels(observations, shape[0], "row")
         self._attributes = make_labels(attributes, shape[1], "column")
+        # An array's columns are only in an order, whereas a DataFrame's 0, 1, 2 may be their names.
+        self._given_attributes = None if attributes is None else self._attributes
         self._metadata = join_metadata(metadata, self._observations)
         self._image_shape = _checked_image_shape(image_shape, shape[1])
 
@@ -192,6 +198,12 @@ class BinaryMatrix:
 
     def to_frame(self) -> pd.DataFrame:
         """Return a dense float DataFrame of shape (N, T), with NaN in missing cells."""
+        n_rows, n_columns = self.shape
+        require(
+            8 * n_rows * n_columns,
+            f"A DataFrame of {n_rows:,} x {n_columns:,} cells",
+            "Convert some rows at a time, such as data.take(slice(0, 10_000)).to_frame()",
+        )
         codes = self.codes()
         values = np.where(codes == MISSING, np.nan, codes)
         return pd.DataFrame(values, index=self.observations, columns=self.attributes, copy=False)
@@ -200,6 +212,18 @@ class BinaryMatrix:
         """Return the rows at a slice or at distinct positions of shape (n,), with their metadata."""
         rows = rows if isinstance(rows, slice) else _positions(rows, self.shape[0], "row")
         return self._with_codes(self.stored_codes[rows], self._metadata.iloc[rows])._read_as(self._reading)
+
+    def __getitem__(self, rows: Any) -> BinaryMatrix:
+        """`take`, in the spelling that scikit-learn's splitters use: ``matrix[rows, ...]``."""
+        if isinstance(rows, tuple):
+            if len(rows) != 2 or rows[1] is not Ellipsis:
+                raise ValueError("A BinaryMatrix is indexed by rows alone. For cells, index its to_frame().")
+            rows = rows[0]
+        is_mask = np.shape(rows) == self.shape[:1] and np.asarray(rows).dtype == bool
+        return self.take(np.flatnonzero(rows) if is_mask else rows)
+
+    # Python would otherwise iterate through __getitem__, and pandas take a matrix for a list.
+    __iter__ = None
 
     def without_cells(self, rows: np.ndarray, columns: np.ndarray) -> BinaryMatrix:
         """Return a copy with n cells missing; `rows` and `columns` are their positions, of shape (n,)."""
@@ -216,13 +240,14 @@ class BinaryMatrix:
         new_rows : table with n rows, or a Series for one row
             Columns are matched by name, and unknown ones are an error. Those that are lacking become missing
             cells, or absences if the rows came from a file that lists presences. Unlabelled columns are
-            matched by position, so there must be T of them.
+            matched by position, so there must be T of them. A DataFrame's columns 0, 1, 2 count as unlabelled
+            unless this matrix has columns of those names.
         """
         if isinstance(new_rows, pd.Series):
             new_rows = new_rows.to_frame().T
         new = new_rows if isinstance(new_rows, BinaryMatrix) else BinaryMatrix(new_rows)
         codes = new.stored_codes
-        if not new.has_attribute_labels:
+        if not (new.has_attribute_labels or self._has_columns_named(new._given_attributes)):
             if new.shape[1] != self.shape[1]:
                 raise ValueError(
                     f"The new rows have {new.shape[1]} unlabelled columns, but {self.shape[1]} are needed. "
@@ -239,11 +264,18 @@ class BinaryMatrix:
             codes = new._store.select_columns(positions_of(self.attributes, new.attributes), fill)
         return self._with_codes(codes, new._metadata)._read_as(new._reading)
 
+    def _has_columns_named(self, names: pd.Index | None) -> bool:
+        return (
+            names is not None
+            and self.has_attribute_labels
+            and positions_of(names, self._attributes).min() >= 0
+        )
+
     def _with_codes(self, codes: Any, metadata: pd.DataFrame) -> BinaryMatrix:
         return BinaryMatrix.from_codes(
             codes,
             observations=metadata.index,
-            attributes=self._attributes,
+            attributes=self._given_attributes,
             metadata=metadata,
             image_shape=self._image_shape,
         )

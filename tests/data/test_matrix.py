@@ -6,6 +6,7 @@ import tracemalloc
 import dask.array as da
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 import xarray as xr
@@ -120,7 +121,8 @@ def test_labels_survive_netcdf(labels, expected, tmp_path):
 
 def test_metadata_is_joined_by_label():
     ages = pd.DataFrame({"age": [1.0, 2.0, 3.0]}, index=["9", "7", "8"])
-    matrix = BinaryMatrix([[1], [0], [1]], observations=[7, 9, 5], metadata=ages)
+    with pytest.warns(UserWarning, match="lacks 1 of 3 rows.*'5'.*'8'"):
+        matrix = BinaryMatrix([[1], [0], [1]], observations=[7, 9, 5], metadata=ages)
     assert_array_equal(matrix.metadata["age"], [2, 1, np.nan])
     assert "rows with no metadata: '5'" in repr(matrix)
 
@@ -197,6 +199,61 @@ def test_matching_a_series_an_array_and_strangers(matrix):
         matrix.match_columns([[0, 1]])
     with pytest.raises(ValueError, match="unknown columns: 'w'"):
         matrix.match_columns(pd.DataFrame({"x": [1], "w": [0]}))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        xr.DataArray,
+        lambda frame: xr.DataArray(frame).chunk(),
+        lambda frame: xr.DataArray(frame, dims=("observation", "attribute")).T,
+        xr.Dataset.from_dataframe,
+        pa.Table.from_pandas,
+        pa.RecordBatch.from_pandas,
+        lambda frame: pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=2),
+    ],
+)
+def test_other_libraries_tables_keep_their_labels(convert):
+    frame = pd.DataFrame({"b": [1, np.nan], "a": [0, 1.0]}, index=["p", "q"])
+    matched = BinaryMatrix([[0, 0]], attributes=["a", "b"]).match_columns(convert(frame))
+    assert (list(matched.observations), matched.codes().tolist()) == (["p", "q"], [[0, 1], [1, -1]])
+
+
+def test_a_coordinate_that_repeats_gives_no_row_labels():
+    assert list(
+        BinaryMatrix(xr.DataArray([[1], [0]], [("site", ["p", "p"]), ("genus", ["a"])])).observations
+    ) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "container", "expected"),
+    [
+        ([2, 0, 1], pd.DataFrame, [0, 1, 0]),
+        (["2", "0", "1"], lambda rows: BinaryMatrix(pd.DataFrame(rows)).take([0]), [0, 1, 0]),
+        ([2, 0, 1], np.array, [1, 0, 0]),
+        ([2, 0, 1], lambda rows: BinaryMatrix(BinaryMatrix(rows).take([0])), [1, 0, 0]),
+        ([3, 1, 2], pd.DataFrame, [1, 0, 0]),
+    ],
+)
+def test_columns_from_0_are_names_where_the_fit_has_them(attributes, container, expected):
+    matched = BinaryMatrix([[0, 0, 0]], attributes=attributes).match_columns(container([[1, 0, 0]]))
+    assert matched.codes().tolist() == [expected]
+
+
+def test_to_frame_keeps_to_the_memory_budget(monkeypatch):
+    monkeypatch.setenv("PPL_MODELS_MEMORY_GB", "0.0001")
+    matrix = BinaryMatrix(sparse.eye_array(200))
+    with pytest.raises(ValueError, match=r"200 x 200.*PPL_MODELS_MEMORY_GB"):
+        matrix.to_frame()
+    assert matrix.take(slice(50)).to_frame().shape == (50, 200)
+
+
+def test_rows_are_indexed_by_position_or_mask():
+    matrix = BinaryMatrix(np.eye(3), observations=list("pqr"))
+    for rows in (slice(1, None), [1, 2], (np.array([False, True, True]), ...)):
+        assert list(matrix[rows].observations) == ["q", "r"]
+    with pytest.raises(ValueError, match="rows alone"):
+        matrix[:, 0]
 
 
 def test_from_codes_wraps_stored_codes(matrix):
