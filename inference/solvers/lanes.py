@@ -3,8 +3,6 @@
 Numba's own vectoriser gives up on loops that carry several sums or choose among components. Kernels that
 compute on `Lanes` values are vector code by construction, and LLVM splits them to suit any processor.
 Arithmetic and comparisons work as on scalars; a comparison gives a mask for `where`.
-
-Numba's disk cache does not notice edits to this file: clear ``__pycache__`` after changing it.
 """
 
 import operator
@@ -17,15 +15,14 @@ from numba import carray, extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from ..runtime.kernels import inlined as inlined
+from ..runtime.kernels import kernel as kernel
+
 WIDTH = 16
 #: How many sums an inner loop should carry. Two multiply-add units stay busy only with eight registers in
 #: flight. A value takes one register with AVX-512, and with AVX2 two of only sixteen.
 SUMS = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 
-#: The decorator of every kernel. Without the interpreter lock, kernels run side by side in threads.
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-#: The decorator of small functions that kernels call in their inner loops.
-inlined = njit(forceinline=True, error_model="numpy")
 # Its type hint does not know that callers leave out the first argument.
 intrinsic: Any = extending.intrinsic
 

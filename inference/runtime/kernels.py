@@ -1,0 +1,92 @@
+"""numba's decorators, with a disk cache that is optional and never stale, and a Ctrl-C that stays one."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. Without the interpreter lock, kernels run side by side."""
+    _file_digest(function.__module__)
+    compiled = _Kernel(function, targetoptions={"nopython": True, "nogil": True, "error_model": "numpy"})
+    # numba raises this where no folder can be written. Each process then compiles for itself.
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a small function that kernels call in their inner loops."""
+    _file_digest(function.__module__)
+    return njit(forceinline=True, error_model="numpy")(function)
+
+
+class _Kernel(CPUDispatcher):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().__call__(*args, **kwargs)
+        except SystemError as error:
+            # A signal's handler runs while numba wraps the results, and numba misses what it raises.
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            if cause is error:
+                raise
+            raise cause from None
+
+
+class _Cache(FunctionCache):
+    """numba watches only a kernel's own file. This also watches the helpers and constants compiled in."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+        ingredients = sorted(set(_ingredients(self._py_func, set())))
+        return *super()._index_key(sig, codegen), hashlib.sha256(repr(ingredients).encode()).hexdigest()
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        # A full disk should cost the next run its time, and not this one its result.
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
+def _ingredients(function: Any, seen: set[Any]) -> Iterator[str]:
+    seen.add(function)
+    yield _file_digest(function.__module__)
+    package, names = function.__module__.partition(".")[0], set(_names(function.__code__))
+
+    def is_ours(module: str) -> bool:
+        return module.partition(".")[0] == package
+
+    scopes = [function.__globals__]
+    modules = filter(inspect.ismodule, map(function.__globals__.get, names))
+    scopes += [vars(module) for module in modules if is_ours(module.__name__)]
+    for name, value in ((name, scope[name]) for scope in scopes for name in names & scope.keys()):
+        if callable(value):
+            helper = inspect.unwrap(value)
+            if inspect.isfunction(helper) and is_ours(helper.__module__) and helper not in seen:
+                yield from _ingredients(helper, seen)
+        elif isinstance(value, int | float | str | tuple) or hasattr(value, "tolist"):
+            yield f"{name} = {value.tolist() if hasattr(value, 'tolist') else value!r}"
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+@cache
+def _file_digest(module: str) -> str:
+    """First asked for on import, so that an upgrade under a running program cannot mislabel its old code."""
+    file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
+    return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
