@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ppl_models import AspectBernoulli, BinaryMatrix, Model
 from ppl_models.arguments import positive_number
+from ppl_models.data.foreign import sound_labels, split_labels
+from ppl_models.data.labels import positions_of
 
 from .analysis.evidence import row_log_evidence
 from .analysis.splits import row_folds
@@ -20,6 +22,7 @@ from .fitting import check_arguments, fit
 from .methods.method import Method
 from .methods.modes import MAP
 from .posterior.prediction import fold_in, require_table
+from .runtime.isolation import default_settings
 from .runtime.job import Job
 
 USUAL_COMPONENTS = 10
@@ -43,7 +46,8 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     random_state
         An integer is the ``seed`` of `fit`. None draws a fresh one.
     n_jobs
-        The cores for one fit. None stands for 1, as elsewhere in scikit-learn, and -1 for all.
+        The cores for one fit. None stands for 1, as elsewhere in scikit-learn, -1 for all, and -2 for all
+        but one.
 
     Attributes
     ----------
@@ -68,6 +72,7 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         self.model, self.method, self.n_components = model, method, n_components
         self.threshold, self.random_state, self.n_jobs = threshold, random_state, n_jobs
 
+    @default_settings()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model to X (observation, attribute). ``y`` is ignored."""
         model = AspectBernoulli(USUAL_COMPONENTS) if self.model is None else self.model
@@ -85,11 +90,13 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         self.components_ = self.result_.params["profiles"].to_numpy().copy()
         return self
 
+    @default_settings()
     def transform(self, X: Any) -> np.ndarray:
         """Memberships (n, component) of rows X (n, attribute), each fitted alone with the profiles fixed."""
         check_is_fitted(self, "result_")
         return np.asarray(fold_in(self.result_._core, self._table(X))["memberships"], np.float64)
 
+    @default_settings()
     def inverse_transform(self, X: Any) -> np.ndarray:
         """P(x = 1), of shape (n, attribute), for memberships X (n, component)."""
         check_is_fitted(self, "result_")
@@ -106,6 +113,7 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         one_draw = {name: value[None] for name, value in params.items()}
         return self.result_._core.solver().probability(one_draw)[0].astype(np.float64).clip(0, 1)
 
+    @default_settings()
     def score(self, X: Any, y: Any = None) -> float:
         """The log-likelihood of new rows X (n, attribute), in nats for each observed cell. Higher is better.
 
@@ -122,15 +130,23 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     def _table(self, X: Any, reset: bool = False) -> BinaryMatrix:
         if isinstance(X, BinaryMatrix):
             validate_data(self, pd.DataFrame(columns=X.attributes), reset=reset, skip_check_array=True)
-            return X
+            return X if reset else self._in_fitted_order(X)
+        X, rows, columns = split_labels(X)
+        if columns is not None and not isinstance(X, pd.DataFrame):
+            X = pd.DataFrame(np.asarray(X), rows, columns, copy=False)
         cells = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
         if self.threshold is not None:
             cells = _binarised(cells, positive_number("threshold", self.threshold))
-        labels = X.index.to_flat_index() if isinstance(X, pd.DataFrame) else None
         # scikit-learn resamples rows and allows any index, so labels are kept only where they are sound.
-        sound = labels is not None and labels.is_unique and not labels.hasnans
-        names = getattr(self, "feature_names_in_", None)
-        return BinaryMatrix(cells, observations=labels if sound else None, attributes=names)
+        table = BinaryMatrix(cells, observations=sound_labels(rows), attributes=sound_labels(columns))
+        return table if reset else self._in_fitted_order(table)
+
+    def _in_fitted_order(self, table: BinaryMatrix) -> BinaryMatrix:
+        """scikit-learn checks the order of columns only where their labels are strings."""
+        fitted = self.result_.data
+        if positions_of(table.attributes, fitted.attributes).min() >= 0:
+            return fitted.match_columns(table)
+        return BinaryMatrix(table, attributes=fitted.attributes)
 
     @property
     def _n_features_out(self) -> int:

@@ -3,12 +3,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
@@ -86,6 +87,22 @@ def test_grid_search_finds_the_planted_number_and_not_the_largest(table):
     search = GridSearchCV(estimator, {"n_components": [1, 2, 3, 12]}, cv=2).fit(table)
     assert search.best_params_ == {"n_components": 3}
     assert search.best_estimator_.components_.shape == (3, 24)
+
+
+def test_a_binary_matrix_can_be_cross_validated(table):
+    estimator = BinaryDecomposition(AspectBernoulli(2), QUICK, random_state=0, n_jobs=-2)
+    scores = [cross_val_score(estimator, X, cv=2, error_score="raise") for X in (BinaryMatrix(table), table)]
+    np.testing.assert_array_equal(*scores)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, BinaryMatrix, xr.DataArray])
+def test_integer_columns_are_matched_by_label(table, container):
+    numbered = table.set_axis(range(24), axis=1)
+    shuffled = numbered[np.roll(numbered.columns, 8)]
+    estimator = BinaryDecomposition(AspectBernoulli(3), QUICK, random_state=0).fit(container(shuffled))
+    np.testing.assert_array_equal(
+        estimator.transform(container(numbered)), estimator.transform(shuffled.to_numpy())
+    )
 
 
 def test_score_is_the_integral_over_memberships(table):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, TypeVar
 from zlib import crc32
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from ppl_models.arguments import whole_number
 
+from .isolation import default_settings
 from .progress import Progress
 
 Result = TypeVar("Result")
@@ -23,11 +25,10 @@ class Job:
 
     @classmethod
     def checked(cls, seed: int | None, progress: bool, n_jobs: int | None) -> "Job":
-        """From a user's arguments: no seed means a fresh one, and no n_jobs or -1 means every core."""
+        """From a user's arguments: no seed means a fresh one, and no n_jobs means every core."""
         if seed is None:
             seed = int(np.random.default_rng().integers(2**32))
-        cores = joblib.cpu_count() if n_jobs in (None, -1) else whole_number("n_jobs", n_jobs)
-        return cls(whole_number("seed", seed, minimum=0), bool(progress), cores)
+        return cls(whole_number("seed", seed, minimum=0), bool(progress), _cores(n_jobs))
 
     def rng(self, purpose: str, index: int = 0) -> np.random.Generator:
         """A stream of its own for each purpose and index, so that no result depends on the order of work."""
@@ -48,4 +49,22 @@ class Job:
         backend, _ = joblib.parallel.get_active_backend(prefer=prefer)
         on_cluster = type(backend).__name__ == "DaskDistributedBackend"
         workers = joblib.Parallel(-1 if on_cluster else min(self.n_jobs, len(tasks)), prefer=prefer)
-        return list(workers(joblib.delayed(function)(*task) for task in tasks))
+        return list(workers(joblib.delayed(_call)(function, *task) for task in tasks))
+
+
+def _call(function: Callable[..., Result], *arguments: Any) -> Result:
+    """A worker process may have run the user's own tasks before, and kept their settings."""
+    with default_settings():
+        return function(*arguments)
+
+
+def _cores(n_jobs: Any) -> int:
+    """As in joblib, -1 is every core and -2 all but one."""
+    if n_jobs is None:
+        return joblib.cpu_count()
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(
+            f"n_jobs must be a whole number of cores, or -1 for all and -2 for all but one, not {n_jobs!r}."
+        )
+    count = int(n_jobs)
+    return count if count > 0 else max(1, joblib.cpu_count() + 1 + count)
