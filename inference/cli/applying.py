@@ -1,6 +1,5 @@
 """The commands that start from a saved fit."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,7 +14,16 @@ from ..runtime.memory import work_values
 from . import arguments
 from .messages import flag, say
 from .options import ReaderOptions, ReportOptions
-from .outputs import COMPARISON, FIT, REPORT, by_observation, check_free, write_blocks, write_csv
+from .outputs import (
+    COMPARISON,
+    FIT,
+    REPORT,
+    by_observation,
+    check_free,
+    check_not_inputs,
+    print_csv,
+    write_csv,
+)
 
 
 def transform(saved: Path, file: Path, reader: ReaderOptions, out: Path | None, force: bool) -> None:
@@ -29,8 +37,8 @@ def denoise(saved: Path, file: Path | None, reader: ReaderOptions, out: Path | N
 def report(saved: Path, page: ReportOptions, out: Path | None, force: bool) -> None:
     fit_file = _fit_file(saved)
     result, out = load(fit_file), out or fit_file.with_name(REPORT)
-    _check_output(out, [fit_file], force)
     scores = fit_file.with_name(COMPARISON)
+    _check_output(out, [fit_file, scores], force)
     comparison = pd.read_csv(scores) if fit_file.name == FIT and scores.is_file() else None
     reporting.report(result, out, comparison=comparison, **page.given())
     print(f"Report: {out}")
@@ -40,10 +48,9 @@ def _fit_file(saved: Path) -> Path:
     return saved / FIT if saved.is_dir() else saved
 
 
-def _check_output(out: Path, inputs: list[Path | None], force: bool) -> None:
-    if out.resolve() in [path.resolve() for path in inputs if path]:
-        raise ValueError(f"{out} is an input of this command. Choose another --out.")
-    check_free([out], force)
+def _check_output(out: Path, inputs: list[Path], force: bool) -> None:
+    check_not_inputs([out.expanduser()], [path.expanduser() for path in inputs])
+    check_free([out.expanduser()], force)
 
 
 def _apply(
@@ -57,7 +64,7 @@ def _apply(
     if file is None and (given := reader.given()):
         raise ValueError(f"{flag(next(iter(given)))} says how to read a FILE, but there is none. Give one.")
     if out is not None:
-        _check_output(out, [_fit_file(saved), file], force)
+        _check_output(out, [_fit_file(saved), *arguments.input_files(file, reader)], force)
     result = load(_fit_file(saved))
     rows = result.data
     if file is not None:
@@ -69,7 +76,7 @@ def _apply(
             say(f"The file lacks {lacking:,} of {rows.shape[1]:,} attributes, which count as {meaning}.")
     blocks = (by_observation(answer(result, rows.take(block))) for block in rows.row_blocks(work_values()))
     if out is None:
-        write_blocks(blocks, sys.stdout)
+        print_csv(blocks)
     else:
         write_csv(blocks, out)
         say(f"Wrote {out}")

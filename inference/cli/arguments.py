@@ -73,6 +73,19 @@ def method(name: str, options: MethodOptions, out: Path) -> Method:
     return kinds[name](**usual | options.given())
 
 
+def input_files(file: Path | None, options: ReaderOptions) -> list[Path]:
+    """The table and its second tables of metadata."""
+    paths = [Path(item).expanduser() for item in options.metadata or ()]
+    return [*([file.expanduser()] if file else []), *filter(Path.is_file, paths)]
+
+
+def _threshold(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 def table(file: Path, options: ReaderOptions, image_shape: str | None = None) -> BinaryMatrix:
     given = options.given()
     if options.row_labels is not None:
@@ -81,6 +94,10 @@ def table(file: Path, options: ReaderOptions, image_shape: str | None = None) ->
         )
     if options.separator is not None:
         given["separator"] = SEPARATORS.get(options.separator, options.separator)
+    if options.split is not None:
+        given["split"] = SEPARATORS.get(options.split, options.split)
+    if options.threshold is not None:
+        given["threshold"] = _threshold(options.threshold)
     if options.skip_lines:
         given["skip_lines"] = whole_numbers("skip_lines", ",".join(options.skip_lines))
     if options.columns and len(options.columns) == 1:

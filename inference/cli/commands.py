@@ -19,7 +19,9 @@ from .options import (
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-_TABLE_HELP = "A table: CSV or other delimited text, plain or .gz, .xlsx or .parquet."
+_TABLE_HELP = (
+    "A table: CSV or other delimited text, plain or .gz, a workbook, Parquet, Stata or Matrix Market."
+)
 Table = Annotated[Path, typer.Argument(help=_TABLE_HELP, metavar="FILE", show_default=False)]
 SavedFit = Annotated[
     Path,
@@ -32,7 +34,9 @@ Spreadsheet = Annotated[
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier results.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
-Jobs = Annotated[int | None, typer.Option(help="The cores to use. By default, all.", metavar="N")]
+Jobs = Annotated[
+    int | None, typer.Option(help="The cores to use; -2 is all but one. By default, all.", metavar="N")
+]
 
 
 def _show_version(is_asked: bool) -> None:
@@ -90,8 +94,10 @@ def fit(
 ) -> None:
     """Fit a model to a file, and write the fit, its tables and a report."""
     from ..runtime.job import Job
-    from . import arguments, training
+    from . import arguments, results, training
 
+    out = out.expanduser()
+    results.check_apart(out, arguments.input_files(file, reader))
     models = arguments.models(model, components, model_options)
     plan = training.Plan(models, arguments.method(method, method_options, out), comparison, page)
     job = Job.checked(seed, not quiet, jobs)
@@ -157,4 +163,4 @@ def demo(
     from ..runtime.job import Job
     from . import demonstration
 
-    demonstration.run(out, Job.checked(0, not quiet, jobs), force)
+    demonstration.run(out.expanduser(), Job.checked(0, not quiet, jobs), force)

@@ -1,5 +1,6 @@
 """Both models on real data that needs no download."""
 
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
@@ -10,15 +11,22 @@ from ..methods.modes import EM, MAP
 from ..runtime.job import Job
 from .messages import say
 from .options import ReportOptions
-from .outputs import REPORT, check_free
-from .training import RESULT_FILES, show, write_results
+from .outputs import REPORT
+from .results import claimed
+from .training import show, write_results
 
 FITS = {"aspect-bernoulli": (AspectBernoulli(10), EM()), "mcmm": (MCMM(4), MAP())}
 
 
 def run(out: Path, job: Job, force: bool) -> None:
     folders = _folders(out, force)
-    check_free([folder / name for folder in folders for name in RESULT_FILES], force)
+    with ExitStack() as held:
+        for folder in folders:
+            held.enter_context(claimed(folder, force))
+        _fit_digits(folders, job)
+
+
+def _fit_digits(folders: list[Path], job: Job) -> None:
     digits = datasets.digits()
     if job.show_progress:
         say(f"{digits}\nThe first run compiles the solvers, and so takes longer than later ones.")

@@ -1,6 +1,9 @@
 """Errors and warnings in the command line's own terms, with no traceback."""
 
+import ast
+import io
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Iterator
@@ -20,11 +23,13 @@ _FLAGS = {
     for group in Group.__subclasses__()
     for field in fields(group)
 } | {"n_components": "--components", "n_jobs": "--jobs", "seed": "--seed", "image_shape": "--image-shape"}
-_SWITCHES = ("header", "transpose", "use_prior", "compiled")
+_SWITCHES = ("header", "transpose", "use_prior", "compiled", "quotes")
+_TEXT = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # Quoted labels and paths are matched first, so that they pass through as they are.
 _ARGUMENT = re.compile(
+    rf"\b(?P<lead>[Ss]et )?(?P<repeated>\w+)=(?P<items>\[{_TEXT}(?:, {_TEXT})*\])|"
     r"""(?<!\w)'[^']*'|"[^"]*"|\S*[/\\]\S*|[\w-]+\.\w+|--\S+"""
-    r"|(?P<verb>\b(?:[Ss]et|[Rr]aise|[Cc]heck|[Cc]orrect|setting|in(?= metadata or)) )?"
+    r"|(?P<verb>\b(?:[Ss]et|[Rr]aise|[Cc]heck|[Cc]orrect|setting|in(?= metadata\b| columns;)) )?"
     r"\b(?P<name>\w+)(?:=(?P<value>'[^']*'|\w+(?:\.\d+)?)|(?P<subject>(?= must | applies )))?"
 )
 
@@ -37,6 +42,10 @@ def with_flags(message: str) -> str:
     """Respell the API's arguments as options: "Set header=False" becomes "Set --no-header"."""
 
     def respell(found: re.Match[str]) -> str:
+        if found["repeated"] in _FLAGS:
+            items = ast.literal_eval(found["items"])
+            options = (f"{flag(found['repeated'])} {shlex.quote(item)}" for item in items)
+            return (found["lead"] or "") + " ".join(options)
         name, value, verb = found["name"], found["value"], found["verb"] or ""
         is_argument = value or verb or found["subject"] is not None or "_" in (name or "")
         if name not in _FLAGS or not is_argument:
@@ -61,6 +70,9 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """Turn bad input into one message and a non-zero status. Faults of the program keep their traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # As on standard error, a label that the console cannot show is escaped.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         # The diagnostics, which are printed, say the same.

@@ -48,15 +48,21 @@ class ReaderOptions(Group):
         None
     )
     columns: Annotated[
-        Texts, _reading("In a long table: the observation, attribute and value columns. Repeat it.", "NAME")
+        Texts, _reading("A column to read; if long, the observation, attribute and value. Repeat it.", "NAME")
     ] = None
     metadata: Annotated[
         Texts, _reading("A column that describes the rows, or a file of them. Repeat it.", "NAME")
     ] = None
-    threshold: Annotated[Number, _reading("Numbers at or above this are presences.", "X")] = None
-    true_values: Annotated[Texts, _reading("A spelling of presence. Repeat it.", "TEXT")] = None
+    threshold: Annotated[
+        Text, _reading("Numbers at or above this are presences; any is above zero.", "X")
+    ] = None
+    true_values: Annotated[
+        Texts, _reading("A spelling of presence, or * for any text. Repeat it.", "TEXT")
+    ] = None
     false_values: Annotated[Texts, _reading("A spelling of absence. Repeat it.", "TEXT")] = None
-    missing_values: Annotated[Texts, _reading("A spelling of a missing cell. Repeat it.", "TEXT")] = None
+    missing_values: Annotated[
+        Texts, _reading("A spelling of a missing cell or label. Repeat it.", "TEXT")
+    ] = None
     blanks: Annotated[Text, _reading("What blank cells are: absent or missing.", "NAME")] = None
     skip_lines: Annotated[Texts, _reading("Lines to leave out, such as 1-3,8.", "LINES")] = None
     sheet: Annotated[Text, _reading("The name of a workbook's sheet.", "NAME")] = None
@@ -64,6 +70,9 @@ class ReaderOptions(Group):
     decimal: Annotated[Text, _reading("The decimal mark: a point or a comma.", "TEXT")] = None
     encoding: Annotated[Text, _reading("The text encoding, if not utf-8.", "NAME")] = None
     max_megabytes: Annotated[Number, _reading("Refuse a file that unpacks to more.", "X")] = None
+    drop: Annotated[Texts, _reading("A column or label to leave out. Repeat it.", "NAME")] = None
+    split: Annotated[Text, _reading("The mark between several attributes in one cell.", "TEXT")] = None
+    quotes: Annotated[Switch, _reading("Without it, quotation marks are plain text.")] = None
 
 
 @dataclass

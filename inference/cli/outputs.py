@@ -1,12 +1,16 @@
 """Files that are written whole or not at all, and CSV that a spreadsheet will not run."""
 
 import csv
+import io
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, TextIO
+from typing import TextIO
 
 import pandas as pd
+
+from ppl_models.data.labels import guarded
 
 from ..runtime.files import replacing
 
@@ -15,7 +19,19 @@ REPORT = "report.html"
 COMPARISON = "comparison.csv"
 CHECKPOINT = "checkpoint.npz"
 DECIMALS = 6
-FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse to replace an input under any of its names, or to add files to a folder that is read whole."""
+    sources = [source for source in inputs if source.exists()]
+    for path in outputs:
+        for source in sources:
+            if path.exists() and path.samefile(source):
+                raise ValueError(f"{path} is an input of this command. Choose another --out.")
+            if source.is_dir() and source.resolve() in path.resolve().parents:
+                raise ValueError(
+                    f"{path} lies in {source}, which is an input of this command. Choose another --out."
+                )
 
 
 def check_free(paths: Iterable[Path], force: bool) -> None:
@@ -32,25 +48,27 @@ def check_free(paths: Iterable[Path], force: bool) -> None:
             raise ValueError(f"Cannot write in {nearest}: {error.strerror}. Choose another --out.") from None
 
 
-def _as_text(value: Any) -> Any:
-    """A spreadsheet runs a cell that starts like a formula, even in quotes, but not after an apostrophe."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS) else value
-
-
 def write_blocks(blocks: Iterable[pd.DataFrame], stream: TextIO) -> None:
     """Write tables with the same columns as one, with any named index as the first column."""
     for place, block in enumerate(blocks):
-        table = block.round(DECIMALS).rename(index=_as_text, columns=_as_text)
+        table = block.round(DECIMALS).rename(index=guarded, columns=guarded)
         for column in table.select_dtypes(exclude=["number", "bool"]):
-            table[column] = table[column].map(_as_text)
+            table[column] = table[column].map(guarded)
         # Quoting keeps "a;=1+1" in one cell where the spreadsheet splits at semicolons.
-        table.rename_axis(index=_as_text(block.index.name)).to_csv(
+        table.rename_axis(index=guarded(block.index.name)).to_csv(
             stream,
             header=place == 0,
             index=block.index.name is not None,
             quoting=csv.QUOTE_NONNUMERIC,
             lineterminator="\n",
         )
+
+
+def print_csv(blocks: Iterable[pd.DataFrame]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        # A program is reading, and needs the labels whole whatever the console's encoding is.
+        sys.stdout.reconfigure(encoding="utf-8")
+    write_blocks(blocks, sys.stdout)
 
 
 def write_csv(blocks: Iterable[pd.DataFrame], path: Path) -> None:

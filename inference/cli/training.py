@@ -1,6 +1,5 @@
 """From a table to a folder of results."""
 
-from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,14 +15,12 @@ from ..methods.method import Method
 from ..plots.arrangement import check_facts
 from ..reporting import report
 from ..result import Fit
-from ..runtime.files import replacing
 from ..runtime.job import Job
 from .messages import flag, say, with_flags
 from .options import ComparisonOptions, ReportOptions
-from .outputs import CHECKPOINT, COMPARISON, FIT, REPORT, by_observation, check_free, write_csv
+from .outputs import CHECKPOINT, COMPARISON, REPORT, by_observation
+from .results import TABLES, claimed, write_all
 
-TABLES = ("profiles.csv", "memberships.csv", "top_attributes.csv", "suspect_cells.csv", COMPARISON)
-RESULT_FILES = (FIT, REPORT, *TABLES)
 SUSPECT_CELLS = 200
 
 
@@ -38,7 +35,11 @@ class Plan(NamedTuple):
 
 def train(plan: Plan, data: BinaryMatrix, out: Path, job: Job, force: bool) -> None:
     _check_plan(plan, data)
-    check_free([out / name for name in RESULT_FILES], force)
+    with claimed(out, force):
+        _train(plan, data, out, job)
+
+
+def _train(plan: Plan, data: BinaryMatrix, out: Path, job: Job) -> None:
     if job.show_progress:
         say(data)
     model, scores = _choose(plan, data, job) if len(plan.models) > 1 else (plan.models[0], None)
@@ -49,10 +50,10 @@ def train(plan: Plan, data: BinaryMatrix, out: Path, job: Job, force: bool) -> N
         result = fit(model, data, plan.method, seed=job.seed, progress=job.show_progress, n_jobs=job.n_jobs)
         if result.run.interrupted:
             raise KeyboardInterrupt
-        write_results(result, scores, plan.page, out, job)
     except KeyboardInterrupt:
         can_resume = checkpoint and checkpoint.is_file()
         raise KeyboardInterrupt("Run the same command again to resume." if can_resume else "") from None
+    write_results(result, scores, plan.page, out, job)
     # An unfinished run keeps its checkpoint, so that more --steps go on from it.
     if checkpoint == out / CHECKPOINT and result.run.converged:
         checkpoint.unlink(missing_ok=True)
@@ -88,23 +89,16 @@ def show(result: Fit) -> None:
 
 
 def write_results(result: Fit, scores: pd.DataFrame | None, page: ReportOptions, out: Path, job: Job) -> None:
-    """Write every file aside, and put them in place only when all are whole."""
     if job.show_progress:
-        say("Writing the tables and the report")
+        say("Writing the fit, its tables and the report")
     data, components = result.data, result.components
-    tables = (
-        pd.DataFrame(result.params["profiles"].to_numpy(), components, data.attributes),
-        by_observation(pd.DataFrame(result.params["memberships"].to_numpy(), data.observations, components)),
-        top_attributes(result),
-        suspect_cells(result, top=SUSPECT_CELLS),
-        scores,
+    makers = (
+        lambda: pd.DataFrame(result.params["profiles"].to_numpy(), components, data.attributes),
+        lambda: by_observation(
+            pd.DataFrame(result.params["memberships"].to_numpy(), data.observations, components)
+        ),
+        lambda: top_attributes(result),
+        lambda: suspect_cells(result, top=SUSPECT_CELLS),
     )
-    with ExitStack() as staged:
-        result.save(staged.enter_context(replacing(out / FIT)))
-        for name, table in zip(TABLES, tables, strict=True):
-            if table is not None:
-                write_csv([table], staged.enter_context(replacing(out / name)))
-        report(result, staged.enter_context(replacing(out / REPORT)), comparison=scores, **page.given())
-    if scores is None:
-        # One left by an earlier run would be taken for this fit's.
-        (out / COMPARISON).unlink(missing_ok=True)
+    tables = ({} if scores is None else {COMPARISON: scores.copy}) | dict(zip(TABLES, makers, strict=True))
+    write_all(out, result, tables, lambda path: report(result, path, comparison=scores, **page.given()))

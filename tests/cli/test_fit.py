@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 from pathlib import Path
 
@@ -6,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from inference import MAP, fit, load
+from inference import MAP, Fit, fit, load
+from inference.cli import training
 from inference.methods.svi.checkpoint import Checkpoint
-from ppl_models import MCMM, AspectBernoulli
+from ppl_models import MCMM, AspectBernoulli, read_table
 
 QUICK = "fit sites.csv -k 2 --out out --restarts 1 --draws 10 --jobs 1"
 FILES = {
@@ -76,7 +78,7 @@ def test_a_range_fits_the_recommended_number_and_the_report_can_be_rebuilt(run):
         assert re.search(f"<h1>{title}</h1>.*AspectBernoulli\\(3\\)", Path(path).read_text("utf-8"), re.S)
 
 
-def test_results_are_replaced_only_by_force_and_only_whole(run, blank_report, monkeypatch):
+def test_results_are_replaced_only_by_force(run, blank_report):
     run(QUICK)
     Path("out/comparison.csv").write_text("of an earlier run")
     Path("out/notes.txt").write_text("mine")
@@ -84,17 +86,100 @@ def test_results_are_replaced_only_by_force_and_only_whole(run, blank_report, mo
     refused = run(QUICK + " --seed 1")
     assert (refused.exit_code, contents()) == (1, before)
     assert "--force" in refused.stderr
-
-    def full_disk(*_, **__):
-        raise OSError(28, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr("inference.cli.training.report", full_disk)
-        failed = run(QUICK + " --seed 1 --force -q")
-    assert (failed.exit_code, failed.stderr, contents()) == (1, "Error: No space left on device\n", before)
     assert run(QUICK + " --seed 1 --force").exit_code == 0
     assert load("out/fit.nc").seed == 1
     assert set(contents()) == FILES | {"notes.txt"}
+
+
+@pytest.mark.parametrize(("fault", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left"), 1)])
+def test_a_finished_fit_outlives_its_report(run, blank_report, monkeypatch, fault, status):
+    def fail(*_, **__):
+        raise fault
+
+    run(QUICK)
+    monkeypatch.setattr(training, "report", fail)
+    failed = run(QUICK + " --seed 1 --force -q")
+    assert (failed.exit_code, load("out/fit.nc").seed, set(contents())) == (
+        status,
+        1,
+        FILES - {"report.html"},
+    )
+    assert "fit.nc --force` writes its report" in failed.stderr
+
+
+def test_one_ctrl_c_does_not_stop_the_saving(run, monkeypatch):
+    def interrupted_once(*_):
+        monkeypatch.setattr(Fit, "save", save)
+        raise KeyboardInterrupt
+
+    save = Fit.save
+    monkeypatch.setattr(Fit, "save", interrupted_once)
+    assert (run(QUICK).exit_code, set(contents())) == (130, {"fit.nc"})
+
+
+@pytest.mark.parametrize(("name", "other"), [("fit.nc", "fit-2.nc"), ("profiles.csv", "profiles-2.csv")])
+def test_a_file_that_is_open_elsewhere_gets_another_name(run, blank_report, monkeypatch, name, other):
+    def unless_locked(step):
+        def checked(*paths, **options):
+            if paths[-1].name == name:
+                raise PermissionError(13, "In use")
+            return step(*paths, **options)
+
+        return checked
+
+    run(QUICK)
+    before = contents()
+    for step in ("replace", "unlink"):
+        monkeypatch.setattr(Path, step, unless_locked(getattr(Path, step)))
+    failed = run(QUICK + " --seed 1 --force -q")
+    assert (failed.exit_code, set(contents()), contents()[name]) == (1, FILES | {other}, before[name])
+    assert other in failed.stderr
+    assert load(Path("out", other if name == "fit.nc" else "fit.nc")).seed == 1
+
+
+def test_a_second_command_cannot_write_in_the_same_folder(run, blank_report, monkeypatch):
+    def fit_beside_another(*arguments, **options):
+        monkeypatch.setattr(training, "fit", fit)
+        others.append(run(QUICK + " --seed 1 --force"))
+        return fit(*arguments, **options)
+
+    others = []
+    monkeypatch.setattr(training, "fit", fit_beside_another)
+    assert (run(QUICK).exit_code, others[0].exit_code, load("out/fit.nc").seed) == (0, 1, 0)
+    assert "Another command is writing in out" in others[0].stderr
+
+
+@pytest.mark.parametrize(
+    "inputs", ["memberships.csv", "link.csv", "sites.csv --metadata comparison.csv", "."]
+)
+def test_no_input_is_replaced(run, table, inputs):
+    table.to_csv("memberships.csv")
+    table.to_csv("comparison.csv")
+    os.link("memberships.csv", "link.csv")
+    before = contents(".")
+    failed = run(f"fit {inputs} -k 2 --out . --force")
+    assert (failed.exit_code, contents(".")) == (1, before)
+    assert "is an input" in failed.stderr
+
+
+def test_guarded_labels_come_back(run, table, blank_report):
+    table = table.rename(index={"site 0": "'=1+1", "site 1": "'t Zand"})
+    table.to_parquet("sites.parquet")
+    run(QUICK.replace("sites.csv", "sites.parquet"))
+    assert run("denoise out --out clean.csv").exit_code == 0
+    clean = read_table("clean.csv", threshold=0.5, metadata="out/memberships.csv")
+    assert (list(clean.observations), list(clean.attributes)) == (list(table.index), list(table.columns))
+    assert clean.metadata.notna().all(axis=None)
+    by_pandas = pd.read_csv("clean.csv", index_col=0).round()
+    assert list(load("out/fit.nc").data.match_columns(by_pandas).attributes) == list(table.columns)
+
+
+def test_the_advice_can_be_pasted(run, table, blank_report):
+    (table * 0.1).assign(**{"day's year": range(1980, 2020)}).to_csv("cover.csv")
+    line = QUICK.replace("sites.csv", "cover.csv")
+    advice = re.search(r"with (--drop .*?)\. .*(--threshold 'any')", run(line).stderr)
+    assert run(f"{line} {advice[1]} {advice[2]} --no-quotes").exit_code == 0
+    np.testing.assert_array_equal(load("out/fit.nc").data.codes(), table)
 
 
 def test_an_interrupted_svi_run_resumes_to_the_same_result(run, blank_report, monkeypatch):
@@ -120,6 +205,8 @@ def test_an_interrupted_svi_run_resumes_to_the_same_result(run, blank_report, mo
     [
         ("nowhere.csv -k 2", "nowhere.csv"),
         ("counts.csv -k 2", "--threshold"),
+        ("counts.csv -k 2 --threshold some", "--threshold must be a number or 'any'"),
+        ("sites.csv -k 2 --split ,", "--split applies only"),
         ("sites.csv -k 0", "--components must be a whole number"),
         ("sites.csv -k 5-2", "rising range"),
         ("sites.csv -k 2 --mixing sigmoid", "--mixing does not apply to --model aspect-bernoulli"),

@@ -47,6 +47,8 @@ def test_ranges_and_lists():
             "Set blanks to 'absent'. Raise max_iterations.",
             "Set --blanks to 'absent'. Raise --max-iterations.",
         ),
+        ("Set quotes=False or split=','.", "Set --no-quotes or --split ','."),
+        ("Set missing_values=['N/A', ''].", "Set --missing-values N/A --missing-values ''."),
         ("Name them in metadata or row_labels.", "Name them in --metadata or --row-labels."),
         ("The header repeats 'skip_lines' in a/row_labels.csv.", None),
         ("The table's columns are 'n_jobs' and 'b'.", None),

@@ -4,8 +4,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 from inference import EM, denoise, fit
+from inference.cli.commands import app
 from ppl_models import AspectBernoulli
 
 
@@ -26,6 +28,14 @@ def test_transform_matches_columns_by_name_and_says_what_is_lacking(run, table, 
     assert "lacks 2 of 12 attributes, which count as missing" in done.stderr
 
 
+def test_labels_outside_the_consoles_encoding(run, table, result, blank_report):
+    console = CliRunner(charset="ascii")
+    printed = console.invoke(app, ["transform", "out", "sites.csv"], catch_exceptions=False)
+    assert '"Çorum;=2"'.encode() in printed.stdout_bytes
+    line = "fit sites.csv -k 2 --restarts 1 --draws 0 --jobs 1 -q --out Łódź"
+    assert "\\u0141" in console.invoke(app, line.split(), catch_exceptions=False).stdout
+
+
 @pytest.mark.parametrize("file", ["", "sites.csv"])
 def test_denoise_writes_block_by_block(run, result, file, monkeypatch):
     monkeypatch.setattr("inference.cli.applying.work_values", lambda: 100)
@@ -41,6 +51,7 @@ def test_denoise_writes_block_by_block(run, result, file, monkeypatch):
         ("transform out other.csv", "unknown columns: 'zebra'"),
         ("transform out sites.csv --out other.csv", "--force"),
         ("denoise out sites.csv --out sites.csv --force", "is an input"),
+        ("transform out sites.csv --metadata other.csv --out other.csv --force", "is an input"),
         ("report out --out out/fit.nc --force", "is an input"),
         ("denoise out --transpose", "--transpose says how to read a FILE"),
     ],
