@@ -17,6 +17,7 @@ _DESCRIPTIVE_NAME = re.compile(
     r"|x|y|elev|elevation|alt|altitude|depth|area|total|totals|sum|richness|id)(?![a-z])",
     re.IGNORECASE,
 )
+_REMARK = re.compile(r"^(remark|comment|note)s?$|timestamp", re.IGNORECASE)
 
 
 class Kind(IntEnum):
@@ -49,7 +50,12 @@ class Columns:
         is_named = np.array([bool(_DESCRIPTIVE_NAME.search(name)) for name in self._names], dtype=bool)
         return (n[Kind.QUANTITY] > 0) & (is_full & stands_out | is_named & (share > 0.75))
 
-    def remedy(self, elsewhere: list[str]) -> str:
+    def remarks(self) -> list[str]:
+        """Where any text is a presence, the columns that look like comments and not like ticks."""
+        is_full = (self._n[Kind.MARK] == self._n_rows) & (self._n_rows >= _ENOUGH_ROWS)
+        return [name for name, full in zip(self._names, is_full, strict=True) if full or _REMARK.search(name)]
+
+    def remedy(self, elsewhere: list[str], lacks_labels: bool) -> str:
         """Advise on cells that have no meaning. `elsewhere` are descriptive lines of a transposed table."""
         n, parts = self._n, []
         is_text = 2 * n[Kind.WORD] > self._n_rows - n[Kind.BLANK] - n[Kind.MISSING]
@@ -65,6 +71,8 @@ class Columns:
             )
             # The numbers in a record are dates and identifiers as often as counts.
             n = {**n, Kind.QUANTITY: np.zeros_like(n[Kind.QUANTITY])}
+        if lacks_labels and len(full := self._names[n[Kind.WORD] == self._n_rows]):
+            parts.append(f"If {full[0]!r} holds the labels, set row_labels={full[0]!r}.")
         if (aside := [*self._names[is_aside], *elsewhere]) and not is_aside.all():
             parts.append(set_aside(aside))
         is_counts = (n[Kind.QUANTITY] > len(elsewhere)) & (~is_aside | is_aside.all())

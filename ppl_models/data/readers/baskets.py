@@ -28,6 +28,11 @@ def read_baskets(cells: Cells, options: Options) -> tuple[BinaryMatrix, bool]:
         written = dict(zip(header["column"], cells.texts[header["id"]], strict=True))
         names = [written.get(column, "") for column in range(len(names))]
     rows = entries["row"].unique()
+    if top and (lacking := [name for name in options.metadata_columns if name not in names]):
+        raise ValueError(
+            f"metadata names {listed(lacking)}, but the header on line {cells.lines[top - 1]} has "
+            f"{listed(filter(None, names), 12)}. If that line is a title, leave it out with skip_lines."
+        )
     described = {name: find_column(name, names, "metadata") for name in options.metadata_columns}
     dropped = [column for column, name in enumerate(names) if top and name in options.drop]
     if isinstance(options.row_labels, str) and options.row_labels and not names[0]:

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from ..labels import listed
@@ -46,7 +46,11 @@ def _lines(text: str, options: Options) -> Iterator[str]:
 
 def _table_separator(lines: Iterator[str]) -> str:
     sample = list(islice(lines, _SAMPLE_LINES))
+    comments = list(takewhile(lambda line: line.startswith("#"), sample))
     sample = [line for line in sample if not line.startswith("#")] or sample
+    # A header may start with # too, as in "#OTU ID". It then has as many cells as the line below it.
+    if comments and any(comments[-1].count(each) == sample[0].count(each) > 1 for each in _EXPLICIT):
+        sample.append(comments[-1])
     splits = {separator: sum(separator in line for line in sample) for separator in _SEPARATORS}
     best = max(_EXPLICIT, key=splits.__getitem__)
     if 2 * splits[best] < len(sample) and splits[" "] > splits[best]:

@@ -61,9 +61,11 @@ def read_matrix_market(path: Path, options: Options) -> tuple[Cells, BinaryMatri
 def _entries(text: str, options: Options) -> sparse.coo_array:
     from scipy.io import mminfo, mmread
 
+    content = text.strip().replace("\r\n", "\n").replace("\r", "\n").encode() + b"\n"
+
     def parsed(read: Callable[[io.BytesIO], Any]) -> Any:
         try:
-            return read(io.BytesIO(text.strip().encode() + b"\n"))
+            return read(io.BytesIO(content))
         except (ValueError, OverflowError) as error:
             raise ValueError(
                 f"The file is not a whole Matrix Market file ({error}). Write it again."

@@ -9,7 +9,7 @@ from ..storage import MISSING
 from .advice import FOR_COUNTS, SAY_WHAT, Columns, Kind, set_aside
 from .cells import Cells
 from .options import Options
-from .spellings import Meaning, Spellings
+from .spellings import ANY_TEXT, Meaning, Spellings
 
 _LISTS = "true_values, false_values or missing_values"
 _CODES = {Meaning.PRESENT: 1, Meaning.CROSS: 1, Meaning.MISSING: MISSING}
@@ -49,6 +49,15 @@ class Values:
         if options.threshold is not None:
             self._refuse_totals()
             self._doubt_threshold()
+        # Where the table holds asterisks, they are what true_values names.
+        takes_any_text = ANY_TEXT in options.true_values and ANY_TEXT not in cells.texts
+        if (
+            takes_any_text
+            and labels
+            and not options.columns
+            and (names := Columns(self._kinds(), labels[1]).remarks())
+        ):
+            cells.doubts.append(set_aside(names, "looks like remarks, and was read as presences"))
 
     @property
     def has_blanks(self) -> bool:
@@ -138,7 +147,9 @@ class Values:
         if self._labels:
             kinds, (rows, columns) = self._kinds(), self._labels
             lines = Columns(kinds.T, rows).descriptive() if self._options.transpose else []
-            remedy = Columns(kinds, columns).remedy(lines)
+            remedy = Columns(kinds, columns).remedy(
+                lines, lacks_labels=rows == list(map(str, range(len(rows))))
+            )
         else:
             counts = f"For counts or scores, {FOR_COUNTS}. " * any(map(self._spellings.numbers, texts))
             remedy = f"{counts}{SAY_WHAT}."

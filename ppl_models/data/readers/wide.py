@@ -51,12 +51,14 @@ def read_wide(cells: Cells, options: Options) -> tuple[BinaryMatrix, bool]:
         wanted = [name for name in options.metadata_columns if name in row_names]
         facts = {name: grid.ids[row_names.index(name), others[chosen]] for name in wanted}
         lines = np.setdiff1d(lines, [row_names.index(name) for name in wanted])
+        places = {}
     else:
         places = {name: find_column(name, other_names, "metadata") for name in options.metadata_columns}
         facts = {name: grid.ids[:, others[place]] for name, place in places.items()}
     rows = rows[lines] if len(lines) < len(rows) else rows
     if header is not None:
-        columns = _column_labels(cells, header[others[chosen]])
+        # Beside a metadata column's name, names such as 101 stay text.
+        columns = _column_labels(cells, header[others[[*chosen, *places.values()]]])[: len(chosen)]
     else:
         columns = pd.RangeIndex(len(others)) if len(chosen) == len(others) else pd.Index(chosen)
     labels = rows.astype(str).tolist(), columns.astype(str).tolist()
