@@ -82,6 +82,9 @@ class ModelOptions(Group):
     profile_prior: Annotated[Text, _model("A Beta's two numbers. By default, from the data.", "A,B")] = None
     membership_prior: Annotated[Text, _model("A concentration; for mcmm, a Beta's two.", "A[,B]")] = None
     profile_scale: Annotated[Number, _model("logistic-pca: the loadings' prior sd.", "X")] = None
+    effort: Annotated[
+        Text, _model("aspect-bernoulli: a formula for the absence phantom's share.", "FORMULA")
+    ] = None
 
 
 @dataclass
