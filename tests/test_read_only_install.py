@@ -18,7 +18,7 @@ print(skewed.stats.cache_path, len(skewed.stats.cache_hits))
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the user's cache folder is set as on Linux")
-def test_kernels_are_cached_for_the_user_when_the_install_cannot_be_written(tmp_path):
+def test_kernels_are_cached_for_the_user_or_not_at_all_when_the_install_cannot_be_written(tmp_path):
     copy = tmp_path / "inference"
     shutil.copytree(Path(inference.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__"))
     # Permissions would not stop root, but a file in the folder's place stops everyone.
@@ -32,3 +32,9 @@ def test_kernels_are_cached_for_the_user_when_the_install_cannot_be_written(tmp_
         )
         assert printed.startswith(str(tmp_path / "cache"))
         assert printed.split()[-1] == expected_hits
+    environment["XDG_CACHE_HOME"] = str(copy / "__pycache__")
+    program = "from inference import fit" + KERNEL
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True
+    )
+    assert printed.split() == ["None", "0"]

@@ -18,7 +18,7 @@ from numba.core.registry import CPUDispatcher
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. Without the interpreter lock, kernels run side by side."""
     _file_digest(function.__module__)
-    compiled = _Kernel(function, targetoptions={"nopython": True, "nogil": True, "error_model": "numpy"})
+    compiled: Any = _Kernel(function, targetoptions={"nopython": True, "nogil": True, "error_model": "numpy"})
     # numba raises this where no folder can be written. Each process then compiles for itself.
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)

@@ -78,6 +78,8 @@ def test_ctrl_c_inside_a_kernel_is_a_keyboard_interrupt():
         _raise_signal(number)
         return np.zeros(2), np.zeros(2)
 
+    # Signal 0 is none. numba drops an interrupt that comes while it first wraps an array.
+    interrupted(0)
     # A job that a shell starts in the background ignores SIGINT.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

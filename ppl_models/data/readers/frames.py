@@ -88,7 +88,8 @@ def _read_part(path: Path, folders: tuple[str, ...]) -> pd.DataFrame:
         frame = file.read().to_pandas(integer_object_nulls=True)
     # A folder named site=007 holds a column. pyarrow would make that the number 7, and put it last.
     written: list[Any] = [column["name"] for column in (schema.pandas_metadata or {}).get("columns", [])]
-    keys = dict(map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    keys = {unquote(name): unquote(value) for name, value in pairs}
     places = {name: written.index(name) if name in written else n for n, name in enumerate(keys)}
     for name in sorted(keys.keys() - set(frame.columns), key=places.__getitem__):
         frame.insert(min(places[name], frame.shape[1]), name, keys[name].replace(_NULL_PARTITION, ""))
