@@ -3,6 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 LOWEST := .venv-lowest
+RSCRIPT := .venv-r/bin/Rscript
 
 .PHONY: demo test test-lowest lint bench install
 
@@ -22,8 +23,8 @@ lint: install
 	$(BIN)/lint-imports
 
 # Where these variables are set they hold OpenBLAS to an old kernel, which would distort the timings.
-bench: $(VENV)/bench.stamp
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
+bench: $(VENV)/bench.stamp $(RSCRIPT)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE RSCRIPT=$(RSCRIPT) $(BIN)/python -m benchmarks
 
 install: $(VENV)/install.stamp
 
@@ -45,3 +46,6 @@ $(LOWEST)/install.stamp: pyproject.toml
 	sed -nE '/^(dependencies|dask) =/,/]$$/s/.*"([a-z0-9-]+)[^">]*>=([0-9.]+)".*/\1==\2/p' $< > $(LOWEST)/pins.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/pins.txt --editable '.[test]'
 	touch $@
+
+$(RSCRIPT):
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-r --channel conda-forge r-base r-unmarked

@@ -26,7 +26,9 @@ def blended(rng: np.random.Generator) -> np.ndarray:
 
 def gradient(rng: np.random.Generator) -> np.ndarray:
     """No aspects at all: each species has a bell along one gradient."""
-    return rng.uniform(0.5, 1, 80) * np.exp(-(((rng.random((200, 1)) - rng.uniform(-0.2, 1.2, 80)) / 0.25) ** 2))
+    return rng.uniform(0.5, 1, 80) * np.exp(
+        -(((rng.random((200, 1)) - rng.uniform(-0.2, 1.2, 80)) / 0.25) ** 2)
+    )
 
 
 #: The chances of a presence, the number of aspects with the phantom, and the most that a row loses.
@@ -51,14 +53,22 @@ def simulated() -> Iterator[Row]:
             truth = rng.random(ones.shape) < ones
             found = truth & (rng.random(truth.shape) > rng.uniform(0, most, (len(truth), 1)))
             models = AspectBernoulli(size), AspectBernoulli(size, "absence")
-            tasks = (joblib.delayed(claimed)(found, model, method) for method in METHODS.values() for model in models)
+            tasks = (
+                joblib.delayed(claimed)(found, model, method)
+                for method in METHODS.values()
+                for model in models
+            )
             totals = np.reshape(joblib.Parallel(-1)(tasks), (-1, 2))
             lost = int((truth & ~found).sum())
             cells = [
-                "{:.2f} / {:.2f}".format(*pair / lost) if lost else "{:.1%} / {:.1%} of zeros".format(*pair / (~found).sum())
+                "{:.2f} / {:.2f}".format(*pair / lost)
+                if lost
+                else "{:.1%} / {:.1%} of zeros".format(*pair / (~found).sum())
                 for pair in totals
             ]
-            yield {"Found / pinned": name, "Rows lose up to": f"{most:.0%}", "Lost": lost} | dict(zip(METHODS, cells, strict=True))
+            yield {"Found / pinned": name, "Rows lose up to": f"{most:.0%}", "Lost": lost} | dict(
+                zip(METHODS, cells, strict=True)
+            )
 
 
 def fossils() -> Row:
@@ -75,7 +85,10 @@ def lost_ink() -> Row:
     rates = rng.uniform(0, 0.8, len(clean)) * (rng.random(len(clean)) < 0.7)
     recorded = np.where(rng.random(clean.shape) < rates[:, None], 0, clean)
     cleaned = denoise(quiet_fit(AspectBernoulli(15), recorded, EM())).to_numpy()
-    return {"Lost ink": "digits_mfeat, K = 15, `EM`", "AUC": f"{roc_auc_score(clean[recorded == 0], cleaned[recorded == 0]):.3f}"}
+    return {
+        "Lost ink": "digits_mfeat, K = 15, `EM`",
+        "AUC": f"{roc_auc_score(clean[recorded == 0], cleaned[recorded == 0]):.3f}",
+    }
 
 
 def run() -> Iterator[Row]:

@@ -9,7 +9,15 @@ from ppl_models import datasets
 from .held_out import ENTRANTS, score
 from .measuring import Row
 
-TABLES = ("paleo_124x139", "paleo_526x296", "news4_400x100", "parliament", "unvotes", "digits_semeion", "aravo")
+TABLES = (
+    "paleo_124x139",
+    "paleo_526x296",
+    "news4_400x100",
+    "parliament",
+    "unvotes",
+    "digits_semeion",
+    "aravo",
+)
 SHOWN = {"Gibbs": 0, "SVI": 1, "EM": 2, "nbmf-mm": 6, "StepMix": 7, "Column means": 8}
 
 

@@ -1,4 +1,4 @@
-"""A quarter of the sites keep all visits and the rest one. Withheld visits are scored on cells not yet seen."""
+"""A quarter of the sites keep all visits and the rest one. The withheld ones score the unseen cells."""
 
 import os
 import subprocess
@@ -15,7 +15,7 @@ from inference import EM, Gibbs, denoise
 from ppl_models import AspectBernoulli, BinaryMatrix, RepeatVisits, datasets
 
 from .measuring import Row, in_new_process, log_loss, quiet_fit, timed
-from .scale import peak_gigabytes
+from .scale import cost_of
 
 SIZES = {"mhb2014_visits": 10, "hbef2015_visits": 6}
 
@@ -35,14 +35,19 @@ def ever_seen(visits: BinaryMatrix) -> pd.DataFrame:
 def ours(size: int, method: Any, kept: BinaryMatrix, withheld: BinaryMatrix) -> tuple[Any, pd.DataFrame]:
     """P(x = 1) for the withheld visits, and P(present) for the sites."""
     result = quiet_fit(RepeatVisits(AspectBernoulli(size), "site"), kept, method)
-    return result.predict(BinaryMatrix(withheld.to_frame() * np.nan, metadata=withheld.metadata)), denoise(result)
+    return result.predict(BinaryMatrix(withheld.to_frame() * np.nan, metadata=withheld.metadata)), denoise(
+        result
+    )
 
 
 def unmarked(kept: BinaryMatrix, withheld: BinaryMatrix) -> tuple[Any, pd.DataFrame]:
     with TemporaryDirectory() as folder:
         files = f"{folder}/visits.csv", f"{folder}/estimates.csv"
         kept.to_frame().assign(site=kept.metadata["site"]).to_csv(files[0], index=False)
-        subprocess.run([os.environ.get("RSCRIPT", "Rscript"), Path(__file__).with_name("occupancy.R"), *files], check=True)
+        subprocess.run(
+            [os.environ.get("RSCRIPT", "Rscript"), Path(__file__).with_name("occupancy.R"), *files],
+            check=True,
+        )
         occupancy, detection = pd.read_csv(files[1]).to_numpy().T
     tries = kept.to_frame().groupby(kept.metadata["site"]).count()
     missed = occupancy * (1 - detection) ** tries
@@ -55,17 +60,20 @@ def scores(chances: Any, present: pd.DataFrame, kept: BinaryMatrix, withheld: Bi
     seen, later, codes, chances = ever_seen(kept), ever_seen(withheld), withheld.codes(), np.asarray(chances)
     cells = (seen.loc[withheld.metadata["site"]] == 0).to_numpy() & (codes >= 0)
     unseen = seen.loc[later.index] == 0
+    claimed = np.nansum(present.loc[later.index][unseen])
     return {
         "AUC": f"{roc_auc_score(codes[cells], chances[cells]):.3f}",
         "Loss": f"{log_loss(codes, chances, cells):.4f}",
         "Expected / found": f"{chances[cells].sum() / codes[cells].sum():.2f}",
-        "Claimed / shown missed": f"{np.nansum(present.loc[later.index][unseen]) / np.nansum(later[unseen]):.2f}",
+        "Claimed / shown missed": f"{claimed / np.nansum(later[unseen]):.2f}",
     }
 
 
 def large_survey() -> str:
-    result, seconds = timed(quiet_fit, RepeatVisits(AspectBernoulli(10), "site"), datasets.local("bbs_visits"), EM())
-    return f"{seconds:.0f} s, {peak_gigabytes():.2f} GB at the process's peak, {'' if result.run.converged else 'not '}converged"
+    result, seconds = timed(
+        quiet_fit, RepeatVisits(AspectBernoulli(10), "site"), datasets.local("bbs_visits"), EM()
+    )
+    return cost_of(result, seconds)
 
 
 def run() -> Iterator[Row]:

@@ -34,7 +34,10 @@ def peak_gigabytes() -> float:
 
 
 def whole_fit(method: Any) -> str:
-    result, seconds = timed(quiet_fit, MODEL, sparse_table(N_ROWS), method)
+    return cost_of(*timed(quiet_fit, MODEL, sparse_table(N_ROWS), method))
+
+
+def cost_of(result: Any, seconds: float) -> str:
     outcome = "converged" if result.run.converged else "not converged"
     return f"{seconds:.0f} s, {peak_gigabytes():.2f} GB at the process's peak, {outcome}"
 

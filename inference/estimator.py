@@ -1,6 +1,5 @@
 """Any model and method as a scikit-learn transformer."""
 
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -78,8 +77,13 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         model = AspectBernoulli(USUAL_COMPONENTS) if self.model is None else self.model
         method = MAP() if self.method is None else self.method
         check_arguments(model, method)
+        if model._reads_metadata():
+            raise ValueError(
+                f"{type(model).__name__} here needs the rows' metadata, which scikit-learn's arrays lack. "
+                "Use inference.fit, or a model without site and effort."
+            )
         if self.n_components is not None:
-            model = replace(model, n_components=self.n_components)
+            model = model._resized(self.n_components)
         seed: Any = self.random_state
         if not isinstance(seed, Integral | None):
             seed = check_random_state(seed).randint(2**31)

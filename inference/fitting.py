@@ -21,6 +21,7 @@ from .methods.svi import SVI
 from .posterior.alignment import Components
 from .posterior.axes import Axes, with_derived
 from .result import ENCODER_ORDER, Fit
+from .runtime.isolation import default_settings
 from .runtime.job import Job
 from .runtime.memory import work_values
 from .solvers.contract import Arrays
@@ -32,6 +33,7 @@ class ConvergenceWarning(UserWarning):
     """A fit ended before it had converged."""
 
 
+@default_settings()
 def fit(
     model: Model,
     data: Any,

@@ -20,6 +20,7 @@ from .posterior.alignment import Components
 from .posterior.draws import Posterior
 from .posterior.summary import summarise
 from .posterior.visits import recorded_probability
+from .runtime.isolation import default_settings
 from .solvers.contract import Arrays
 from .storage import loading, saving
 from .storage.contents import Contents
@@ -90,6 +91,7 @@ class Fit(Contents):
         """The draws as ArviZ's own type: InferenceData under ArviZ 0.23, and a DataTree under 1.x."""
         return self.to_arviz()
 
+    @default_settings()
     def to_arviz(
         self, *, log_likelihood: bool = False, posterior_predictive: bool = False, draws: int | None = None
     ) -> Any:
@@ -105,7 +107,7 @@ class Fit(Contents):
         return arviz_data.to_arviz(self._core, bool(log_likelihood), bool(posterior_predictive), draws)
 
     def summary(self, var_names: str | Sequence[str] | None = None, interval: float = 0.9) -> pd.DataFrame:
-        """Tabulate the mean, sd and equal-tailed interval of each value's draws, and for chains R-hat and ESS.
+        """Tabulate the mean, sd and equal-tailed interval of each value's draws; for chains, R-hat and ESS.
 
         Parameters
         ----------
@@ -121,9 +123,11 @@ class Fit(Contents):
         return self._diagnostics
 
     @cached_property
+    @default_settings()
     def _diagnostics(self) -> Diagnostics:
         return diagnose(self._core)
 
+    @default_settings()
     def predict(self, new_rows: Any = None) -> pd.DataFrame:
         """P(x = 1) for every cell (observation, attribute), missing ones too, averaged over the draws.
 
@@ -142,6 +146,7 @@ class Fit(Contents):
             chances = recorded_probability(self._core, rows, units)
         return pd.DataFrame(chances, rows.observations, self.data.attributes, copy=False)
 
+    @default_settings()
     def transform(self, new_rows: Any) -> pd.DataFrame:
         """Memberships (n, component) of rows, with the profiles held fixed; under `RepeatVisits`, of sites.
 
@@ -208,6 +213,7 @@ def _encoded(method: Method, model: Model, encoder: Arrays, codes: np.ndarray) -
     return own
 
 
+@default_settings()
 def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Fit:
     """Open a fit that `Fit.save` wrote, in this release or an earlier one. No code in the file is run.
 

@@ -102,7 +102,7 @@ class AspectBernoulli(Model):
         }
 
     def learned_priors(self) -> dict[str, Parameter]:
-        learned = {}
+        learned: dict[str, Parameter] = {}
         if self.profile_prior is None:
             learned |= priors.concentrations("profile_alpha", "profile_beta", n_pinned=len(self.phantoms))
             learned |= priors.attribute_weights()

@@ -49,7 +49,7 @@ def traced_rows(observe: Callable[[], None], n_rows: int, like: Tensor) -> Tenso
                 f"observe samples {name!r} although it was given data. Declare it in parameters(), or sum it "
                 "out of the likelihood."
             )
-        total = total + site["log_prob"]  # type: ignore[typeddict-item]
+        total = total + site["log_prob"]
     return total
 
 

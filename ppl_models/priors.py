@@ -5,7 +5,7 @@ takes the one that gives back the model's fixed prior.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import pyro.distributions as dist
@@ -25,9 +25,13 @@ WEIGHT_LOG_SD = 1.0
 EFFECT_SD = 1.0
 # For a guide: the least sum of a Beta's concentrations, and the least concentration of a Dirichlet.
 LEAST_BETA_TOTAL, LEAST_GAMMA = 0.5, 0.1
+# Where concentrations sum to c, all of a draw's Gammas underflow with probability exp(-708 c).
+UNDERFLOWS = 0.025
 
 
-def concentrations(*names: str, dims: tuple[str, ...] = ("component",), n_pinned: int = 0) -> dict:
+def concentrations(
+    *names: str, dims: tuple[str, ...] = ("component",), n_pinned: int = 0
+) -> dict[str, Parameter]:
     """Declare learned concentrations. A pinned component has no prior to learn, and holds 1."""
     prior = dist.LogNormal(HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD)
     return dict.fromkeys(names, Parameter(dims, prior, (1.0,) * n_pinned))
@@ -112,7 +116,7 @@ class NestedDirichlet(dist.TorchDistribution):
         self.total_concentration = total_concentration.expand(batch)
         super().__init__(batch, concentration.shape[-1:])
 
-    def expand(self, batch_shape: torch.Size, _instance: object = None) -> "NestedDirichlet":
+    def expand(self, batch_shape: Sequence[int], _instance: object = None) -> "NestedDirichlet":
         return NestedDirichlet(self.concentration, self.total_concentration.expand(batch_shape), self.n_inner)
 
     def levels(self) -> tuple[Tensor, Tensor]:
@@ -146,16 +150,18 @@ def unwrapped(prior: dist.TorchDistribution) -> dist.TorchDistribution:
 
 
 def sample_exactly(site_prior: dist.TorchDistribution, shape: tuple[int, ...] = ()) -> Tensor:
-    """Draw in float64. Under tiny concentrations torch's own Gamma draws underflow to equal shares."""
+    """Draw in float64. Under tiny concentrations torch's own Gamma draws all underflow, to equal shares."""
     prior = unwrapped(site_prior)
     if isinstance(prior, NestedDirichlet):
         inner, outer = (_shares(each, shape) for each in prior.levels())
         return torch.cat([inner * outer[..., :1], outer[..., 1:]], -1)
-    if type(prior) is dist.Dirichlet:
+    if type(prior) is dist.Dirichlet and (prior.concentration.sum(-1) < UNDERFLOWS).any():
         return _shares(prior.concentration, shape)
     if type(prior) in (dist.Beta, dist.AffineBeta):
-        share = _shares(torch.stack([prior.concentration1, prior.concentration0], -1), shape)[..., 0]
-        return share if type(prior) is dist.Beta else prior.loc + prior.scale * share
+        pair = torch.stack([prior.concentration1, prior.concentration0], -1)
+        if (pair.sum(-1) < UNDERFLOWS).any():
+            share = _shares(pair, shape)[..., 0]
+            return share if type(prior) is dist.Beta else prior.loc + prior.scale * share
     return site_prior.sample(torch.Size(shape)).double()
 
 

@@ -90,9 +90,8 @@ class RepeatVisits(Model):
     def priors_given(self, learned: Params) -> dict[str, dist.TorchDistribution]:
         given = self.model.priors_given(learned)
         if "detection_alpha" in learned:
-            given["detection"] = dist.Beta(
-                *(learned[f"detection_{side}"][..., None] for side in ("alpha", "beta"))
-            )
+            alpha, beta = learned["detection_alpha"], learned["detection_beta"]
+            given["detection"] = dist.Beta(alpha[..., None], beta[..., None])
         return given
 
     def probability(self, params: Params) -> Tensor:

@@ -1,6 +1,7 @@
 """Tables drawn from a model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -35,6 +36,19 @@ class Simulation(NamedTuple):
     params: dict[str, np.ndarray]
 
 
+@contextmanager
+def _usual_tensors() -> Iterator[None]:
+    """Another default type or device would give a seed another table."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.device("cpu"), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+
+
+@_usual_tensors()
 def simulate(
     model: Generative,
     n_observations: int | None,

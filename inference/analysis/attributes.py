@@ -13,6 +13,7 @@ from ppl_models.arguments import one_of, share, whole_number
 
 from ..posterior.truth import Truth
 from ..result import Fit
+from ..runtime.isolation import default_settings
 from .arguments import bounds, truth_of
 from .phantom import phantom_kinds
 
@@ -65,6 +66,7 @@ def top_attributes(
     return pd.concat(tables, ignore_index=True)
 
 
+@default_settings()
 def expand_query(result: Fit, query: Any, top: int = 10) -> pd.Series:
     """Find the attributes that go with a few given ones.
 

@@ -9,6 +9,7 @@ from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import whole_number
 
 from ..result import Fit
+from ..runtime.isolation import default_settings
 from ..runtime.job import Job
 from .arguments import bounds
 from .replicates import posterior_chances, prior_chances
@@ -78,6 +79,7 @@ def verdicts(details: dict[str, Detail]) -> pd.DataFrame:
     return pd.DataFrame(map(judge, details.values()), pd.Index(list(details), name="statistic"))
 
 
+@default_settings()
 def check_details(
     result: Fit | Model,
     data: Any = None,

@@ -18,6 +18,7 @@ from ..methods.modes import MAP
 from ..posterior.prediction import PREDICTION_DRAWS, draws_by_block
 from ..posterior.visits import recorded_probability
 from ..result import Fit
+from ..runtime.isolation import default_settings
 from ..runtime.job import Job
 from ..runtime.memory import work_values
 from ..runtime.progress import Progress
@@ -40,6 +41,7 @@ class FoldScore(NamedTuple):
     converged: bool
 
 
+@default_settings()
 def compare(
     models: Iterable[Model],
     data: Any,
@@ -134,6 +136,7 @@ def _checked_models(models: Any, method: Method) -> list[Model]:
     return candidates
 
 
+@default_settings()
 def _score_fold(
     model: Model, data: BinaryMatrix, method: Method, fold: CellFold | RowFold, job: Job, progress: Progress
 ) -> FoldScore:
@@ -219,7 +222,8 @@ def _name(model: Model) -> str:
         if setting.default is MISSING or getattr(model, setting.name) != setting.default
     ]
     leading = getattr(model, first.name)
-    return f"{type(model).__name__}({', '.join([_name(leading) if isinstance(leading, Model) else str(leading), *settings])})"
+    settings.insert(0, _name(leading) if isinstance(leading, Model) else str(leading))
+    return f"{type(model).__name__}({', '.join(settings)})"
 
 
 def _warn(table: pd.DataFrame, n_unconverged: int, n_fits: int) -> None:

@@ -13,6 +13,7 @@ from ..posterior.prediction import mean_probability, require_table
 from ..posterior.roles import has_aspects
 from ..posterior.truth import level_of
 from ..result import Fit
+from ..runtime.isolation import default_settings
 from .arguments import require_fit, truth_of
 
 
@@ -43,6 +44,7 @@ def denoise(result: Fit, new_rows: Any = None, *, detection: float | None = None
     return denoised(result, None if new_rows is None else result._units_of(new_rows), detection)
 
 
+@default_settings()
 def denoised(result: Fit, units: BinaryMatrix | None, detection: float | None = None) -> pd.DataFrame:
     truth, posterior = truth_of(result, detection), result._core
     table = posterior.data if units is None else units

@@ -9,6 +9,7 @@ from ppl_models.arguments import share
 
 from ..posterior.truth import NOISE_DRAWS, Truth, level_of
 from ..result import Fit
+from ..runtime.isolation import default_settings
 from ..runtime.job import Job
 from ..runtime.memory import require, work_values
 from .arguments import bounds, require_fit, truth_of
@@ -41,6 +42,7 @@ def detectability(result: Fit, *, interval: float = 0.9) -> pd.DataFrame:
     )
 
 
+@default_settings()
 def occupancy(result: Fit, *, interval: float = 0.9, detection: float | None = None) -> pd.DataFrame:
     """Each site's chance of holding each species that was not recorded there.
 
@@ -73,6 +75,7 @@ def occupancy(result: Fit, *, interval: float = 0.9, detection: float | None = N
     return table
 
 
+@default_settings()
 def richness(result: Fit, *, interval: float = 0.9, detection: float | None = None) -> pd.DataFrame:
     """The number of the table's species that each site truly holds.
 

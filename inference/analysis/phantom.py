@@ -9,6 +9,7 @@ from ppl_models.aspect_bernoulli import PHANTOM_PROFILES
 
 from ..posterior.truth import level_of, renormalised
 from ..result import Fit
+from ..runtime.isolation import default_settings
 from .arguments import require_fit, truth_of
 
 
@@ -52,6 +53,7 @@ def clean_memberships(result: Fit, new_rows: Any = None) -> pd.DataFrame:
     return pd.DataFrame(renormalised(found.to_numpy()[:, is_real]), found.index, found.columns[is_real])
 
 
+@default_settings()
 def noise_share(result: Fit, new_rows: Any = None, *, detection: float | None = None) -> pd.DataFrame:
     """The share of each row's cells that noise wrote: (observation,) by "absence", "presence" and "total".
 

@@ -10,6 +10,7 @@ from ppl_models import arguments
 
 from ..fitting import ConvergenceWarning
 from ..result import Fit
+from ..runtime.isolation import default_settings
 from ..runtime.job import Job
 from ..runtime.memory import work_values
 from ..solvers.baseline import column_means
@@ -21,6 +22,7 @@ from .suspects import Suspicion
 Scores = Iterator[tuple[np.ndarray, np.ndarray]]
 
 
+@default_settings()
 def recovery_check(
     result: Fit,
     share: float = 0.1,

@@ -9,6 +9,7 @@ from ppl_models.arguments import one_of, share, whole_number
 
 from ..posterior.truth import NOISE_DRAWS, Truth, level_of
 from ..result import Fit
+from ..runtime.isolation import default_settings
 from ..runtime.memory import require
 from .arguments import bounds, truth_of
 
@@ -20,6 +21,7 @@ MOST_TERMS = 2e8
 SCREENING_MARGIN = 10
 
 
+@default_settings()
 def suspect_cells(
     result: Fit,
     top: int = 20,
@@ -48,9 +50,9 @@ def suspect_cells(
     -------
     DataFrame
         A row for each cell, likeliest first: "observation", "attribute", "recorded", "kind", "probability",
-        "lower", "upper" and "ranked_by". Where a phantom or repeat visits account for the kind, "ranked_by" is "probability
-        of noise": the probability that the recorded value is wrong. Otherwise it is "model probability":
-        how strongly the model expected the other value, which ranks cells but is no chance of an error.
+        "lower", "upper" and "ranked_by". Where a phantom or repeat visits account for the kind, "ranked_by"
+        is "probability of noise": the probability that the recorded value is wrong. Otherwise it is "model
+        probability": how strongly the model expected the other value, which is no chance of an error.
     """
     truth, top = truth_of(result, detection), whole_number("top", top)
     interval = share("interval", interval)

@@ -1,6 +1,7 @@
 """The commands that start from a saved fit."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -9,10 +10,11 @@ from ppl_models import BinaryMatrix
 
 from .. import reporting
 from ..analysis import noise
+from ..posterior.truth import level_of
 from ..result import Fit, load
 from ..runtime.memory import work_values
 from . import arguments
-from .messages import flag, say
+from .messages import flag, say, with_flags
 from .options import ReaderOptions, ReportOptions
 from .outputs import (
     COMPARISON,
@@ -30,8 +32,17 @@ def transform(saved: Path, file: Path, reader: ReaderOptions, out: Path | None, 
     _apply(Fit.transform, saved, file, reader, out, force)
 
 
-def denoise(saved: Path, file: Path | None, reader: ReaderOptions, out: Path | None, force: bool) -> None:
-    _apply(noise.denoise, saved, file, reader, out, force)
+def denoise(
+    saved: Path,
+    file: Path | None,
+    reader: ReaderOptions,
+    out: Path | None,
+    force: bool,
+    detection: float | None,
+) -> None:
+    result = _apply(partial(noise.denoise, detection=detection), saved, file, reader, out, force)
+    if level := level_of(result._core, detection):
+        say(with_flags(level))
 
 
 def report(saved: Path, page: ReportOptions, out: Path | None, force: bool) -> None:
@@ -60,7 +71,7 @@ def _apply(
     reader: ReaderOptions,
     out: Path | None,
     force: bool,
-) -> None:
+) -> Fit:
     if file is None and (given := reader.given()):
         raise ValueError(f"{flag(next(iter(given)))} says how to read a FILE, but there is none. Give one.")
     if out is not None:
@@ -74,9 +85,12 @@ def _apply(
         if lacking := rows.shape[1] - read.shape[1]:
             meaning = "absent" if read._reading.lists_presences else "missing"
             say(f"The file lacks {lacking:,} of {rows.shape[1]:,} attributes, which count as {meaning}.")
-    blocks = (by_observation(answer(result, rows.take(block))) for block in rows.row_blocks(work_values()))
+    # A site's visits must be answered together.
+    parts = rows.row_blocks(work_values()) if result.model._unit_labels(rows) is None else [slice(None)]
+    blocks = (by_observation(answer(result, rows.take(part))) for part in parts)
     if out is None:
         print_csv(blocks)
     else:
         write_csv(blocks, out)
         say(f"Wrote {out}")
+    return result

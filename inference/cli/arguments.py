@@ -5,7 +5,16 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, Model, read_table
+from ppl_models import (
+    MCMM,
+    AspectBernoulli,
+    BernoulliMixture,
+    BinaryMatrix,
+    LogisticPCA,
+    Model,
+    RepeatVisits,
+    read_table,
+)
 
 from ..methods.method import Method
 from ..methods.pairing import METHODS
@@ -58,12 +67,14 @@ def _check_they_apply(given: dict[str, Any], option: str, chosen: str, kinds: di
 def models(name: str, components: str, options: ModelOptions) -> list[Model]:
     """The model at each number of components."""
     given = options.given()
+    of_visits = {key: given.pop(key) for key in ("site", "effort") if options.site and key in given}
     _check_they_apply(given, "--model", name, MODELS)
     for prior in given.keys() & {"profile_prior", "membership_prior"}:
         given[prior] = _prior(prior, given[prior])
     if "phantoms" in given:
         given["phantoms"] = ",".join(given["phantoms"]).replace("both", "absence,presence").split(",")
-    return [MODELS[name](count, **given) for count in whole_numbers("n_components", components)]
+    communities = [MODELS[name](count, **given) for count in whole_numbers("n_components", components)]
+    return [RepeatVisits(each, **of_visits) for each in communities] if of_visits else communities
 
 
 def method(name: str, options: MethodOptions, out: Path) -> Method:

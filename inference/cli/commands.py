@@ -127,12 +127,16 @@ def denoise(
     ] = None,
     out: Spreadsheet = None,
     force: Force = False,
+    detection: Annotated[
+        float | None,
+        typer.Option(help="The share of what is there that the fullest rows record.", metavar="X"),
+    ] = None,
     reader: ReaderOptions,
 ) -> None:
     """Give the probability that each cell is truly a 1 under a saved fit."""
     from . import applying
 
-    applying.denoise(saved, file, reader, out, force)
+    applying.denoise(saved, file, reader, out, force, detection)
 
 
 @app.command()

@@ -82,8 +82,11 @@ class ModelOptions(Group):
     profile_prior: Annotated[Text, _model("A Beta's two numbers. By default, from the data.", "A,B")] = None
     membership_prior: Annotated[Text, _model("A concentration; for mcmm, a Beta's two.", "A[,B]")] = None
     profile_scale: Annotated[Number, _model("logistic-pca: the loadings' prior sd.", "X")] = None
+    site: Annotated[Text, _model("Rows are repeat visits, to the sites in this metadata column.", "NAME")] = (
+        None
+    )
     effort: Annotated[
-        Text, _model("aspect-bernoulli: a formula for the absence phantom's share.", "FORMULA")
+        Text, _model("A formula for the absence phantom's share; with --site, for detection.", "FORMULA")
     ] = None
 
 
@@ -116,7 +119,9 @@ class MethodOptions(Group):
 @dataclass
 class ComparisonOptions(Group):
     folds: Annotated[Count, _choice("The number of folds.", "N")] = None
-    holdout: Annotated[Text, _choice("What each fold hides: cells or rows.", "NAME")] = None
+    holdout: Annotated[
+        Text, _choice("What each fold hides: cells or rows; with --site, visits or sites for those.", "NAME")
+    ] = None
 
 
 @dataclass

@@ -14,7 +14,8 @@ from ..result import Fit
 from .outputs import COMPARISON, FIT, REPORT, check_free, check_not_inputs, write_csv
 
 TABLES = ("profiles.csv", "memberships.csv", "top_attributes.csv", "suspect_cells.csv")
-RESULT_FILES = (FIT, COMPARISON, *TABLES, REPORT)
+SURVEY_TABLES = ("detectability.csv", "richness.csv")
+RESULT_FILES = (FIT, COMPARISON, *TABLES, *SURVEY_TABLES, REPORT)
 LOCK = ".ppl-models.lock"
 
 

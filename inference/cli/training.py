@@ -9,6 +9,7 @@ from ppl_models import BinaryMatrix, Model
 
 from ..analysis.attributes import top_attributes
 from ..analysis.comparison import compare
+from ..analysis.occupancy import detectability, richness
 from ..analysis.suspects import suspect_cells
 from ..fitting import fit
 from ..methods.method import Method
@@ -19,7 +20,7 @@ from ..runtime.job import Job
 from .messages import flag, say, with_flags
 from .options import ComparisonOptions, ReportOptions
 from .outputs import CHECKPOINT, COMPARISON, REPORT, by_observation
-from .results import TABLES, claimed, write_all
+from .results import SURVEY_TABLES, TABLES, claimed, write_all
 
 SUSPECT_CELLS = 200
 
@@ -64,7 +65,9 @@ def _train(plan: Plan, data: BinaryMatrix, out: Path, job: Job) -> None:
 def _check_plan(plan: Plan, data: BinaryMatrix) -> None:
     if len(plan.models) == 1 and (given := plan.comparison.given()):
         raise ValueError(f"{flag(next(iter(given)))} applies only to a range, such as --components 2-8.")
-    check_facts(data, order_by=plan.page.order_by, group_by=plan.page.group_by)
+    check_facts(
+        plan.models[0]._bound_to(data)._units(data), order_by=plan.page.order_by, group_by=plan.page.group_by
+    )
 
 
 def _choose(plan: Plan, data: BinaryMatrix, job: Job) -> tuple[Model, pd.DataFrame]:
@@ -95,10 +98,13 @@ def write_results(result: Fit, scores: pd.DataFrame | None, page: ReportOptions,
     makers = (
         lambda: pd.DataFrame(result.params["profiles"].to_numpy(), components, data.attributes),
         lambda: by_observation(
-            pd.DataFrame(result.params["memberships"].to_numpy(), data.observations, components)
+            pd.DataFrame(result.params["memberships"].to_numpy(), result._core.data.observations, components)
         ),
         lambda: top_attributes(result),
         lambda: suspect_cells(result, top=SUSPECT_CELLS),
     )
     tables = ({} if scores is None else {COMPARISON: scores.copy}) | dict(zip(TABLES, makers, strict=True))
+    if result.model._community is not result.model:
+        makers_of_visits = lambda: detectability(result), lambda: by_observation(richness(result))
+        tables |= zip(SURVEY_TABLES, makers_of_visits, strict=True)
     write_all(out, result, tables, lambda path: report(result, path, comparison=scores, **page.given()))

@@ -164,8 +164,8 @@ def _divergences(posterior: Posterior) -> Iterator[Finding]:
     if "diverging" in posterior.sample_stats and (count := int(posterior.sample_stats["diverging"].sum())):
         yield Finding(
             True,
-            f"There were {count} divergences in {posterior.sample_stats['diverging'].size:,} draws, so part of "
-            "the posterior was missed. Raise target_accept, use larger concentrations, or use Gibbs.",
+            f"There were {count} divergences in {posterior.sample_stats['diverging'].size:,} draws, so "
+            "part of the posterior was missed. Raise target_accept, use larger concentrations, or use Gibbs.",
         )
 
 
@@ -214,7 +214,7 @@ def _unusual_mode(posterior: Posterior) -> Iterator[Finding]:
         yield Finding(
             False,
             f"The mode lies outside the 90% interval for {outside:.0%} of the leading profile values, as a "
-            "joint mode can when each row says little. Quote summary() or top_attributes, which use the draws.",
+            "joint mode can when each row says little. Quote summary() or top_attributes instead.",
         )
 
 

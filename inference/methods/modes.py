@@ -96,7 +96,7 @@ class MAP(Method):
             restart_distances=search.distances,
             priors=(HELD + SAMPLED * bool(n_draws)) * bool(priors),
         )
-        # Rows that are alike share their best parameters, though a search from a random start may not show it.
+        # Rows that are alike share their best parameters, which a search from a random start may miss.
         _, firsts, kinds = np.unique(row_keys(data, work_values()), return_index=True, return_inverse=True)
         params = Axes(model).at_rows({name: mode.params[name] for name in model.parameters()}, firsts[kinds])
         return Outcome(model, run, draws, search.traces, params, priors=priors)

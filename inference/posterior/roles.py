@@ -61,7 +61,7 @@ def may_pin_phantoms(model: Any) -> bool:
 
 
 def with_found_phantoms(model: Any, data: BinaryMatrix, params: Arrays) -> tuple[Model, Arrays]:
-    """The model with one aspect pinned for each new kind of phantom that a mode shows, and the mode to match."""
+    """The model with an aspect pinned for each new kind of phantom in a mode, and the mode to match."""
     kinds, use = find_phantoms(model, data, params), params["memberships"].mean(0)
     new = [kind for kind in PHANTOM_PROFILES if kind in kinds and kind not in model.phantoms]
     found = [int(np.argmax(use * (kinds == kind))) for kind in new]

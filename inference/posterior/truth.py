@@ -28,8 +28,8 @@ FULLEST = 0.05
 CACHED_VALUES = 2**16
 TINY = 1e-30
 RELATIVE_LEVEL = (
-    "Noise is measured against the cleanest 5% of the rows, because one table cannot show noise that all rows "
-    "share. If even those rows miss some of what is there, pass detection=, or use RepeatVisits."
+    "Noise is measured against the cleanest 5% of the rows, because one table cannot show noise that all "
+    "rows share. If even those rows miss some of what is there, pass detection=, or use RepeatVisits."
 )
 
 

@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 import pandas as pd
+from pyro.distributions import AffineBeta
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 from ppl_models.model import site_priors
@@ -37,7 +38,8 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
     model, (n_rows, n_columns) = result.model, result.data.shape
     name = MODEL_NAMES.get(type(model._community), f"the model {type(model._community).__name__}")
     if model._community is not model:
-        name = f"an occupancy model of repeat visits to {result._core.data.shape[0]:,} sites, whose community was {name}"
+        n_sites = result._core.data.shape[0]
+        name = f"an occupancy model of repeat visits to {n_sites:,} sites, whose community was {name}"
     method = type(result.method).__name__
     if method == "MAP" and issubclass(solver_type(model), RunsEM):
         method = "EM"
@@ -69,6 +71,8 @@ def _priors(result: Fit) -> Iterator[str]:
     for name, parameter in model.parameters().items():
         family = type(unwrapped(priors[name])).__name__.removeprefix("Affine").replace("Nested", "nested ")
         law = f"{family} with learned concentrations" if name in given else _law(parameter.prior)
+        if name in given and isinstance(parameter.prior, AffineBeta):
+            law += f", stretched over [{parameter.prior.low:g}, {parameter.prior.high:g}]"
         pinned = " and ".join(f"{value:g}" for value in parameter.pinned)
         yield f"{name}, {law}" + (f", with phantoms pinned at {pinned}" if pinned else "")
     laws = {name: _law(each.prior) for name, each in learned.items()}
@@ -79,7 +83,7 @@ def _priors(result: Fit) -> Iterator[str]:
 def _law(prior: Any) -> str:
     names = [each for each in PRIOR_ARGUMENTS if each in prior.arg_constraints]
     values = [", ".join(f"{v:.3g}" for v in getattr(prior, each).unique()) for each in names]
-    if type(prior).__name__ == "AffineBeta":
+    if isinstance(prior, AffineBeta):
         return f"Beta({', '.join(values[:2])}) stretched over [{prior.low:g}, {prior.high:g}]"
     return f"{type(prior).__name__}({', '.join(values)})"
 

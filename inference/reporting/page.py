@@ -12,11 +12,13 @@ from ..analysis.arguments import require_fit
 from ..plots.arrangement import check_facts
 from ..result import Fit
 from ..runtime.files import replacing
+from ..runtime.isolation import default_settings
 from . import sections
 from .blocks import Block, Paragraph
 from .methods import methods
 
 
+@default_settings()
 def report(
     result: Fit,
     path: str | os.PathLike[str],

@@ -110,8 +110,8 @@ def _missed(result: Fit) -> Iterator[Block]:
     sites, species = richness(result), detectability(result)
     missed = sites["estimate"] - sites["recorded"]
     yield Paragraph(
-        f"The visits recorded {sites['recorded'].sum():,} presences at {len(sites):,} sites, and are expected "
-        f"to have missed {missed.sum():,.0f}. {level_of(result._core)}"
+        f"The visits recorded {sites['recorded'].sum():,} presences at {len(sites):,} sites, and are "
+        f"expected to have missed {missed.sum():,.0f}. {level_of(result._core)}"
     )
     hardest = species[species["sites"] > 0].nsmallest(SUSPECTS, "estimate").reset_index()
     yield table("The hardest to detect: the chance that one visit records it where it is.", hardest)

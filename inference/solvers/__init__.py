@@ -9,7 +9,7 @@ from .mixture import MixtureSolver
 from .multiple_cause import MultipleCauseSolver
 from .visits import VisitsSolver
 
-# Found by the exact types of a model and its community, so that a subclass with another prior cannot inherit a wrong sampler.
+# Found by the exact types of a model and its community, so that a subclass cannot inherit a wrong sampler.
 FAST_SOLVERS: dict[tuple[type[Model], type[Model]], type[Solver]] = {
     (AspectBernoulli, AspectBernoulli): AspectSolver,
     (BernoulliMixture, BernoulliMixture): MixtureSolver,

@@ -192,7 +192,7 @@ def _products(node: Any) -> int:
         ":": lambda left, right: left * right,
         "*": lambda left, right: left + right + left * right,
         **dict.fromkeys(
-            ("**", "^"), lambda left, _: left ** _whole("A power", int(node.args[1].token), 1, MAX_POWER)
+            ("**", "^"), lambda left, right: left ** _whole("A power", int(node.args[1].token), 1, MAX_POWER)
         ),
     }
     symbol = node.operator.symbol

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .facts import TableWithFacts, digest
+from .facts import Facts, TableWithFacts, digest
 from .labels import listed, make_labels, positions_of
 from .matrix import BinaryMatrix
 
@@ -48,8 +48,8 @@ def by_site(visits: BinaryMatrix, site: str, effort: np.ndarray | None) -> Table
     if np.prod(shape, dtype=float) > MOST_VALUES or np.bincount(places).max() > np.iinfo(np.int16).max:
         raise ValueError(
             f"{shape[0]:,} sites with up to {np.bincount(places).max():,} visits and {shape[2]:,} attributes "
-            f"are too many for RepeatVisits, which holds at most {MOST_VALUES:,} values. Keep fewer visits of "
-            "the most visited sites, or fewer sites."
+            f"are too many for RepeatVisits, which holds at most {MOST_VALUES:,} values. Keep fewer visits "
+            "of the most visited sites, or fewer sites."
         )
     hits, tries = np.zeros((2, shape[0] * shape[1], shape[2]), np.int16)
     ones = np.ones(len(places), np.int16)
@@ -60,7 +60,7 @@ def by_site(visits: BinaryMatrix, site: str, effort: np.ndarray | None) -> Table
         codes = visits.codes(rows)
         hits += gather[:, rows] @ (codes == 1)
         tries += gather[:, rows] @ (codes >= 0)
-    facts = {"hits": hits.reshape(shape), "tries": tries.reshape(shape)}
+    facts: Facts = {"hits": hits.reshape(shape), "tries": tries.reshape(shape)}
     if effort is not None:
         facts["effort"] = np.zeros((*shape[:2], effort.shape[1]))
         facts["effort"][places, slots] = effort
@@ -83,7 +83,7 @@ def by_site(visits: BinaryMatrix, site: str, effort: np.ndarray | None) -> Table
 
 
 def with_earlier_visits(new: BinaryMatrix, training: BinaryMatrix, site: str) -> BinaryMatrix:
-    """The training visits of the new visits' sites, and then those of the new visits that are not among them."""
+    """The training visits to the new visits' sites, and the new visits that are not among them."""
     wanted, known = sites_of(new, site), sites_of(training, site)
     at_site = positions_of(known, wanted.unique())
     earlier = np.flatnonzero(at_site >= 0)
@@ -91,10 +91,9 @@ def with_earlier_visits(new: BinaryMatrix, training: BinaryMatrix, site: str) ->
     is_repeat = (named >= 0) & (at_site[named] == pd.factorize(wanted)[0])
     is_repeat &= (new.codes() == training.codes(named.clip(min=0))).all(1)
     added = np.flatnonzero(~is_repeat)
-    if missing := [name for name in new.metadata if name not in training.metadata]:
-        new = BinaryMatrix(new, metadata=new.metadata.drop(columns=missing))
+    facts = new.metadata.columns.intersection(training.metadata.columns)
     metadata = pd.concat(
-        [training.metadata.iloc[earlier][new.metadata.columns], new.metadata.iloc[added]], ignore_index=True
+        [training.metadata.iloc[earlier][facts], new.metadata.iloc[added][facts]], ignore_index=True
     )
     places = np.r_[at_site[earlier], pd.factorize(wanted)[0][added]]
     metadata[site] = wanted.unique()[places]

@@ -37,7 +37,8 @@ def test_intervals_are_quantiles_of_the_draws(noisy):
 def test_a_query_gets_its_topics_other_words_unthinned_by_the_phantom(topics):
     found = expand_query(topics, ["key", "code"], top=2)
     assert list(found.index) == ["the", "public key"]
-    assert found["the"] == pytest.approx(0.95)
+    fullest = 1 - np.quantile(topics.params["memberships"].sel(component="brevity"), 0.05)
+    assert found["the"] == pytest.approx(0.95 * fullest)
 
 
 @pytest.mark.parametrize(

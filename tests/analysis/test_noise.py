@@ -14,7 +14,7 @@ from ppl_models import AspectBernoulli, BinaryMatrix
 
 
 def enumerated_truth(shares, floor, profile, recorded, detection=1.0):
-    """The truth is drawn as a row with the cleanest rows' noise would be; then a phantom may write over it."""
+    """The truth is drawn as in the cleanest rows; then a phantom may write over it."""
     real = shares[:2] @ profile[:2] / shares[:2].sum()
     clean = (1 - floor.sum()) * real + floor[1]
     # The row is that clean row with this weight, and otherwise what the phantoms write.

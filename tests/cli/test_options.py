@@ -8,8 +8,8 @@ import pytest
 from inference.cli import options
 from inference.cli.arguments import MODELS, whole_numbers
 from inference.cli.messages import with_flags
-from inference.storage.loading import METHODS
-from ppl_models import read_table
+from inference.methods.pairing import METHODS
+from ppl_models import RepeatVisits, read_table
 
 
 def names(*kinds):
@@ -28,7 +28,7 @@ def test_help_imports_nothing_heavy(arguments):
 
 def test_every_argument_of_the_api_has_an_option():
     assert names(options.ReaderOptions) == set(inspect.signature(read_table).parameters) - {"path"}
-    assert names(options.ModelOptions) == names(*MODELS.values()) - {"n_components"}
+    assert names(options.ModelOptions) == names(*MODELS.values(), RepeatVisits) - {"n_components", "model"}
     assert names(options.MethodOptions) == names(*METHODS.values()) - {"callback"}
     assert set(options.ModelName) == set(MODELS)
     assert set(options.MethodName) == set(map(str.lower, METHODS))

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from inference import EM, denoise, fit
+from inference import EM, denoise, fit, load
 from inference.cli.commands import app
 from ppl_models import AspectBernoulli
 
@@ -63,3 +63,22 @@ def test_bad_input_gives_one_message_and_changes_nothing(run, table, result, lin
     assert (failed.exit_code, failed.stdout, failed.stderr.count("\n")) == (1, "", 1)
     assert words in failed.stderr
     assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+
+
+def test_repeat_visits_go_from_a_file_to_tables_of_sites(run, table, blank_report):
+    table.assign(square=[f"Q{n // 2}" for n in range(40)], hours=range(1, 41)).to_csv("visits.csv")
+    line = "fit visits.csv -k 2 --metadata square --metadata hours --site square --effort 'log(hours)'"
+    assert run(f"{line} --restarts 1 --draws 20 --out out -q").exit_code == 0
+    result = load("out/fit.nc")
+    assert (result.model.site, result.model.effort) == ("square", "log(hours)")
+    assert len(pd.read_csv("out/memberships.csv")) == len(pd.read_csv("out/richness.csv")) == 20
+    assert len(pd.read_csv("out/detectability.csv")) == 12
+    assert "Repeat visits set the level" in run("denoise out --out clean.csv").stderr
+    np.testing.assert_allclose(pd.read_csv("clean.csv", index_col=0), denoise(result), atol=1e-4)
+
+
+def test_a_known_detection_reaches_denoise(run, blank_report):
+    run("fit sites.csv -k 2 --restarts 1 --draws 20 --out out -q")
+    assert "record 50%" in run("denoise out --detection 0.5 --out clean.csv").stderr
+    expected = denoise(load("out/fit.nc"), detection=0.5)
+    np.testing.assert_allclose(pd.read_csv("clean.csv", index_col=0), expected, atol=1e-4)

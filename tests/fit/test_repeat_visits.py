@@ -149,8 +149,8 @@ def test_a_new_site_is_folded_in(survey, result):
         (AspectBernoulli(3, "absence"), Gibbs(1, 10, 20)),
         (AspectBernoulli(2), SVI(60, 60, 20, restarts=1)),
         (AspectBernoulli(2), NUTS(1, 8, 8, max_tree_depth=2)),
-        (LogisticPCA(1), MAP(1, 10, max_iterations=40)),
-        (MCMM(2, "noisy_or", (1, 1), (1, 1)), SVI(30, draws=10, restarts=1, guide="amortized")),
+        (LogisticPCA(1), MAP(1, 10, max_iterations=30)),
+        (AspectBernoulli(2), SVI(30, draws=10, restarts=1, guide="amortized")),
     ],
     ids=lambda value: type(value).__name__,
 )

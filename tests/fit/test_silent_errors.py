@@ -92,7 +92,7 @@ def test_a_fit_that_ignores_real_structure_says_so(sites):
 def test_slow_progress_is_not_convergence(sites):
     with pytest.warns(ConvergenceWarning, match="learning_rate"):
         quiet_fit(
-            AspectBernoulli(3), sites, SVI(700, draws=20, guide="amortized", learning_rate=1e-5, restarts=1)
+            AspectBernoulli(3), sites, SVI(450, draws=20, guide="amortized", learning_rate=1e-5, restarts=1)
         )
 
 

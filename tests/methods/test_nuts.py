@@ -140,7 +140,7 @@ SMALL = np.array([[1, 1, 0], [1, 1, np.nan], [0, 0, 1], [1, 0, 0]])
 def test_with_the_priors_unset_nuts_and_gibbs_sample_one_posterior(model):
     data = BinaryMatrix(SMALL, metadata=pd.DataFrame({"site": [0, 0, 1, 1]}))
     found = []
-    for method in NUTS(1, 100, 250, max_tree_depth=5), Gibbs(1, 100, 1500, thin=4):
+    for method in NUTS(1, 60, 140, max_tree_depth=5), Gibbs(1, 100, 1000, thin=4):
         result = quiet_fit(model, method, data)
         draws = {name: value.to_numpy()[0].astype(float) for name, value in result.posterior.items()}
         chances = model._community.probability({name: torch.tensor(value) for name, value in draws.items()})

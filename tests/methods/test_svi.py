@@ -16,6 +16,7 @@ from inference import SVI, ConvergenceWarning, fit, load
 from inference.methods.svi import start
 from inference.methods.svi.batches import usual_batch_size
 from inference.methods.svi.guide import Guide
+from inference.posterior.prediction import fold_in
 from inference.runtime.backend import Backend
 from inference.solvers import solver_for
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
@@ -92,8 +93,8 @@ def test_the_amortised_guide_encodes_new_rows_and_is_saved(tmp_path):
     new = data.to_frame()[300:]
     found = result.transform(new)
     assert abs(np.corrcoef(found[0], truth["memberships"][300:, 0])[0, 1]) > 0.9
-    renamed = result.transform(data.to_frame()[:300].rename(index=str).add_prefix("again ", axis=0))
-    assert np.abs(renamed.to_numpy() - result.params["memberships"].to_numpy()).mean() < 0.02
+    encoded = fold_in(result._core, result.data)["memberships"]
+    assert np.abs(encoded - result.params["memberships"].to_numpy()).mean() < 0.02
     pd.testing.assert_frame_equal(result.transform(new[3:5]), found[3:5])
     result.save(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(load(tmp_path / "fit.nc").transform(new), found)

@@ -16,7 +16,8 @@ import pyro
 import pytest
 
 from inference import SVI, denoise, fit, load, suspect_cells, top_attributes
-from ppl_models import AspectBernoulli
+from inference.posterior.prediction import fold_in
+from ppl_models import AspectBernoulli, BinaryMatrix
 
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent for path in HERE.glob("*/public_api.txt"))
@@ -85,7 +86,10 @@ def test_a_released_fit_opens_whole_and_answers_as_it_did(path, tmp_path):
         assert result.data.metadata["age"].tolist() == list(range(24))
         np.testing.assert_allclose(result.predict().iloc[0], expected["first row"], atol=1e-5)
         new_row = pd.DataFrame([[1, 1, 1, 0, 0, 0, 0, 0, 0]], ["new"], list("abcdefghi"))
-        np.testing.assert_allclose(result.transform(new_row).iloc[0], expected["new row"], atol=0.01)
+        # It has the cells of a training row, so `transform` now knows it. Folded in, it is what it was.
+        np.testing.assert_allclose(
+            fold_in(result._core, BinaryMatrix(new_row))["memberships"][0], expected["new row"], atol=0.01
+        )
         assert result.predict(new_row).iloc[0, :3].mean() > result.predict(new_row).iloc[0, 3:].mean()
         assert denoise(result).shape == (24, 9)
         assert len(suspect_cells(result, 3)) == 3

@@ -103,7 +103,7 @@ def test_labels_stay_text_and_nothing_is_fetched(page):
         (
             BernoulliMixture(2),
             Gibbs(2, 5, 10, thin=1),
-            ["sampled for each component", "2 chains of 10 draws"],
+            ["learned priors were sampled", "2 chains of 10 draws"],
         ),
         (LogisticPCA(1), NUTS(1, 5, 5, max_tree_depth=2), ["has no phantoms", "intercept, Normal(0, 3)"]),
         (

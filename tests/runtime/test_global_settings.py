@@ -85,6 +85,7 @@ CALLS = {
     "denoise": lambda: denoise(usual_fit("map"), NEW),
     "check": lambda: check(usual_fit("map"), seed=0).select_dtypes("number"),
     "estimator": scored,
+    "simulate": lambda: LogisticPCA(2).simulate(20, 9, seed=0).params["profiles"],
 }
 
 

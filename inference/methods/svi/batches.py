@@ -23,7 +23,7 @@ BATCH_ROWS = (256, 4096)
 
 
 class Batch(NamedTuple):
-    """Positions (n,) of rows in rising order, their int8 codes (n, T) and facts, and the step's random stream."""
+    """Positions (n,) of rows in rising order, their int8 codes (n, T) and facts, and a random stream."""
 
     rows: Tensor
     codes: np.ndarray

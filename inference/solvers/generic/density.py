@@ -28,20 +28,22 @@ class Density:
         return x, self.coordinates.tensors(facts_of(self.data, rows))
 
     def terms(self, free: Tensors) -> Iterator[Tensor]:
-        """Each block's terms (n,), and last the shared parameters' prior. Each has a graph of its own."""
+        """Each block's terms (n,), and last the shared parameters' prior."""
         coordinates = self.coordinates
         shared = {name: free[name] for name in coordinates.shared_names}
+        values = coordinates.constrained(shared)
+        learned = {name: values[name] for name in coordinates.learned_names}
+        priors = coordinates.priors_given(learned)
         for rows in self.blocks:
             own = {name: free[name][rows] for name in coordinates.row_names}
             x, facts = self._whole or self._read(rows)
-            values = coordinates.constrained(shared | own)
-            terms = rows_log_likelihood(self.model, values | facts, x)
+            terms = rows_log_likelihood(self.model, values | coordinates.constrained(own) | facts, x)
             if self.use_prior and own:
-                learned = {name: values[name] for name in coordinates.learned_names}
-                terms = terms + coordinates.log_prior(own, coordinates.priors_given(learned | facts))
+                terms = terms + coordinates.log_prior(
+                    own, coordinates.priors_given(learned | facts) if facts else priors
+                )
             yield terms
-        learned = coordinates.constrained({name: free[name] for name in coordinates.learned_names})
-        yield coordinates.log_prior(shared if self.use_prior else {}, coordinates.priors_given(learned))
+        yield coordinates.log_prior(shared if self.use_prior else {}, priors)
 
     @torch.no_grad()
     def by_row(self, free: Tensors) -> Tensor:
@@ -63,5 +65,6 @@ class Density:
 
 def _differentiated(terms: Tensor) -> Tensor:
     if terms.requires_grad:
-        terms.sum().backward()
+        # The blocks share the graph of the shared parameters. A block's own goes with its terms.
+        terms.sum().backward(retain_graph=True)
     return terms.detach()

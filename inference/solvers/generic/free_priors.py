@@ -40,6 +40,8 @@ def free_log_density(
         breaks = free - torch.arange(free.shape[-1], 0, -1, device=free.device).to(free.dtype).log()
         logs = pad(logsigmoid(breaks), (0, 1)) + pad(logsigmoid(-breaks).cumsum(-1), (1, 0))
         terms = log_density_of_log_shares(prior, logs)
+    elif type(prior) is dist.LogNormal:
+        terms = prior.base_dist.log_prob(free)
     else:
         value = transform(free)
         return site_prior.log_prob(value) + transform.log_abs_det_jacobian(free, value)

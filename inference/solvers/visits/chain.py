@@ -94,7 +94,7 @@ class SurveyChain(SiteChain):
         return super()._update_detection()
 
     def _move_columns(self, heights: np.ndarray, jump: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        """A Metropolis step of each column's log-odds: its detection's by ``jump``, its profiles' by ``shift``."""
+        """A Metropolis step of each column's log-odds: of detection by ``jump``, of profiles by ``shift``."""
         priors, old = self._community.priors, self._params["profiles"]
         free, betas = old[: priors.n_free], priors.of_columns()
         stretch = 1 - free + np.exp(shift) * free
