@@ -6,7 +6,6 @@ import numpy as np
 
 from ppl_models import BinaryMatrix
 
-from ..blocks import Blocks, Sums
 from ..concentrations import draw_shares
 from ..contract import Arrays
 from ..lanes import padded, random_stream
@@ -18,7 +17,7 @@ SHARP = 1e15
 NO_NESTING = (0, 0.0)
 
 
-class _Counts:
+class Counts:
     """What both samplers keep: the cells counted by aspect, from which the parameters are drawn."""
 
     def __init__(
@@ -46,7 +45,7 @@ class _Counts:
         return {"profiles": profiles, "memberships": memberships.T} | self.priors.draw()
 
 
-class CollapsedChain(_Counts):
+class CollapsedChain(Counts):
     """Keeps every cell's aspect, with memberships and profiles integrated out: three bytes a cell."""
 
     def __init__(
@@ -65,7 +64,7 @@ class CollapsedChain(_Counts):
         """Go on with these cells (row, column), whose aspects are drawn afresh given the parameters."""
         self._codes, self.by_row[:], self.by_column[:] = skewed(codes), 0, 0
         self._aspects = np.full(self._codes.shape, NO_ASPECT, np.int16)
-        self._redraw(*_as_priors(params), 0, 1, NO_NESTING)
+        self._redraw(*as_priors(params), 0, 1, NO_NESTING)
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         (n_rows, n_columns), priors = self.shape, self.priors
@@ -87,42 +86,6 @@ class CollapsedChain(_Counts):
         redraw(self._codes, self._aspects, self.by_row, self.by_column, *settings, self._stream)
 
 
-class StreamingChain(_Counts):
-    """For tables too large to keep aspects: draws them block by block from the parameters, and counts."""
-
-    def __init__(
-        self,
-        blocks: Blocks,
-        start: Arrays,
-        priors: SampledPriors,
-        fixed: np.ndarray,
-        rng: np.random.Generator,
-    ) -> None:
-        super().__init__((len(start["memberships"]), start["profiles"].shape[1]), priors, fixed, rng)
-        self._blocks, self._params = blocks, start
-
-    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
-        """A pass over such a table is dear, so one pass stands for any number of sweeps."""
-        memberships, profiles = self._params["memberships"], self._params["profiles"]
-        states = [(memberships[rows], random_stream(self.rng)) for rows in self._blocks.rows]
-        by_row, (self.by_column,) = self._blocks.sweep(_count_block, states, profiles)
-        self.by_row = np.concatenate(self._blocks.fetch(by_row), axis=1)
-        self.update_priors()
-        self._params = super().draw()
-
-    def draw(self) -> Arrays:
-        return dict(self._params)
-
-
-def _as_priors(params: Arrays) -> tuple[np.ndarray, np.ndarray]:
+def as_priors(params: Arrays) -> tuple[np.ndarray, np.ndarray]:
     profiles = params["profiles"]
     return padded(params["memberships"].T, 1), padded(np.stack([profiles, 1 - profiles]), 1)
-
-
-def _count_block(codes: np.ndarray, state: tuple[Any, Any], profiles: np.ndarray) -> tuple[np.ndarray, Sums]:
-    memberships, stream = state
-    row_prior, column_prior = _as_priors({"memberships": memberships, "profiles": profiles})
-    by_row, by_column = np.zeros_like(row_prior), np.zeros_like(column_prior)
-    aspects = np.full(codes.shape, NO_ASPECT, np.int16)
-    redraw(codes, aspects, by_row, by_column, row_prior, column_prior, 0, 1, NO_NESTING, stream.copy())
-    return by_row[:, : len(memberships)], (by_column,)

@@ -19,10 +19,12 @@ from ..generic import Solver
 from ..sampled_priors import ConjugatePriors, sampled_priors
 from . import em
 from .assignments import skewed
-from .gibbs import CollapsedChain, StreamingChain
+from .gibbs import CollapsedChain
 from .pruning import MOST_SPARE, PRUNING_SWEEPS, pruned
 from .slopes import prepared, slopes
 from .starts import candidate, for_all_rows
+from .streaming import StreamingChain
+from .summed import SummedChain
 
 # A pruned start may cost this many N x T x K terms, or as much as this many sweeps of a large table.
 START_TERMS, START_SWEEPS = 2.5e9, 20
@@ -71,7 +73,8 @@ class AspectSolver(Solver):
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
         if 32 * self.data.shape[0] * self.data.shape[1] <= budget():
-            return self.collapsed_chain(start, rng, priors)
+            pinned = start["profiles"][self.model._n_free :]
+            return SummedChain(self.data, start, sampled_priors(self, start, priors, rng), pinned, rng)
         blocks = blocks_of(self.data, Backend(threads=self.backend.threads), skewed)
         pinned = start["profiles"][self.model._n_free :]
         return StreamingChain(blocks, start, sampled_priors(self, start, priors, rng), pinned, rng)
