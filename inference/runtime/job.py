@@ -49,13 +49,19 @@ class Job:
         backend, _ = joblib.parallel.get_active_backend(prefer=prefer)
         on_cluster = type(backend).__name__ == "DaskDistributedBackend"
         workers = joblib.Parallel(-1 if on_cluster else min(self.n_jobs, len(tasks)), prefer=prefer)
-        return list(workers(joblib.delayed(_call)(function, *task) for task in tasks))
+        return list(workers(joblib.delayed(_Shielded(function))(*task) for task in tasks))
 
 
-def _call(function: Callable[..., Result], *arguments: Any) -> Result:
+class _Shielded:
     """A worker process may have run the user's own tasks before, and kept their settings."""
-    with default_settings():
-        return function(*arguments)
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        # A cluster's dashboard lists tasks by this name.
+        self.function, self.__name__ = function, getattr(function, "__name__", "task")
+
+    def __call__(self, *arguments: Any) -> Any:
+        with default_settings():
+            return self.function(*arguments)
 
 
 def _cores(n_jobs: Any) -> int:
