@@ -14,19 +14,20 @@ from ppl_models import BinaryMatrix, Model
 
 from .diagnostics import Diagnostics, diagnose, display
 from .diagnostics.convergence import ess_bulk, ess_tail, r_hat
+from .diagnostics.stability import stability_table
 from .methods.method import Method
+from .packaging import ENCODER_ORDER
 from .posterior import arviz_data, prediction
 from .posterior.alignment import Components
 from .posterior.draws import Posterior
 from .posterior.summary import summarise
 from .posterior.visits import recorded_probability
 from .runtime.isolation import default_settings
+from .selection import of_chains
 from .solvers.contract import Arrays
 from .storage import loading, saving
 from .storage.contents import Contents
 
-#: The encoder's entry that takes its components to the fit's.
-ENCODER_ORDER = "component_order"
 CHAIN_STATISTICS = {"r_hat": r_hat, "ess_bulk": ess_bulk, "ess_tail": ess_tail}
 
 
@@ -106,7 +107,13 @@ class Fit(Contents):
         """
         return arviz_data.to_arviz(self._core, bool(log_likelihood), bool(posterior_predictive), draws)
 
-    def summary(self, var_names: str | Sequence[str] | None = None, interval: float = 0.9) -> pd.DataFrame:
+    def summary(
+        self,
+        var_names: str | Sequence[str] | None = None,
+        interval: float = 0.9,
+        *,
+        stable_only: bool = False,
+    ) -> pd.DataFrame:
         """Tabulate the mean, sd and equal-tailed interval of each value's draws; for chains, R-hat and ESS.
 
         Parameters
@@ -115,8 +122,30 @@ class Fit(Contents):
             Names in ``posterior``. None stands for all but those with a value for each row.
         interval
             The probability between "lower" and "upper".
+        stable_only
+            Leave out the components that `stability` does not find stable.
         """
-        return summarise(self._core, var_names, interval, CHAIN_STATISTICS)
+        core = self._core
+        if stable_only:
+            stable = stability_table(core)["stable"].to_numpy()
+            if not stable.any():
+                raise ValueError("No component is stable. See stability(result), and try fewer components.")
+            core = replace(core, draws=core.draws.isel(component=stable))
+        return summarise(core, var_names, interval, CHAIN_STATISTICS)
+
+    @default_settings()
+    def select_chains(self, chains: Sequence[int]) -> "Fit":
+        """Return a fit of some of the chains, such as those that the diagnostics say share a mode.
+
+        They are numbered from 0 again, and their components are aligned, ordered and judged anew. The
+        selection is kept in ``run.selected_chains``, and told by the diagnostics and the report.
+
+        Parameters
+        ----------
+        chains
+            Numbers along the axis "chain" of ``posterior``.
+        """
+        return Fit(**vars(of_chains(self, chains)))
 
     def diagnostics(self) -> Diagnostics:
         """Say what is wrong with the fit and what to try. See its ``ok`` and ``problems``, or print it."""

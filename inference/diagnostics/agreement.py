@@ -15,6 +15,9 @@ JUDGED_VALUES = 1000
 BATCHES = 4
 # Chains share a mode while every component's memberships stay this close in direction.
 SAME_DIRECTION = 0.05
+WATCHED_VALUES = 200
+# Chains with this many effective draws each, and this many standard deviations apart, are 7 errors apart.
+WELL_MIXED, WIDE_GAP = 50, 1.5
 
 
 class Agreement(NamedTuple):
@@ -28,11 +31,10 @@ class Agreement(NamedTuple):
         return self.r_hat <= MAX_R_HAT and self.ess >= MIN_ESS
 
 
-def agreement(draws: Arrays, log_likelihood: np.ndarray, n_judged: int = JUDGED_VALUES) -> Agreement:
+def agreement(draws: Arrays, log_likelihood: np.ndarray | None, n_judged: int = JUDGED_VALUES) -> Agreement:
     """Judge aligned draws (chain, draw, ...) and their log-likelihood (chain, draw), which has no labels."""
-    judged = [
-        _slowest(value.reshape(*value.shape[:2], -1), n_judged) for value in (log_likelihood, *draws.values())
-    ]
+    values = [value for value in (log_likelihood, *draws.values()) if value is not None]
+    judged = [_slowest(value.reshape(*value.shape[:2], -1), n_judged) for value in values]
     return Agreement(
         float(np.fmax.reduce(np.concatenate([r_hat(scalars) for scalars in judged]))),
         float(np.fmin.reduce(np.concatenate([ess_bulk(scalars) for scalars in judged]))),
@@ -49,11 +51,12 @@ def _slowest(scalars: np.ndarray, count: int) -> np.ndarray:
     return scalars[..., np.sort(np.argsort(-between / (between + within + 1e-30))[:count])]
 
 
-def chain_groups(memberships: np.ndarray) -> list[list[int]]:
+def chain_groups(memberships: np.ndarray, *others: np.ndarray) -> list[list[int]]:
     """Group the chains that share a mode, from aligned memberships (chain, draw, observation, component).
 
     Two chains differ when some component belongs to other rows, by more than the halves of one chain do.
-    A component's overall size is ignored: it drifts slowly within a mode.
+    A component's overall size is ignored: it drifts slowly within a mode. They also differ when each mixes
+    well in some value, of these or of other draws (chain, draw, ...), and yet they stay apart in it.
     """
     n_chains, n_draws = memberships.shape[:2]
     groups = [[chain] for chain in range(n_chains)]
@@ -61,13 +64,25 @@ def chain_groups(memberships: np.ndarray) -> list[list[int]]:
         return groups
     early, late = memberships[:, : n_draws // 2].mean(1), memberships[:, n_draws // 2 :].mean(1)
     chance = float(np.median(list(map(_unlikeness, early, late))))
-    means = (early + late) / 2
+    means, apart = (early + late) / 2, _held_apart([memberships, *others])
     for first, second in combinations(range(n_chains), 2):
-        if _unlikeness(means[first], means[second]) <= max(SAME_DIRECTION, 2 * chance):
+        is_near = _unlikeness(means[first], means[second]) <= max(SAME_DIRECTION, 2 * chance)
+        if is_near and not apart[first, second]:
             joined = [group for group in groups if first in group or second in group]
             groups = [group for group in groups if group not in joined]
             groups.append(sorted(chain for group in joined for chain in group))
     return sorted(groups)
+
+
+def _held_apart(draws: list[np.ndarray]) -> np.ndarray:
+    """A mask (chain, chain) of those whose gap in some value is too wide for slow mixing to explain."""
+    scalars = np.concatenate(
+        [_slowest(value.reshape(*value.shape[:2], -1), WATCHED_VALUES) for value in draws], axis=2
+    )
+    mixes = np.array([ess_bulk(chain[None]) >= WELL_MIXED for chain in scalars])
+    means, variances = scalars.mean(1, dtype=float), scalars.var(1, dtype=float)
+    gaps = (means[:, None] - means) ** 2 > WIDE_GAP**2 * (variances[:, None] + variances) / 2
+    return (gaps & mixes[:, None] & mixes).any(2)
 
 
 def _unlikeness(first: np.ndarray, second: np.ndarray) -> float:

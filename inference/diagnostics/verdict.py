@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
 from textwrap import fill
-from typing import NamedTuple
 
 import numpy as np
 
 from ..posterior.draws import Posterior
 from ..posterior.roles import empty_components
 from ..posterior.truth import level_of
-from .agreement import MAX_R_HAT, MIN_ESS, Agreement, chain_groups
-from .structure import columns_are_related, gain_over_column_means
+from .chains import judge_chains
+from .finding import Finding, listed
+from .stability import duplicates, has_structure, stable_components
+from .structure import gain_over_column_means
 
 # Restarts that differ in no more than this share of their memberships reached the same mode.
 SAME_MODE = 0.03
@@ -55,19 +55,15 @@ class Diagnostics:
         return "\n".join(lines)
 
 
-class Finding(NamedTuple):
-    is_problem: bool
-    text: str
-
-
 def diagnose(posterior: Posterior) -> Diagnostics:
     checks = (
         _stopping,
-        _chains,
+        judge_chains,
         _structure,
         _restarts,
         _divergences,
         _components,
+        _stability,
         _intervals,
         _unusual_mode,
         _level,
@@ -92,7 +88,7 @@ def _structure(posterior: Posterior) -> Iterator[Finding]:
     memberships = posterior.params["memberships"].to_numpy()
     if posterior.model.n_components == 1 and np.allclose(memberships, 1):
         yield Finding(False, "With one component, every row gets the column means.")
-    elif not columns_are_related(posterior.data):
+    elif not has_structure(posterior):
         yield Finding(
             True,
             "The components explain nothing beyond the column means: the columns are no more related than "
@@ -133,33 +129,6 @@ def _restarts(posterior: Posterior) -> Iterator[Finding]:
         )
 
 
-def _chains(posterior: Posterior) -> Iterator[Finding]:
-    if posterior.run.kind != "mcmc":
-        return
-    memberships = posterior.draws["memberships"].to_numpy()
-    found = Agreement(posterior.run.max_r_hat or np.nan, posterior.run.min_ess or np.nan)
-    figures = f"the parameters' largest aligned R-hat is {found.r_hat:.3f} and smallest ESS {found.ess:,.0f}"
-    if posterior.draws.sizes["chain"] == 1:
-        yield Finding(False, "One chain cannot show whether other modes exist. Use at least chains=2.")
-    if found.is_good:
-        yield Finding(False, f"The chains agree: {figures}.")
-    elif np.isnan(found.r_hat):
-        yield Finding(True, "Not converged: the chains are too short to judge, or never moved. Raise draws.")
-    elif found.r_hat > MAX_R_HAT and len(groups := chain_groups(memberships)) > 1:
-        yield Finding(
-            True,
-            f"The chains are in different modes, grouped as {' and '.join(map(str, groups))}: {figures}. "
-            "Predictions average over the modes, but pooled components mix unlike things. Try fewer "
-            "components, or read each group of chains by itself in result.posterior.",
-        )
-    else:
-        yield Finding(
-            True,
-            f"Not converged: {figures}; they should be at most {MAX_R_HAT} and at least {MIN_ESS}. "
-            "Raise tune and draws, or try fewer components.",
-        )
-
-
 def _divergences(posterior: Posterior) -> Iterator[Finding]:
     if "diverging" in posterior.sample_stats and (count := int(posterior.sample_stats["diverging"].sum())):
         yield Finding(
@@ -177,18 +146,22 @@ def _components(posterior: Posterior) -> Iterator[Finding]:
             f"{empty.sum()} of {len(labels)} components are empty ({', '.join(map(str, labels[empty]))}). "
             f"They do predictions no harm, but mean nothing: try n_components={max(1, (~empty).sum())}.",
         )
-    if posterior.model.symmetry == "rotation":
-        return
-    profiles = posterior.params["profiles"].to_numpy()
-    alike = 0.1 * np.sqrt((profiles[~empty] ** 2).sum() / max(1, (~empty).sum()))
-    twins = [
-        f"{labels[first]} and {labels[second]}"
-        for first, second in combinations(np.flatnonzero(~empty), 2)
-        if np.linalg.norm(profiles[first] - profiles[second]) <= alike
-    ]
+    twins = [f"{labels[first]} and {labels[second]}" for first, second in duplicates(posterior)]
     if twins:
         shown = "; ".join(twins[:5]) + f"; and {len(twins) - 5} more pairs" * (len(twins) > 5)
         yield Finding(True, f"Some components are duplicates ({shown}). Try fewer components.")
+
+
+def _stability(posterior: Posterior) -> Iterator[Finding]:
+    stable = stable_components(posterior)
+    if stable is None or stable.all() or not stable.any():
+        return
+    runs = "chain" if posterior.run.kind == "mcmc" else "restart"
+    yield Finding(
+        False,
+        f"Not every {runs} finds {listed('component', posterior.components[~stable])} in use and alike. "
+        "The others are stable: see stability(result).",
+    )
 
 
 def _intervals(posterior: Posterior) -> Iterator[Finding]:

@@ -94,6 +94,7 @@ class MAP(Method):
             converged=mode.converged,
             restart_objectives=search.objectives,
             restart_distances=search.distances,
+            restart_similarities=search.similarities,
             priors=(HELD + SAMPLED * bool(n_draws)) * bool(priors),
         )
         # Rows that are alike share their best parameters, which a search from a random start may miss.

@@ -24,11 +24,13 @@ RESTART_TERMS = 400_000_000
 
 
 class Search(NamedTuple):
-    """The best mode; and for every restart, best first, its trace and its distance from the best."""
+    """The best mode; and for every restart, best first, its trace and how like the best it is."""
 
     best: Mode
     traces: list[np.ndarray]
     distances: tuple[float, ...]
+    #: For each of the best mode's components.
+    similarities: tuple[tuple[float, ...], ...]
 
     @property
     def objectives(self) -> tuple[float, ...]:
@@ -66,7 +68,8 @@ def search_modes(
     best, *others = (with_derived(model, data, mode.params) for mode in modes)
     components = Components(model, data.shape[1])
     distances = (0.0, *(components.distance(best, other) for other in others))
-    return Search(modes[0], [mode.trace for mode in modes], distances)
+    alike = [components.similarities(best, other).tolist() for other in (best, *others)]
+    return Search(modes[0], [mode.trace for mode in modes], distances, tuple(map(tuple, alike)))
 
 
 def _restart(

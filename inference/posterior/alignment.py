@@ -10,6 +10,7 @@ from ppl_models import Model
 
 from ..solvers.contract import Arrays
 from .axes import Axes
+from .similarity import similarity
 from .symmetry import changed, symmetry_of
 
 # This many rows, evenly spaced, are enough to tell components apart.
@@ -23,6 +24,11 @@ class Components:
     def __init__(self, model: Model, n_attributes: int) -> None:
         self._axes, self._size = Axes(model), model.n_components
         self._rotates, self._groups = symmetry_of(model, n_attributes)
+
+    @property
+    def exchangeable(self) -> list[list[int]]:
+        """The groups of components that differ in nothing but their labels."""
+        return [] if self._rotates else self._groups
 
     def align(self, draws: Arrays, reference: Arrays | None = None) -> None:
         """Relabel each of the draws (chain, draw, ...) in place, to match a reference or else their mean.
@@ -75,6 +81,23 @@ class Components:
         change = self._matching(self._features(second), self._features(first))
         ours, theirs = first["memberships"], second["memberships"] @ change
         return float(np.abs(ours - theirs).sum() / max(np.abs(ours).sum() + np.abs(theirs).sum(), 1e-300))
+
+    def similarities(self, first: Arrays, second: Arrays) -> np.ndarray:
+        """How like each component (component,) of the first solution its match in the second is.
+
+        Components that may be rotated have no identity until they are in standard order, so that is used.
+        """
+        ours, theirs = (
+            {name: each[name] for name in ("profiles", "memberships")} for each in (first, second)
+        )
+        if self._rotates:
+            self.apply(ours, self.standard_order(ours))
+        self.apply(theirs, self._matching(self._features(theirs), self._features(ours)))
+        return similarity(ours, theirs).diagonal()
+
+    def reordered(self, similarities: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """Those values (..., component), once the first solution has been put in this standard order."""
+        return similarities if self._rotates else similarities @ order
 
     def _features(self, params: Arrays) -> np.ndarray:
         """Each component's memberships and profile as one vector: (component, feature)."""

@@ -29,6 +29,14 @@ class Run:
         Sentences on anything unusual that happened on the way.
     priors
         A sentence on how the learned priors were set; empty if the model has none.
+    restart_similarities
+        For each restart and component, how like the best restart's its nearest component is.
+    priors_r_hat, priors_ess
+        For chains, the worst R-hat and bulk effective sample size of the learned priors.
+    thin
+        Under `Gibbs`, the sweeps between draws.
+    selected_chains, chains_run
+        After `Fit.select_chains`, the first numbers of the chains that were kept, and how many there were.
     """
 
     kind: DrawKind
@@ -41,3 +49,9 @@ class Run:
     min_ess: float | None = None
     notes: tuple[str, ...] = ()
     priors: str = ""
+    restart_similarities: tuple[tuple[float, ...], ...] = ()
+    priors_r_hat: float | None = None
+    priors_ess: float | None = None
+    thin: int | None = None
+    selected_chains: tuple[int, ...] = ()
+    chains_run: int | None = None

@@ -38,7 +38,12 @@ def find_start(solver: Solver, priors: Arrays, restarts: int | None, with_rows: 
     if priors:
         start = _settled(solver_for(model, some, solver.backend), start, job)
     if some is data:
-        return Start(start, {"restart_objectives": search.objectives, "restart_distances": search.distances})
+        record = {
+            "restart_objectives": search.objectives,
+            "restart_distances": search.distances,
+            "restart_similarities": search.similarities,
+        }
+        return Start(start, record)
     shared = Axes(model).shared(start)
     # Modes that tie on a sample need not tie on the table, so the restarts are no evidence about this fit.
     note = f"SVI started from the best of {len(search.traces)} restarts on {n_rows:,} of the rows."
