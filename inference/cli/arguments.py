@@ -80,7 +80,7 @@ def models(name: str, components: str, options: ModelOptions) -> list[Model]:
 def method(name: str, options: MethodOptions, out: Path) -> Method:
     kinds: dict[str, Any] = {label.lower(): kind for label, kind in METHODS.items()}
     _check_they_apply(options.given(), "--method", name, kinds)
-    usual = {"checkpoint": out / CHECKPOINT} if name == "svi" else {}
+    usual = {"checkpoint": out / CHECKPOINT} if name in ("svi", "gibbs") else {}
     return kinds[name](**usual | options.given())
 
 

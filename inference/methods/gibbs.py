@@ -1,7 +1,7 @@
 """Gibbs sampling, with the priors left unset sampled too."""
 
-from copy import deepcopy
-from dataclasses import KW_ONLY, dataclass
+import os
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,26 +9,25 @@ import numpy as np
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import settle, whole_number
 
-from ..diagnostics.agreement import agreement, chain_groups
+from ..diagnostics.agreement import WATCHED_VALUES, agreement, chain_groups
 from ..posterior.alignment import Components
-from ..posterior.axes import with_derived
 from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..runtime.progress import Progress
 from ..solvers import solver_for
-from ..solvers.contract import Arrays, Ascent, Chain, RunsGibbs
+from ..solvers.contract import Arrays, Chain, RunsGibbs
 from ..solvers.generic import Solver
-from .draw_counts import count_draws, keep_draw
+from .chain_starts import chain_start
+from .checkpoint import Checkpoint, changed_arguments, check_arguments
+from .draw_counts import count_draws
 from .method import Method, Outcome, Run
 from .priors import SAMPLED, Pilot
+from .sampling import LOG_LIKELIHOOD, Sampling
 
 USUAL_DRAWS = 500
-STARTS_PER_CHAIN = 3
-START_ASCENT = Ascent(max_iterations=100)
 # The range of each target. Its lenient end, for short runs, is still stricter than the diagnostics are.
 TARGET_R_HAT = (1.015, 1.04)
 TARGET_ESS = (120, 300)
-WATCHED_VALUES = 200
 # Chains are not lengthened by more than this factor, nor past this many N x T x K terms each.
 MOST_LENGTHENING = 32
 MOST_TERMS = 3e10
@@ -52,6 +51,11 @@ class Gibbs(Method):
     thin
         Sweeps for each draw. None starts low and doubles the chains' length, keeping the number of draws,
         until R-hat is at most 1.015 and ESS at least 300, or a limit on the work is reached.
+    checkpoint
+        A file that is written during sampling. If it exists, the run goes on from it with its seed, and ends
+        with the draws of an unbroken run. Raise ``draws`` or ``thin`` to extend a run that has ended.
+    checkpoint_every
+        Draws between checkpoints. None writes one about every 30 seconds.
     """
 
     chains: int = 4
@@ -59,6 +63,8 @@ class Gibbs(Method):
     draws: int | None = None
     _: KW_ONLY
     thin: int | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint_every: int | None = None
 
     _needs: ClassVar[type] = RunsGibbs
     _reports_typical_priors: ClassVar[bool] = False
@@ -68,89 +74,88 @@ class Gibbs(Method):
             self,
             chains=whole_number("chains", self.chains),
             tune=whole_number("tune", self.tune, minimum=0),
-            draws=None if self.draws is None else whole_number("draws", self.draws),
-            thin=None if self.thin is None else whole_number("thin", self.thin),
         )
+        for name in ("draws", "thin", "checkpoint_every"):
+            if (value := getattr(self, name)) is not None:
+                settle(self, **{name: whole_number(name, value)})
+        check_arguments(self.checkpoint, self.checkpoint_every)
+
+    def _settings(self) -> dict[str, Any]:
+        path = None if self.checkpoint is None else os.fspath(self.checkpoint)
+        return super()._settings() | {"checkpoint": path}
 
     def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
         n_draws = count_draws(self.draws, USUAL_DRAWS, model, data, self.chains)
-        model = Pilot(model, data, job).model
-        solver = solver_for(model, data, Backend(threads=job.threads_each(self.chains)))
-        thin = self.thin or solver.sweeps_per_draw
-        with job.progress("Sampling", self.chains * (self.tune + n_draws)) as progress:
-            tasks = [
-                (solver, job.rng("chain", index), index, self.tune, n_draws, thin, progress)
-                for index in range(self.chains)
-            ]
-            chains, draws = _gathered(job.spread(_begin, tasks))
-        while self.thin is None and _should_lengthen(solver, draws, thin):
-            # Every second draw of the later half is kept, so the warm-up lengthens too.
-            n_kept = n_draws // 4
-            thin *= 2
-            with job.progress(
-                f"Sampling on, {thin} sweeps a draw", self.chains * (n_draws - n_kept)
-            ) as progress:
-                more = [(solver, chain, n_draws - n_kept, thin, progress) for chain in chains]
-                chains, later = _gathered(job.spread(_go_on, more))
-            for name, value in draws.items():
-                value[:, :n_kept] = value[:, n_draws - 2 * n_kept + 1 :: 2]
-                value[:, n_kept:] = later.pop(name)
-        log_likelihood = draws.pop("total_log_likelihood")
-        run = Run(
-            "mcmc",
-            "log-likelihood",
-            notes=(f"Each draw is {thin} sweeps after the last.",),
-            priors=SAMPLED * bool(solver.learned_names),
-        )
-        return Outcome(
-            model, run, draws, list(log_likelihood), None, {"total_log_likelihood": log_likelihood}
-        )
+        backend, notes = Backend(threads=job.threads_each(self.chains)), tuple[str, ...]()
+        path, decisive = self._settings()["checkpoint"], {"chains": self.chains, "tune": self.tune}
+        file = None if path is None else Checkpoint.of("Gibbs", path, model, data, decisive)
+        if file and file.path.exists():
+            record, arrays = file.read()
+            if (seed := record["plan"]["seed"]) != job.seed:
+                notes = (f"The run went on from a checkpoint made with seed={seed}, and kept that seed.",)
+                job = replace(job, seed=seed)
+            solver = solver_for(replace(model, **record["plan"]["model"]), data, backend)
+            sampling = self._resume(solver, file, record["sampling"], arrays, n_draws, job)
+            del arrays
+        else:
+            sampling = self._begin(solver_for(Pilot(model, data, job).model, data, backend), n_draws, job)
+
+        def save() -> None:
+            state, arrays = sampling.state()
+            plan = {"seed": job.seed, "model": changed_arguments(model, sampling.solver.declared)}
+            if file:
+                file.write({"plan": plan, "sampling": state}, arrays)
+
+        if file and not file.path.exists():
+            save()
+        sampling.finish("Sampling", job, file and save, self.checkpoint_every)
+        while self.thin is None and _should_lengthen(sampling.solver, sampling.draws, sampling.thin):
+            # The first half is dropped, so the warm-up lengthens too.
+            sampling.spread_out(2 * sampling.thin, sampling.n_draws // 2)
+            label = f"Sampling on, {sampling.thin} sweeps a draw"
+            sampling.finish(label, job, file and save, self.checkpoint_every)
+        return _outcome(sampling, notes)
+
+    def _begin(self, solver: Solver, n_draws: int, job: Job) -> Sampling:
+        with job.progress("Seeking starts", self.chains) as progress:
+            tasks = [(solver, job.rng("chain", index), index, progress) for index in range(self.chains)]
+            chains, starts = map(list, zip(*job.spread(_new_chain, tasks), strict=True))
+        return Sampling(solver, chains, starts, self.thin or solver.sweeps_per_draw, self.tune, n_draws)
+
+    def _resume(
+        self, solver: Solver, file: Checkpoint, state: dict[str, Any], arrays: Arrays, n_draws: int, job: Job
+    ) -> Sampling:
+        for name, asked, saved in ("draws", self.draws, state["n_draws"]), ("thin", self.thin, state["thin"]):
+            if asked is not None and asked < saved:
+                raise file.mismatch("settings", f"{name} is {saved} there, and can be raised but not lowered")
+        sampling = Sampling.resumed(solver, state, arrays, max(n_draws, state["n_draws"]), job)
+        sampling.spread_out(self.thin or sampling.thin)
+        return sampling
 
 
-def _begin(
-    solver: Solver,
-    rng: np.random.Generator,
-    index: int,
-    tune: int,
-    n_draws: int,
-    thin: int,
-    progress: Progress,
+def _new_chain(
+    solver: Solver, rng: np.random.Generator, index: int, progress: Progress
 ) -> tuple[Chain, Arrays]:
-    attempts = range(1 + index * STARTS_PER_CHAIN, 1 + (index + 1) * STARTS_PER_CHAIN)
-    modes = (solver.find_mode(solver.start(rng, attempt), START_ASCENT) for attempt in attempts)
-    chain = solver.chain(max(modes, key=lambda mode: mode.trace[-1]).params, rng, "per_component")
-    for _ in range(tune):
-        chain.sweep(thin, tuning=True)
-        progress.advance()
-    return _advance(solver, chain, n_draws, thin, progress)
+    start = chain_start(solver, rng, index)
+    progress.advance()
+    return solver.chain(start, rng, "per_component"), start
 
 
-def _go_on(solver: Solver, chain: Chain, *settings: Any) -> tuple[Chain, Arrays]:
-    # joblib hands large arrays to a process as read-only maps, and kernels write to a chain's unchecked.
-    return _advance(solver, deepcopy(chain), *settings)
-
-
-def _advance(
-    solver: Solver, chain: Chain, n_draws: int, thin: int, progress: Progress
-) -> tuple[Chain, Arrays]:
-    kept: Arrays = {}
-    log_likelihood = np.empty(n_draws)
-    for index in range(n_draws):
-        chain.sweep(thin)
-        draw = chain.draw()
-        keep_draw(kept, draw, index, n_draws)
-        log_likelihood[index] = solver.total_log_likelihood(draw)
-        progress.advance()
-    return chain, with_derived(solver.declared, solver.data, kept) | {"total_log_likelihood": log_likelihood}
-
-
-def _gathered(results: list[tuple[Chain, Arrays]]) -> tuple[list[Chain], Arrays]:
-    chains, draws = zip(*results, strict=True)
-    return list(chains), {name: np.stack([each.pop(name) for each in draws]) for name in list(draws[0])}
+def _outcome(sampling: Sampling, notes: tuple[str, ...]) -> Outcome:
+    solver, log_likelihood = sampling.solver, sampling.draws.pop(LOG_LIKELIHOOD)
+    run = Run(
+        "mcmc",
+        "log-likelihood",
+        notes=(f"Each draw is {sampling.thin} sweeps after the last.", *notes, *sampling.notes),
+        priors=SAMPLED * bool(solver.learned_names),
+        thin=sampling.thin,
+    )
+    stats = {LOG_LIKELIHOOD: log_likelihood}
+    return Outcome(solver.declared, run, sampling.draws, list(log_likelihood), None, stats)
 
 
 def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
-    model, log_likelihood = solver.declared, draws["total_log_likelihood"]
+    model, log_likelihood = solver.declared, draws[LOG_LIKELIHOOD]
     n_chains, n_draws = log_likelihood.shape
     terms = 2 * thin * n_draws * np.prod(solver.data.shape, dtype=float) * model.n_components
     if thin >= MOST_LENGTHENING * solver.sweeps_per_draw or terms > MOST_TERMS or n_draws < 100:
@@ -165,4 +170,6 @@ def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
     worst = np.fmax(found.r_hat, agreement(learned, log_likelihood, WATCHED_VALUES).r_hat)
     if worst <= target_r_hat and found.ess >= np.clip(n_chains * n_draws / 5, *TARGET_ESS):
         return False
-    return thin < 4 * solver.sweeps_per_draw or len(chain_groups(draws["memberships"])) == 1
+    return (
+        thin < 4 * solver.sweeps_per_draw or len(chain_groups(draws["memberships"], draws["profiles"])) == 1
+    )

@@ -9,7 +9,7 @@ import pytest
 
 from inference import MAP, Fit, fit, load
 from inference.cli import training
-from inference.methods.svi.checkpoint import Checkpoint
+from inference.methods.checkpoint import Checkpoint
 from ppl_models import MCMM, AspectBernoulli, read_table
 
 QUICK = "fit sites.csv -k 2 --out out --restarts 1 --draws 10 --jobs 1"

@@ -15,12 +15,12 @@ from ...runtime.job import Job
 from ...solvers import solver_for
 from ...solvers.contract import Arrays
 from ...solvers.generic import Solver
+from ..checkpoint import Checkpoint, changed_arguments
 from ..draw_counts import count_draws, keep_draw
 from ..method import Outcome
 from ..priors import Pilot, for_a_guide
 from .amortized import AmortizedGuide
 from .batches import Batches, in_memory, usual_batch_size
-from .checkpoint import Checkpoint, changed_arguments
 from .guide import Guide
 from .normal import NormalGuide
 from .own import OwnGuide, is_factory
@@ -131,7 +131,7 @@ def _checkpoint(settings: Settings, model: Model, data: BinaryMatrix) -> Checkpo
     if settings.checkpoint is None:
         return None
     plain = settings._settings()
-    return Checkpoint.of(plain["checkpoint"], model, data, {name: plain[name] for name in DECISIVE})
+    return Checkpoint.of("SVI", plain["checkpoint"], model, data, {name: plain[name] for name in DECISIVE})
 
 
 def _draws_and_mean(guide: Guide, n_draws: int, job: Job) -> tuple[Arrays, Arrays | None]:

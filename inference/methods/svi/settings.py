@@ -8,6 +8,7 @@ from typing import Any
 from ppl_models.arguments import positive_number, settle, whole_number
 
 from ...runtime.backend import device_name
+from ..checkpoint import check_arguments
 from ..method import Method
 from .own import name_of
 
@@ -45,10 +46,7 @@ class Settings(Method):
             device=device_name(self.device),
             compiled=bool(self.compiled),
         )
-        if not (self.checkpoint is None or isinstance(self.checkpoint, str | os.PathLike)):
-            raise ValueError(f"checkpoint must be the path of a file, not {self.checkpoint!r}.")
-        if self.checkpoint_every and self.checkpoint is None:
-            raise ValueError("checkpoint_every needs a file to write: pass checkpoint too.")
+        check_arguments(self.checkpoint, self.checkpoint_every)
         if not (self.callback is None or callable(self.callback)):
             raise ValueError(f"callback must be a function of (step, elbo), not {self.callback!r}.")
         if not (callable(self.guide) or self.guide in GUIDES or self._guide_was_not_saved):

@@ -1,7 +1,8 @@
-"""SVI's checkpoint file. docs/training.md describes the format."""
+"""The checkpoint file of SVI and Gibbs. docs/training.md describes the format."""
 
 import hashlib
 import json
+import os
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +14,9 @@ from ppl_models import BinaryMatrix, Model
 from ppl_models.data.facts import facts_of
 from ppl_models.model import arguments_of
 
-from ...runtime.files import replacing
-from ...runtime.memory import work_values
-from ...solvers.contract import Arrays
+from ..runtime.files import replacing
+from ..runtime.memory import work_values
+from ..solvers.contract import Arrays
 
 FORMAT_VERSION = 2
 VERSION_ENTRY = "ppl_models_checkpoint"
@@ -26,11 +27,14 @@ REMEDY = "Give another path for checkpoint, or delete the file to start afresh."
 class Checkpoint:
     """A file, and the run that it must belong to: its "data", "model" and "settings"."""
 
+    method: str
     path: Path
     identity: dict[str, dict[str, Any]]
 
     @classmethod
-    def of(cls, path: str, model: Model, data: BinaryMatrix, settings: dict[str, Any]) -> "Checkpoint":
+    def of(
+        cls, method: str, path: str, model: Model, data: BinaryMatrix, settings: dict[str, Any]
+    ) -> "Checkpoint":
         digest = hashlib.sha256()
         for rows in data.row_blocks(work_values()):
             digest.update(data.codes(rows).tobytes())
@@ -41,12 +45,12 @@ class Checkpoint:
             "model": {"class": type(model).__qualname__} | _arguments(model),
             "settings": settings,
         }
-        return cls(Path(path).expanduser(), _as_stored(identity))
+        return cls(method, Path(path).expanduser(), _as_stored(identity))
 
     def write(self, record: dict[str, Any], arrays: Arrays) -> None:
         entries: dict[str, Any] = {
             VERSION_ENTRY: FORMAT_VERSION,
-            "record": json.dumps(self.identity | record),
+            "record": json.dumps({"method": self.method} | self.identity | record),
         }
         entries |= arrays
         with replacing(self.path) as temporary, temporary.open("wb") as file:
@@ -59,14 +63,16 @@ class Checkpoint:
             version, record = int(arrays.pop(VERSION_ENTRY)), json.loads(str(arrays.pop("record")))
         except (zipfile.BadZipFile, IsADirectoryError, EOFError, KeyError, ValueError) as error:
             raise ValueError(
-                f"{self.path} is not a whole SVI checkpoint: it is truncated, damaged or another kind of "
-                f"file ({error}). {REMEDY}"
+                f"{self.path} is not a whole {self.method} checkpoint: it is truncated, damaged or another "
+                f"kind of file ({error}). {REMEDY}"
             ) from error
         if version > FORMAT_VERSION:
             raise ValueError(
                 f"The checkpoint {self.path} has format version {version}, which is newer than the "
                 f"{FORMAT_VERSION} that this release reads. Upgrade ppl-models."
             )
+        if (method := record.get("method", "SVI")) != self.method:
+            raise self.mismatch("method", f"it is {method} there, and {self.method} here")
         for subject, present in self.identity.items():
             # Only what the file names is compared, so that a later release may add arguments.
             for name, saved in record[subject].items():
@@ -83,6 +89,13 @@ class Checkpoint:
         return ValueError(
             f"The checkpoint {self.path} differs from this run in its {subject}: {detail}. {REMEDY}"
         )
+
+
+def check_arguments(checkpoint: Any, every: int | None) -> None:
+    if not (checkpoint is None or isinstance(checkpoint, str | os.PathLike)):
+        raise ValueError(f"checkpoint must be the path of a file, not {checkpoint!r}.")
+    if every and checkpoint is None:
+        raise ValueError("checkpoint_every needs a file to write: pass checkpoint too.")
 
 
 def changed_arguments(old: Model, new: Model) -> dict[str, Any]:

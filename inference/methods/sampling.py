@@ -1,0 +1,157 @@
+"""Chains that advance together, and the draws that they have kept so far."""
+
+import os
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..posterior.axes import with_derived
+from ..runtime.job import Job
+from ..runtime.progress import Progress
+from ..solvers.contract import Arrays, Chain
+from ..solvers.generic import Solver
+from .chain_state import OtherChain, restore, state_of
+from .draw_counts import keep_draw
+
+LOG_LIKELIHOOD = "total_log_likelihood"
+SECONDS_BETWEEN_CHECKPOINTS = 30.0
+REBUILT = (
+    "The checkpoint's sampler is not this run's, as after an upgrade or under another memory budget. The "
+    "chains went on from their last draws, which is as valid but differs from an unbroken run."
+)
+
+
+@dataclass
+class Sampling:
+    """A chain makes the same calls however its work is cut into legs, so checkpoints change no draw."""
+
+    solver: Solver
+    chains: list[Chain]
+    #: Where each chain began, or its last draw: what it takes to build a chain like it.
+    places: list[Arrays]
+    thin: int
+    #: The draws that each chain has yet to discard, is to keep, and has kept.
+    n_tune: int
+    n_draws: int
+    n_kept: int = 0
+    #: Arrays (chain, draw, ...), of which the first ``n_kept`` draws are filled in.
+    draws: Arrays = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def n_left(self) -> int:
+        return self.n_tune + self.n_draws - self.n_kept
+
+    def finish(self, label: str, job: Job, save: Callable[[], None] | None, every: int | None) -> None:
+        """Make the draws that are left, and ``save`` after so many of them, or else by the clock."""
+        length, saved_at = every or (1 if save else self.n_left), time.monotonic()
+        with job.progress(label, len(self.chains) * self.n_left) as progress:
+            while self.n_left:
+                began = time.monotonic()
+                self._advance(min(length, self.n_left), job, progress)
+                now = time.monotonic()
+                if save and (every or not self.n_left or now - saved_at >= SECONDS_BETWEEN_CHECKPOINTS):
+                    save()
+                    saved_at = time.monotonic()
+                if not every and now - began < SECONDS_BETWEEN_CHECKPOINTS / 10:
+                    length *= 2
+
+    def spread_out(self, thin: int, n_dropped: int = 0) -> None:
+        """Go on with more sweeps a draw. Of the draws that are not dropped, those far enough apart stay."""
+        kept = np.arange(self.n_kept - 1, n_dropped - 1, -int(np.ceil(thin / self.thin)))[::-1]
+        for value in self.draws.values():
+            value[:, : len(kept)] = value[:, kept]
+        self.thin, self.n_kept = thin, len(kept)
+
+    def _advance(self, length: int, job: Job, progress: Progress) -> None:
+        n_tune = min(length, self.n_tune)
+        settings = self.thin, n_tune, length - n_tune, progress, os.getpid()
+        legs = job.spread(_leg, [(self.solver, chain, *settings) for chain in self.chains])
+        for index, (chain, drawn) in enumerate(legs):
+            self.chains[index] = chain
+            self.places[index] = {name: value[-1].copy() for name, value in drawn.items()} or self.places[
+                index
+            ]
+            for name in list(drawn):
+                self._keep(name, index, drawn.pop(name))
+        self.n_tune, self.n_kept = self.n_tune - n_tune, self.n_kept + length - n_tune
+
+    def _keep(self, name: str, chain: int, values: np.ndarray) -> None:
+        if name not in self.draws:
+            self.draws[name] = np.empty((len(self.chains), self.n_draws, *values.shape[1:]), values.dtype)
+        self.draws[name][chain, self.n_kept : self.n_kept + len(values)] = values
+
+    def state(self) -> tuple[dict[str, Any], Arrays]:
+        """A record that JSON can hold, and arrays."""
+        arrays = {f"draws/{name}": value[:, : self.n_kept] for name, value in self.draws.items()}
+        outlines = []
+        for index, (chain, place) in enumerate(zip(self.chains, self.places, strict=True)):
+            outline, own = state_of(chain)
+            outlines.append(outline)
+            arrays |= {f"chain/{index}/{name}": value for name, value in own.items()}
+            arrays |= {f"place/{index}/{name}": value for name, value in place.items()}
+        counts = {name: getattr(self, name) for name in ("thin", "n_tune", "n_draws", "n_kept")}
+        return counts | {"notes": self.notes, "chains": outlines}, arrays
+
+    @classmethod
+    def resumed(
+        cls, solver: Solver, record: dict[str, Any], arrays: Arrays, n_draws: int, job: Job
+    ) -> "Sampling":
+        """From `state`, with room for this many draws."""
+        sampling = cls(
+            solver, [], [], record["thin"], record["n_tune"], n_draws, notes=tuple(record["notes"])
+        )
+        for index, outline in enumerate(record["chains"]):
+            place, rng = _under(f"place/{index}/", arrays), job.rng(f"chain at {record['n_kept']}", index)
+            chain = _chain_at(solver, place, rng)
+            try:
+                restore(chain, outline, _under(f"chain/{index}/", arrays))
+            except OtherChain:
+                chain, sampling.notes = _chain_at(solver, place, rng), (REBUILT,)
+            sampling.chains.append(chain)
+            sampling.places.append(place)
+        for name, value in _under("draws/", arrays).items():
+            for index, values in enumerate(value):
+                sampling._keep(name, index, values)
+        sampling.n_kept = record["n_kept"]
+        return sampling
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
+
+
+def _chain_at(solver: Solver, place: Arrays, rng: np.random.Generator) -> Chain:
+    names = (*solver.model.parameters(), *solver.learned_names)
+    chain = solver.chain(
+        {name: place[name].astype(float) for name in names if name in place}, rng, "per_component"
+    )
+    # A chain may make some of its parts only when it first sweeps.
+    chain.sweep(1, tuning=True)
+    return chain
+
+
+def _leg(
+    solver: Solver, chain: Chain, thin: int, n_tune: int, n_draws: int, progress: Progress, process: int
+) -> tuple[Chain, Arrays]:
+    if process != os.getpid():
+        # joblib hands large arrays to a process as read-only maps, and kernels write to a chain's unchecked.
+        chain = deepcopy(chain)
+    for _ in range(n_tune):
+        chain.sweep(thin, tuning=True)
+        progress.advance()
+    if not n_draws:
+        return chain, {}
+    kept: Arrays = {}
+    log_likelihood = np.empty(n_draws)
+    for index in range(n_draws):
+        chain.sweep(thin)
+        draw = chain.draw()
+        keep_draw(kept, draw, index, n_draws)
+        log_likelihood[index] = solver.total_log_likelihood(draw)
+        progress.advance()
+    return chain, with_derived(solver.declared, solver.data, kept) | {LOG_LIKELIHOOD: log_likelihood}

@@ -1,0 +1,134 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from inference import SVI, Gibbs, fit, load
+from inference.methods import sampling
+from inference.methods.checkpoint import Checkpoint
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
+
+pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
+
+CELLS = AspectBernoulli(3, profile_prior=(0.3, 0.6), membership_prior=0.3).simulate(40, 24, seed=0).data
+FACTS = pd.DataFrame({"site": np.arange(40) // 2, "hours": np.linspace(1, 3, 40)}, CELLS.observations)
+DATA = BinaryMatrix(CELLS, metadata=FACTS)
+SHORT = Gibbs(chains=2, tune=6, draws=12, thin=3)
+MODELS = {
+    "aspects": AspectBernoulli(3),
+    "effort": AspectBernoulli(3, phantoms=("absence",), effort="hours"),
+    "mcmm": MCMM(2),
+    "mixture": BernoulliMixture(2),
+    "visits": RepeatVisits(AspectBernoulli(2), site="site", effort="hours"),
+}
+
+
+def run(method, model=MODELS["aspects"], data=DATA, seed=0):
+    return fit(model, data, method, seed=seed, progress=False, n_jobs=1)
+
+
+def kill(method, model, is_time, monkeypatch):
+    write = Checkpoint.write
+
+    def write_and_die(self, record, arrays):
+        write(self, record, arrays)
+        if is_time(record["sampling"]):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "write", write_and_die)
+        with pytest.raises(KeyboardInterrupt):
+            run(method, model)
+
+
+def assert_same_draws(first, second):
+    xr.testing.assert_equal(first.posterior, second.posterior)
+    xr.testing.assert_equal(first.sample_stats, second.sample_stats)
+
+
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+def test_a_run_killed_in_warm_up_and_again_later_ends_with_the_same_draws(model, tmp_path, monkeypatch):
+    method = replace(SHORT, checkpoint=tmp_path / "run.npz", checkpoint_every=4)
+    kill(method, model, lambda state: state["n_tune"] == 2, monkeypatch)
+    kill(method, model, lambda state: state["n_kept"] == 6, monkeypatch)
+    assert_same_draws(run(method, model), run(SHORT, model))
+
+
+def test_so_does_the_sampler_of_large_tables(tmp_path, monkeypatch):
+    monkeypatch.setattr("inference.solvers.aspect.solver.budget", lambda: 1000)
+    method = replace(SHORT, checkpoint=tmp_path / "run.npz", checkpoint_every=4)
+    kill(method, MODELS["aspects"], lambda state: state["n_kept"] == 6, monkeypatch)
+    assert_same_draws(run(method), run(SHORT))
+
+
+def test_and_a_run_killed_while_it_lengthens(tmp_path, monkeypatch):
+    plain = Gibbs(chains=2, tune=0, draws=100)
+    whole = run(plain)
+    method = replace(plain, checkpoint=tmp_path / "run.npz", checkpoint_every=30)
+    kill(method, MODELS["aspects"], lambda state: state["thin"] == whole.run.thin, monkeypatch)
+    assert whole.run.thin > run(replace(plain, draws=4)).run.thin
+    assert_same_draws(run(method), whole)
+
+
+def test_the_draws_would_differ_without_the_saved_state(tmp_path, monkeypatch):
+    method = replace(SHORT, checkpoint=tmp_path / "run.npz", checkpoint_every=4)
+    kill(method, MODELS["aspects"], lambda state: state["n_kept"] == 6, monkeypatch)
+    monkeypatch.setattr(sampling, "restore", lambda *_: None)
+    assert not run(method).posterior.equals(run(SHORT).posterior)
+
+
+def test_more_draws_extend_a_finished_run_under_its_own_seed(tmp_path):
+    method = replace(SHORT, checkpoint=tmp_path / "run.npz")
+    run(method)
+    longer = run(replace(method, draws=20), seed=5)
+    assert_same_draws(longer, run(replace(SHORT, draws=20)))
+    assert "made with seed=0" in " ".join(longer.run.notes)
+    longer.save(tmp_path / "fit.nc")
+    assert load(tmp_path / "fit.nc").method.checkpoint == str(tmp_path / "run.npz")
+
+
+def test_more_thinning_keeps_the_draws_that_are_far_enough_apart(tmp_path):
+    method = replace(SHORT, checkpoint=tmp_path / "run.npz")
+    before, after = (run(each).trace.to_numpy() for each in (method, replace(method, thin=6)))
+    np.testing.assert_array_equal(after[:6], before[1::2])
+    assert after.shape == before.shape
+    assert not np.isin(after[6:], before).any()
+
+
+def test_a_checkpoint_of_another_sampler_goes_on_from_its_last_draws(tmp_path):
+    method = replace(SHORT, checkpoint=tmp_path / "run.npz")
+    before = run(method)
+    with np.load(method.checkpoint, allow_pickle=False) as file:
+        entries = dict(file)
+    record = json.loads(str(entries["record"]))
+    record["sampling"]["chains"][0][0] = "AnEarlierChain"
+    np.savez(method.checkpoint, **entries | {"record": json.dumps(record)})
+    after = run(replace(method, draws=16))
+    np.testing.assert_array_equal(after.trace[:12], before.trace)
+    assert sampling.REBUILT in after.run.notes
+
+
+def test_another_runs_checkpoint_is_refused_and_left_as_it_was(tmp_path):
+    path = tmp_path / "run.npz"
+    method = replace(SHORT, checkpoint=path)
+    run(method)
+    saved = path.read_bytes()
+    for arguments, cause in [
+        ((replace(method, chains=3),), "chains is 2 there"),
+        ((replace(method, draws=5),), "draws is 12 there"),
+        ((replace(method, thin=1),), "thin is 3 there"),
+        ((method, AspectBernoulli(2)), "n_components is 3 there"),
+        ((method, MODELS["aspects"], 1 - DATA.codes()), "its data"),
+        ((SVI(checkpoint=path),), "Gibbs there, and SVI here"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            run(*arguments)
+    assert path.read_bytes() == saved
+    path.write_bytes(saved[:500])
+    with pytest.raises(ValueError, match="not a whole Gibbs checkpoint"):
+        run(method)
+    with pytest.raises(ValueError, match="needs a file"):
+        Gibbs(checkpoint_every=5)
