@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .analysis.attributes import expand_query, top_attributes
     from .analysis.checks import check
     from .analysis.comparison import compare
+    from .analysis.matching import match_components, stability
     from .analysis.noise import denoise
     from .analysis.occupancy import detectability, occupancy, richness
     from .analysis.phantom import clean_memberships, noise_share, phantoms
@@ -39,6 +40,7 @@ __all__ = [
     "expand_query",
     "fit",
     "load",
+    "match_components",
     "noise_share",
     "occupancy",
     "phantoms",
@@ -46,6 +48,7 @@ __all__ = [
     "recovery_check",
     "report",
     "richness",
+    "stability",
     "suspect_cells",
     "top_attributes",
 ]
@@ -56,6 +59,8 @@ _HOMES = {
     "top_attributes": "analysis.attributes",
     "check": "analysis.checks",
     "compare": "analysis.comparison",
+    "match_components": "analysis.matching",
+    "stability": "analysis.matching",
     "denoise": "analysis.noise",
     "detectability": "analysis.occupancy",
     "occupancy": "analysis.occupancy",

@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import MISSING, fields
+from html import escape
+from textwrap import fill
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ import pandas as pd
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import one_of, whole_number
 
+from ..diagnostics.stability import SAME_COMPONENT
 from ..fitting import ConvergenceWarning, check_arguments
 from ..methods.gibbs import Gibbs
 from ..methods.method import Method
@@ -27,10 +30,26 @@ from ..solvers.baseline import column_means
 from ..solvers.contract import RunsGibbs
 from .evidence import SMALLEST_CHANCE, row_log_evidence
 from .refitting import refit
+from .reproducibility import AGREE, DISAGREE, NOT_RUN, Solution, reproducibility, try_chains
 from .splits import CellFold, RowFold, cell_folds, row_folds, site_folds, visit_folds
 
 # A model is as good as the best one unless it is this many paired standard errors worse.
 CLEARLY_WORSE = 2.0
+FOR_PREDICTION = (
+    "{} is recommended for prediction, such as filling in or correcting cells. Its components may change "
+    "from one fit to the next: to name and publish them, use goal='interpret'."
+)
+FOR_INTERPRETATION = (
+    "{} is recommended for interpretation: it is the richest model whose components are reproducible. {} {}"
+)
+EVIDENCE = {
+    AGREE: "Every fold finds them, and the chains of Gibbs agree on the whole table.",
+    NOT_RUN: "Every fold finds them. Chains were not tried, so read the diagnostics of the final fit.",
+}
+NOT_REPRODUCIBLE = (
+    "No model has components that are all reproducible, and {} only comes nearest. Try fewer components, or "
+    "interpret just those that stability(result) finds stable."
+)
 
 
 class FoldScore(NamedTuple):
@@ -39,6 +58,18 @@ class FoldScore(NamedTuple):
     loss: np.ndarray
     baseline: np.ndarray
     converged: bool
+    solution: Solution
+
+
+class Comparison(pd.DataFrame):
+    """Prints what its recommendation is good for beneath it. Tables made from it are plain ones."""
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n\n{fill(self.attrs.get('advice', ''), 100)}".rstrip()
+
+    def _repr_html_(self) -> str | None:
+        table = super()._repr_html_()
+        return table and f"{table}<p>{escape(self.attrs.get('advice', ''))}</p>"
 
 
 @default_settings()
@@ -52,11 +83,11 @@ def compare(
     seed: int | None = None,
     progress: bool = True,
     n_jobs: int | None = None,
+    goal: str = "predict",
 ) -> pd.DataFrame:
     """Score models on the same held-out parts of a table, and recommend one.
 
-    Every fit starts afresh and takes its unset priors from its own training part. The recommended model
-    has the fewest components among those within two paired standard errors of the best.
+    Every fit starts afresh and takes its unset priors from its own training part.
 
     Parameters
     ----------
@@ -74,6 +105,10 @@ def compare(
         whole sites.
     seed, progress, n_jobs
         As for `fit`. The fits go through joblib, and so through any backend that is active.
+    goal
+        "predict" recommends the fewest components among the models within two paired standard errors of the
+        best. "interpret" recommends the most components, up to that number, that are reproducible: every
+        fold finds them, and so do the chains of ``Gibbs()`` on the whole table, where that is affordable.
 
     Returns
     -------
@@ -81,17 +116,21 @@ def compare(
         A row for each model, in the order given: "model", "n_components", "log_loss" (nats for each
         held-out cell), "difference" from the best model and its paired standard error "se", the column
         means' log loss "baseline", the "gain" over that with its "gain_se", "converged" (in every fold)
-        and "recommended".
+        and "recommended". Under "interpret" also "reproducibility", the similarity between folds of the
+        least alike component, and whether "chains" agree. ``attrs["advice"]``, which is printed with the
+        table, says what the recommendation is good for.
 
     Warns
     -----
     ConvergenceWarning
         Once, if any of the fits did not converge.
     UserWarning
-        If no model beats the column means, or the largest of three or more sizes is recommended.
+        If no model beats the column means, the largest of three or more sizes is recommended, or none is
+        reproducible.
     """
     method = MAP() if method is None else method
     by_rows = one_of("holdout", holdout, ("cells", "rows")) == "rows"
+    one_of("goal", goal, ("predict", "interpret"))
     candidates = _checked_models(models, method)
     table, job = BinaryMatrix(data), Job.checked(seed, progress, n_jobs)
     units = next((labels for each in candidates if (labels := each._unit_labels(table)) is not None), None)
@@ -122,8 +161,12 @@ def compare(
     n_cells = np.bincount(scored_rows, minlength=table.shape[0]) * (table.row_observed if by_rows else 1)
     by_model = [scores[first : first + len(parts)] for first in range(0, n_fits, len(parts))]
     found = _tabulate(candidates, by_model, n_cells, unit_of)
-    _warn(found, sum(not score.converged for score in scores), n_fits)
-    found.attrs.update(holdout=holdout, folds=len(parts), seed=job.seed)
+    advice = FOR_PREDICTION.format(found["model"][found["recommended"]].item())
+    if goal == "interpret":
+        found, advice = _for_interpretation(found, candidates, by_model, table, job)
+    _warn(found, sum(not score.converged for score in scores), n_fits, goal)
+    found = Comparison(found)
+    found.attrs.update(holdout=holdout, folds=len(parts), seed=job.seed, goal=goal, advice=advice)
     return found
 
 
@@ -150,7 +193,7 @@ def _score_fold(
         losses = [-_evidence(result, rows, job), np.concatenate(baseline)]
     progress.advance()
     loss, baseline_loss = (np.bincount(fold.rows, each, data.shape[0]) for each in losses)
-    return FoldScore(loss, baseline_loss, result.run.converged)
+    return FoldScore(loss, baseline_loss, result.run.converged, Solution.of(result))
 
 
 def _evidence(result: Fit, rows: BinaryMatrix, job: Job) -> np.ndarray:
@@ -203,6 +246,35 @@ def _tabulate(
     return table.assign(recommended=table.index == contenders.index[0])
 
 
+def _for_interpretation(
+    table: pd.DataFrame, models: list[Model], scores: list[list[FoldScore]], data: BinaryMatrix, job: Job
+) -> tuple[pd.DataFrame, str]:
+    """The table with another recommendation, and its advice. Chains are tried from the richest model down."""
+    predictor = table[table["recommended"]].iloc[0]
+    table = table.drop(columns="recommended").assign(
+        reproducibility=[
+            reproducibility(model, [fold.solution for fold in folds])
+            for model, folds in zip(models, scores, strict=True)
+        ],
+        chains=NOT_RUN,
+    )
+    # Folds share most of their cells, so they also agree on accidents. Those do not predict.
+    supported = table[table["n_components"] <= predictor["n_components"]]
+    explains = (supported["gain"] > 0) | (supported["n_components"] == 1)
+    contenders = supported[explains & (supported["reproducibility"] >= SAME_COMPONENT)]
+    for place in contenders.sort_values(["n_components", "log_loss"], ascending=[False, True]).index:
+        table.loc[place, "chains"] = chains = try_chains(models[place], data, job)
+        if chains != DISAGREE:
+            other = f"With goal='predict' it is {predictor['model']}, which predicts better."
+            other = "It is also the choice for prediction." if place == predictor.name else other
+            advice = FOR_INTERPRETATION.format(table["model"][place], EVIDENCE[chains], other)
+            return table.assign(recommended=table.index == place), advice
+    place = supported["reproducibility"].idxmax()
+    advice = NOT_REPRODUCIBLE.format(table["model"][place])
+    warnings.warn(advice, stacklevel=3)
+    return table.assign(recommended=table.index == place), advice
+
+
 def mean_and_error(by_row: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean (model,) for each cell of sums (model, observation), and its standard error.
 
@@ -226,7 +298,7 @@ def _name(model: Model) -> str:
     return f"{type(model).__name__}({', '.join(settings)})"
 
 
-def _warn(table: pd.DataFrame, n_unconverged: int, n_fits: int) -> None:
+def _warn(table: pd.DataFrame, n_unconverged: int, n_fits: int, goal: str) -> None:
     if n_unconverged:
         warnings.warn(
             f"{n_unconverged} of {n_fits} fits did not converge, so the scores of "
@@ -236,9 +308,10 @@ def _warn(table: pd.DataFrame, n_unconverged: int, n_fits: int) -> None:
         )
     sizes = table["n_components"]
     if sizes.nunique() > 2 and sizes[table["recommended"]].item() == sizes.max():
+        hope = "predict better still" if goal == "predict" else "be reproducible too"
         warnings.warn(
-            f"The recommended model is the largest tried, so more than {sizes.max()} components may predict "
-            "better still. Widen the range, or keep fewer if they are easier to read.",
+            f"The recommended model is the largest tried, so more than {sizes.max()} components may {hope}. "
+            "Widen the range, or keep fewer if they are easier to read.",
             stacklevel=3,
         )
     if (table["gain"] <= 0).all():

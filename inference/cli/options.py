@@ -104,9 +104,9 @@ class MethodOptions(Group):
     guide: Annotated[Text, _method("svi: normal, low_rank or amortized.", "NAME")] = None
     learning_rate: Annotated[Number, _method("svi: the first step size.", "X")] = None
     checkpoint: Annotated[
-        Path | None, _method("svi: the file to resume from. By default, one in --out.", "FILE")
+        Path | None, _method("svi, gibbs: the file to resume from. By default, one in --out.", "FILE")
     ] = None
-    checkpoint_every: Annotated[Count, _method("svi: steps between checkpoints.", "N")] = None
+    checkpoint_every: Annotated[Count, _method("svi, gibbs: steps or draws between checkpoints.", "N")] = None
     chains: Annotated[Count, _method("gibbs, nuts: the number of chains.", "N")] = None
     tune: Annotated[Count, _method("gibbs, nuts: warm-up draws in each chain.", "N")] = None
     thin: Annotated[Count, _method("gibbs: sweeps for each draw.", "N")] = None
@@ -118,6 +118,9 @@ class MethodOptions(Group):
 
 @dataclass
 class ComparisonOptions(Group):
+    goal: Annotated[
+        Text, _choice("predict (the default), or interpret for components that are reproducible.", "NAME")
+    ] = None
     folds: Annotated[Count, _choice("The number of folds.", "N")] = None
     holdout: Annotated[
         Text, _choice("What each fold hides: cells or rows; with --site, visits or sites for those.", "NAME")

@@ -1,6 +1,7 @@
 """From a table to a folder of results."""
 
 from pathlib import Path
+from textwrap import fill
 from typing import NamedTuple
 
 import pandas as pd
@@ -19,7 +20,7 @@ from ..result import Fit
 from ..runtime.job import Job
 from .messages import flag, say, with_flags
 from .options import ComparisonOptions, ReportOptions
-from .outputs import CHECKPOINT, COMPARISON, REPORT, by_observation
+from .outputs import CHECKPOINT, COMPARISON, FIT, REPORT, by_observation
 from .results import SURVEY_TABLES, TABLES, claimed, write_all
 
 SUSPECT_CELLS = 200
@@ -55,10 +56,13 @@ def _train(plan: Plan, data: BinaryMatrix, out: Path, job: Job) -> None:
         can_resume = checkpoint and checkpoint.is_file()
         raise KeyboardInterrupt("Run the same command again to resume." if can_resume else "") from None
     write_results(result, scores, plan.page, out, job)
-    # An unfinished run keeps its checkpoint, so that more --steps go on from it.
-    if checkpoint == out / CHECKPOINT and result.run.converged:
+    # An unfinished SVI run keeps its checkpoint, so that more --steps go on from it. Chains that disagree
+    # are as often run again with other --components, which a checkpoint left behind would refuse.
+    if checkpoint == out / CHECKPOINT and (result.run.converged or result.run.kind == "mcmc"):
         checkpoint.unlink(missing_ok=True)
     show(result)
+    if "result.select_chains" in " ".join(result.diagnostics().problems):
+        print(f"For the calls above, in Python: result = inference.load({str(out / FIT)!r})")
     print(f"Report, beside the saved fit and its tables: {out / REPORT}")
 
 
@@ -82,6 +86,7 @@ def _choose(plan: Plan, data: BinaryMatrix, job: Job) -> tuple[Model, pd.DataFra
         **settings,
     )
     print(scores.to_string(index=False, float_format="{:.4f}".format), end="\n\n")
+    print(fill(with_flags(scores.attrs["advice"]), 100), end="\n\n")
     count = scores.loc[scores["recommended"], "n_components"].item()
     return next(model for model in plan.models if model.n_components == count), scores
 

@@ -6,6 +6,7 @@ from .noise import corrections, noise_share
 from .objective import trace
 from .palette import component_colors
 from .rows import memberships
+from .splitting import splits
 
 __all__ = [
     "checks",
@@ -16,6 +17,7 @@ __all__ = [
     "noise_share",
     "profile_images",
     "profiles",
+    "splits",
     "top_attributes",
     "trace",
 ]

@@ -44,23 +44,30 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
     if method == "MAP" and issubclass(solver_type(model), RunsEM):
         method = "EM"
     versions = ", ".join(f"{package} {version}" for package, version in result.versions.items())
+    selected = list(result.run.selected_chains)
     sentences = [
         f"We fitted {name}, with {model.n_components} component{'s' * (model.n_components > 1)}, to a binary "
         f"table of {n_rows:,} observations by {n_columns:,} attributes, "
         f"by {METHOD_NAMES.get(method, method)}.",
         "Missing cells were left out of the likelihood." * (result.data.n_observed < n_rows * n_columns),
-        "" if comparison is None else f"We compared {len(comparison)} candidates by their held-out log loss.",
+        "" if comparison is None else _choice(comparison),
         f"The priors were: {'; '.join(_priors(result))}.",
         result.run.priors,
         f"Effort entered as {effort}." if (effort := getattr(model, "effort", None)) else "",
         _estimates(result),
+        f"Those chains were selected from {result.run.chains_run}, and the others were left out."
+        * bool(selected),
         f"The seed was {result.seed}, and the software was {versions}.",
     ]
     yield Paragraph(" ".join(filter(None, sentences)))
     yield Paragraph("To repeat the fit in Python:", "aside")
-    yield Paragraph(
-        f"fit({_call(result._declared)}, data, {_call(result.method)}, seed={result.seed})", "listing"
-    )
+    call = f"fit({_call(result._declared)}, data, {_call(result.method)}, seed={result.seed})"
+    yield Paragraph(call + f".select_chains({selected})" * bool(selected), "listing")
+
+
+def _choice(comparison: pd.DataFrame) -> str:
+    also = " and by how reproducible their components were" * ("reproducibility" in comparison)
+    return f"We compared {len(comparison)} candidates by their held-out log loss{also}."
 
 
 def _priors(result: Fit) -> Iterator[str]:

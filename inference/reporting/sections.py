@@ -10,7 +10,8 @@ from ..analysis.checks import check_details, verdicts
 from ..analysis.occupancy import detectability, richness
 from ..analysis.phantom import phantoms
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, suspect_cells
-from ..diagnostics.display import overview
+from ..diagnostics.display import overview, stable_intervals
+from ..diagnostics.stability import SAME_COMPONENT, n_runs, stability_table
 from ..plots.assessment import draw_checks
 from ..plots.palette import component_key, terms
 from ..plots.rows import MOST_BARS
@@ -21,6 +22,7 @@ from .blocks import Block, Paragraph, picture, table
 
 MOST_PANELS = 30
 SUSPECTS = 15
+QUOTED_ATTRIBUTES = 5
 RANKINGS = {
     BY_PHANTOM: "The probability is that of the recorded value being wrong.",
     BY_MODEL: "The probability is how strongly the model expected the other value. It ranks the cells, but "
@@ -55,6 +57,7 @@ def components(result: Fit) -> Iterator[Block]:
     yield table(
         "How much each component is used, and what it says.", summary.iloc[:, :-1] if are_images else summary
     )
+    yield from _stability(result)
     if are_images and not too_many:
         yield picture("Each component's profile as an image.", plots.profile_images, result)
         return
@@ -65,6 +68,23 @@ def components(result: Fit) -> Iterator[Block]:
         intervals = ", with 90% intervals" * (result.run.kind != "point")
         caption = f"Each component's leading attributes{intervals}."
         yield picture(caption, plots.top_attributes, result)
+
+
+def _stability(result: Fit) -> Iterator[Block]:
+    if (count := n_runs(result._core)) < 2:
+        return
+    runs = f"{count} {'chains' if result.run.kind == 'mcmc' else 'restarts'}"
+    found = stability_table(result._core).set_axis(pd.Index(component_key(result)["name"], name="component"))
+    if found["stable"].all():
+        yield Paragraph(f"Every component is stable: all {runs} found it.")
+        return
+    yield table(
+        f"Which components all {runs} share. A stable one has an agreement of at least {SAME_COMPONENT}, "
+        "and is neither empty, a duplicate nor noise. Do not interpret the others.",
+        found[["agreement", "found_in", "stable"]].reset_index(),
+    )
+    if len(intervals := stable_intervals(result._core, QUOTED_ATTRIBUTES)):
+        yield table("The stable components' leading attributes, with 90% intervals.", intervals)
 
 
 def memberships(result: Fit, order_by: Any, group_by: Any) -> Iterator[Block]:
@@ -150,8 +170,19 @@ def choice(comparison: pd.DataFrame | None) -> Iterator[Block]:
     if comparison is not None:
         caption = "Held-out log loss; lower is better. A bar is one standard error of the gap to the best."
         yield picture(caption, plots.comparison, comparison)
-        columns = ["model", "log_loss", "difference", "se", "converged", "recommended"]
+        columns = [
+            "model",
+            "log_loss",
+            "difference",
+            "se",
+            "converged",
+            "reproducibility",
+            "chains",
+            "recommended",
+        ]
         yield table("The candidates.", comparison.filter(columns).rename(columns={"se": "standard error"}))
+        if advice := comparison.attrs.get("advice"):
+            yield Paragraph(advice)
 
 
 def progress(result: Fit) -> Iterator[Block]:

@@ -1,0 +1,163 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+from scipy.special import betaln
+
+from inference import EM, SVI, Gibbs, fit, load, report, stability
+from inference.diagnostics.agreement import chain_groups
+from inference.diagnostics.rivals import score_modes
+from inference.methods import gibbs
+from ppl_models import AspectBernoulli, BernoulliMixture, LogisticPCA
+
+pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
+
+MODEL = BernoulliMixture(3, profile_prior=(1, 1), membership_prior=1)
+# Four groups of rows for three components. The first stands far apart, and the others lie along a line.
+GROUPS = np.repeat(np.arange(4), (40, 20, 20, 10))
+BLOCKS = np.array([[1, 1, 0, 0, 0, 0], [0, 0, 1, 1, 0, 0], [0, 0, 0, 1, 1, 0], [0, 0, 0, 0, 1, 1]])
+CELLS = np.random.default_rng(0).random((90, 60)) < 0.05 + 0.9 * BLOCKS.repeat(10, 1)[GROUPS]
+BETTER, WORSE = [0, 1, 2, 2], [0, 1, 1, 2]
+
+
+def quiet(model, data, method, seed=0):
+    return fit(model, data, method, seed=seed, progress=False, n_jobs=1)
+
+
+@pytest.fixture(scope="module")
+def divided():
+    """Chains 0 and 2 are started in one mode, and chains 1 and 3 in a poorer one."""
+
+    def start(solver, rng, index, *_):
+        classes = np.array([BETTER, WORSE][index % 2])[GROUPS]
+        profiles = np.array([CELLS[classes == k].mean(0) for k in range(3)]).clip(0.01, 0.99)
+        return {"profiles": profiles, "weights": np.bincount(classes) / len(classes)}
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(gibbs, "chain_start", start)
+        return quiet(MODEL, CELLS, Gibbs(tune=20, draws=200, thin=1))
+
+
+def test_the_verdict_names_the_modes_the_better_one_and_the_next_call(divided):
+    [problem] = divided.diagnostics().problems
+    assert "different modes, grouped as [0, 2] and [1, 3]" in problem
+    assert re.search(r"0\.\d+ for \[0, 2\], 0\.\d+ for \[1, 3\]", problem)
+    assert "result.select_chains([0, 2])" in problem
+    assert "All chains share component 0:" in problem
+
+
+def test_a_modes_score_is_its_exact_leave_one_out_loss(divided):
+    for score, merged in zip(score_modes(divided._core, [[0, 2], [1, 3]]), (BETTER, WORSE), strict=True):
+        classes, loss = np.array(merged)[GROUPS], 0
+        for cells in (CELLS[classes == k] for k in range(3)):
+            ones, zeros = 1 + cells.sum(0), 1 + (~cells).sum(0)
+            loss += (betaln(ones - cells, zeros - ~cells) - betaln(ones, zeros)).sum()
+        # The loss on the fit's own cells is 10% lower.
+        assert score.loss == pytest.approx(loss / CELLS.size, rel=0.02)
+
+
+def test_the_shared_component_is_stable_and_gets_intervals(divided, tmp_path):
+    found = stability(divided)
+    assert found["stable"].tolist() == [True, False, False]
+    assert found["found_in"].tolist() == [4, 2, 2]
+    summary = divided.summary("profiles", stable_only=True)
+    assert list(summary.index) == [f"profiles[0, {column}]" for column in range(60)]
+    assert summary["r_hat"].max() < 1.05 < divided.summary("profiles")["r_hat"].max()
+    best = summary.loc[summary["estimate"].idxmax()]
+    interval = f"{best['estimate']:.2f} ({best['lower']:.2f} to {best['upper']:.2f})"
+    assert interval in repr(divided)
+    assert interval in divided._repr_html_()
+    assert "leading attributes, with 90% intervals" in report(divided, tmp_path / "page.html").read_text()
+
+
+def test_selected_chains_are_a_converged_fit_that_says_so_when_loaded(divided, tmp_path):
+    before = divided.posterior.copy(deep=True)
+    divided.select_chains([3, 1]).save(tmp_path / "fit.nc")
+    part = load(tmp_path / "fit.nc")
+    assert divided.posterior.equals(before)
+    assert part.diagnostics().ok
+    assert "Chains [3, 1] were selected from 4" in str(part.diagnostics())
+    assert stability(part)["stable"].all()
+    np.testing.assert_array_equal(part.trace, divided.trace[[3, 1]])
+    classes = part.params["memberships"].to_numpy().argmax(1)
+    np.testing.assert_array_equal(classes[:, None] == classes, np.equal.outer(*[np.array(WORSE)[GROUPS]] * 2))
+    assert part.select_chains([1]).run.selected_chains == (1,)
+    assert ".select_chains([3, 1])" in report(part, tmp_path / "page.html").read_text()
+
+
+def test_names_follow_their_components_into_a_selection(divided):
+    part = divided.rename_components({0: "apart"}).select_chains([1, 3])
+    np.testing.assert_allclose(part.params["memberships"].sel(component="apart"), GROUPS == 0, atol=0.01)
+
+
+@pytest.mark.parametrize("chains", [[], [4], [-1], [0, 0], [True], "01", [0.0]])
+def test_bad_selections_are_refused(divided, chains):
+    with pytest.raises(ValueError, match="from 0 to 3"):
+        divided.select_chains(chains)
+
+
+def test_what_has_nothing_to_compare_says_so(by_em, divided):
+    with pytest.raises(ValueError, match="no chains"):
+        by_em.select_chains([0])
+    with pytest.raises(ValueError, match="at least two"):
+        stability(divided.select_chains([0]))
+
+
+def test_slow_chains_are_told_from_chains_that_are_held_apart():
+    rng = np.random.default_rng(0)
+    memberships = rng.dirichlet(np.ones(3), 50) + rng.normal(0, 0.02, (4, 500, 50, 3))
+    slow = lfilter([1], [1, -0.995], rng.normal(size=(4, 500, 300)), axis=1)
+    assert chain_groups(memberships, slow) == [[0, 1, 2, 3]]
+    fast = rng.normal(size=slow.shape)
+    fast[2, :, 7] += 3
+    assert chain_groups(memberships, fast) == [[0, 1, 3], [2]]
+
+
+def test_slow_mixing_is_answered_with_a_longer_run(sites):
+    result = quiet(AspectBernoulli(3), sites, Gibbs(draws=150, thin=1))
+    [problem] = replace(result, run=replace(result.run, min_ess=80.0)).diagnostics().problems
+    assert "mix slowly" in problem
+    assert "thin=4" in problem
+
+
+def test_the_learned_priors_convergence_is_reported(by_gibbs):
+    learned = by_gibbs.summary(list(by_gibbs._target.learned_priors()))
+    assert by_gibbs.run.priors_r_hat == pytest.approx(learned["r_hat"].max())
+    stuck = replace(by_gibbs, run=replace(by_gibbs.run, priors_r_hat=1.3))
+    assert "They have not converged" in " ".join(stuck.diagnostics().notes)
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (AspectBernoulli(3), EM()),
+        (AspectBernoulli(3), SVI(steps=50, draws=5)),
+        (LogisticPCA(2), SVI(steps=5, restarts=2)),
+    ],
+)
+def test_restarts_that_agree_are_stable_after_saving_too(sites, model, method, tmp_path):
+    result = quiet(model, sites, method)
+    result.save(tmp_path / "fit.nc")
+    assert stability(result)["stable"].all()
+    assert stability(load(tmp_path / "fit.nc")).equals(stability(result))
+
+
+def test_restarts_that_differ_share_only_the_group_that_stands_apart():
+    groups = np.repeat(np.arange(6), (15, 20, 20, 20, 20, 20))
+    blocks = np.eye(6).repeat((60, 6, 6, 6, 6, 6), 1)
+    cells = np.random.default_rng(0).random((115, 90)) < 0.03 + 0.9 * blocks[groups]
+    result = quiet(BernoulliMixture(3), cells, EM(draws=0))
+    apart = result.params["memberships"].to_numpy()[0].argmax()
+    assert stability(result)["stable"][apart]
+    assert not stability(result)["stable"].all()
+
+
+@pytest.mark.parametrize("method", [EM(draws=0), Gibbs(tune=50, draws=100, thin=2)])
+def test_nothing_is_stable_in_noise(method):
+    rng = np.random.default_rng(0)
+    result = quiet(AspectBernoulli(2), rng.random((120, 30)) < rng.uniform(0.1, 0.6, 30), method)
+    assert not stability(result)["stable"].any()
+    with pytest.raises(ValueError, match="No component is stable"):
+        result.summary(stable_only=True)
