@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .analysis.attributes import expand_query, top_attributes
     from .analysis.checks import check
     from .analysis.comparison import compare
+    from .analysis.effects import effects
     from .analysis.matching import match_components, stability
     from .analysis.noise import denoise
     from .analysis.occupancy import detectability, occupancy, richness
@@ -37,6 +38,7 @@ __all__ = [
     "compare",
     "denoise",
     "detectability",
+    "effects",
     "expand_query",
     "fit",
     "load",
@@ -59,6 +61,7 @@ _HOMES = {
     "top_attributes": "analysis.attributes",
     "check": "analysis.checks",
     "compare": "analysis.comparison",
+    "effects": "analysis.effects",
     "match_components": "analysis.matching",
     "stability": "analysis.matching",
     "denoise": "analysis.noise",

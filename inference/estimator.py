@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ppl_models import AspectBernoulli, BinaryMatrix, Model
 from ppl_models.arguments import positive_number
+from ppl_models.data.facts import with_facts
 from ppl_models.data.foreign import sound_labels, split_labels
 from ppl_models.data.labels import positions_of
 
@@ -31,6 +32,8 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     """Turn rows of 0-1 data into memberships of hidden components, as a scikit-learn transformer.
 
     ``X`` is an array, DataFrame, sparse matrix or BinaryMatrix (observation, attribute). NaN is missing.
+    The columns that the model's covariates, effort and labels name come from a BinaryMatrix's metadata, or
+    from a DataFrame, whose other columns are the attributes. Only `fit` reads the labels.
 
     Parameters
     ----------
@@ -77,10 +80,10 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         model = AspectBernoulli(USUAL_COMPONENTS) if self.model is None else self.model
         method = MAP() if self.method is None else self.method
         check_arguments(model, method)
-        if model._reads_metadata():
+        if model._community is not model:
             raise ValueError(
-                f"{type(model).__name__} here needs the rows' metadata, which scikit-learn's arrays lack. "
-                "Use inference.fit, or a model without site and effort."
+                f"{type(model).__name__} reads the rows' metadata to join them into sites, but a transformer "
+                "must answer row by row. Use inference.fit."
             )
         if self.n_components is not None:
             model = model._resized(self.n_components)
@@ -88,9 +91,7 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         if not isinstance(seed, Integral | None):
             seed = check_random_state(seed).randint(2**31)
         n_jobs = 1 if self.n_jobs is None else self.n_jobs
-        self.result_ = fit(
-            model, self._table(X, reset=True), method, seed=seed, progress=False, n_jobs=n_jobs
-        )
+        self.result_ = fit(model, self._table(X, model), method, seed=seed, progress=False, n_jobs=n_jobs)
         self.components_ = self.result_.params["profiles"].to_numpy().copy()
         return self
 
@@ -98,7 +99,7 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     def transform(self, X: Any) -> np.ndarray:
         """Memberships (n, component) of rows X (n, attribute), each fitted alone with the profiles fixed."""
         check_is_fitted(self, "result_")
-        return np.asarray(fold_in(self.result_._core, self._table(X))["memberships"], np.float64)
+        return np.asarray(fold_in(self.result_._core, self._unlabelled(X))["memberships"], np.float64)
 
     @default_settings()
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -125,13 +126,29 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         nothing. A large X is scored on a sample of its rows, which is the same for every estimator.
         """
         check_is_fitted(self, "result_")
-        table, job = self._table(X), Job(seed=0)
+        table, job = self._unlabelled(X), Job(seed=0)
         if not table.n_observed:
             raise ValueError("Every cell of X is missing. Pass rows with something to score.")
         rows = table.take(row_folds(table, 1, job.rng("rows"))[0].rows)
         return float(row_log_evidence(self.result_._core, rows, job.rng("evidence")).sum() / rows.n_observed)
 
-    def _table(self, X: Any, reset: bool = False) -> BinaryMatrix:
+    def _unlabelled(self, X: Any) -> BinaryMatrix:
+        """New rows with their facts. Their labels would leak the answer into a cross-validation."""
+        table, model = self._table(X), self.result_._target
+        if not model._reads_metadata():
+            return table
+        facts = model._facts(table.metadata)
+        return with_facts(table, facts | ({"labels": 0 * facts["labels"]} if "labels" in facts else {}))
+
+    def _table(self, X: Any, to_fit: Model | None = None) -> BinaryMatrix:
+        """``to_fit`` is the model, if X is its training table."""
+        read = (to_fit or self.result_._target)._columns()
+        if not (isinstance(X, pd.DataFrame) and (described := [name for name in X if name in read])):
+            return self._cells(X, reset=to_fit is not None)
+        table = self._cells(X.drop(columns=described), reset=to_fit is not None)
+        return BinaryMatrix(table, metadata=X[described].set_axis(table.observations))
+
+    def _cells(self, X: Any, reset: bool) -> BinaryMatrix:
         if isinstance(X, BinaryMatrix):
             validate_data(self, pd.DataFrame(columns=X.attributes), reset=reset, skip_check_array=True)
             return X if reset else self._in_fitted_order(X)

@@ -9,6 +9,7 @@ import xarray as xr
 
 from ppl_models import BinaryMatrix, Model
 from ppl_models.data.facts import row_keys
+from ppl_models.model import component_labels
 
 from .diagnostics.agreement import WATCHED_VALUES, agreement
 from .methods.method import Method, Outcome
@@ -51,7 +52,8 @@ def packaged(
         draws or {name: value[None, None] for name, value in params.items()}, model, units, True
     )
     if run.kind == "mcmc":
-        run = _judged(run, draws, names, outcome.sample_stats["total_log_likelihood"])
+        answer = [*names, *model._explaining()[:1]]
+        run = _judged(run, draws, answer, outcome.sample_stats["total_log_likelihood"])
     if run.restart_similarities:
         alike = components.reordered(np.array(run.restart_similarities), order)
         run = replace(run, restart_similarities=tuple(map(tuple, alike.tolist())))
@@ -79,7 +81,7 @@ def packaged(
 
 
 def _judged(run: Run, draws: Arrays, names: list[str], log_likelihood: np.ndarray) -> Run:
-    """``names`` are those of the parameters. The other draws are of learned priors."""
+    """``names`` are those of the parameters and of covariates' effects. The others are learned priors."""
     found = agreement({name: draws[name] for name in names}, log_likelihood)
     run = replace(run, converged=found.is_good, max_r_hat=found.r_hat, min_ess=found.ess)
     if learned := {name: value for name, value in draws.items() if name not in names}:
@@ -115,7 +117,8 @@ def _labelled(arrays: Arrays, model: Model, data: BinaryMatrix, are_draws: bool)
     axes, front = Axes(model), ("chain", "draw") * are_draws
     coords = {dim: np.arange(arrays["profiles"].shape[axis]) for axis, dim in enumerate(front)}
     coords["observation"], coords["attribute"] = data.observations.to_numpy(), data.attributes.to_numpy()
-    coords["component"] = np.arange(model.n_components)
-    if any("term" in axes[name] for name in arrays):
-        coords["term"] = np.array(model._terms(), object)
+    coords["component"] = np.array(component_labels(model), object if model._known() else None)
+    for axis, terms in ("term", model._terms()), ("covariate", model._covariates()):
+        if any(axis in axes[name] for name in arrays):
+            coords[axis] = np.array(terms, object)
     return xr.Dataset({name: (front + axes[name], value) for name, value in arrays.items()}, coords)

@@ -11,17 +11,18 @@ import numpy as np
 import pandas as pd
 
 from ppl_models import BinaryMatrix, Model
+from ppl_models.arguments import share
 
 from .diagnostics import Diagnostics, diagnose, display
 from .diagnostics.convergence import ess_bulk, ess_tail, r_hat
 from .diagnostics.stability import stability_table
 from .methods.method import Method
 from .packaging import ENCODER_ORDER
-from .posterior import arviz_data, prediction
+from .posterior import arviz_data, intervals, prediction
 from .posterior.alignment import Components
 from .posterior.draws import Posterior
 from .posterior.summary import summarise
-from .posterior.visits import recorded_probability
+from .posterior.visits import recorded_bounds, recorded_probability
 from .runtime.isolation import default_settings
 from .selection import of_chains
 from .solvers.contract import Arrays
@@ -157,7 +158,7 @@ class Fit(Contents):
         return diagnose(self._core)
 
     @default_settings()
-    def predict(self, new_rows: Any = None) -> pd.DataFrame:
+    def predict(self, new_rows: Any = None, *, interval: float | None = None) -> pd.DataFrame:
         """P(x = 1) for every cell (observation, attribute), missing ones too, averaged over the draws.
 
         Under `RepeatVisits` it is the chance that a visit records a 1, given all visits of its site.
@@ -165,18 +166,27 @@ class Fit(Contents):
         Parameters
         ----------
         new_rows
-            A table (n, attribute) to predict instead of the training rows; see `transform`.
+            A table (n, attribute) to predict instead of the training rows; see `transform`. Under
+            covariates, a row whose cells are all missing is predicted from its metadata alone.
+        interval
+            A probability such as 0.9. The columns then have two levels: ``table["estimate"]``,
+            ``table["lower"]`` and ``table["upper"]`` each have the usual shape. Without draws the bounds
+            are NaN.
         """
+        interval = None if interval is None else share("interval", interval)
         rows = self.data if new_rows is None else self._matched(new_rows)
         units = None if new_rows is None else self._units_of(rows)
         if self._target._unit_labels(rows) is None:
             chances = prediction.mean_probability(self._core, units)
+            bounds = partial(intervals.probability_bounds, self._core, units)
         else:
             chances = recorded_probability(self._core, rows, units)
-        return pd.DataFrame(chances, rows.observations, self.data.attributes, copy=False)
+            bounds = partial(recorded_bounds, self._core, rows, units)
+        table = pd.DataFrame(chances, rows.observations, self.data.attributes, copy=False)
+        return table if interval is None else intervals.with_bounds(table, bounds(interval))
 
     @default_settings()
-    def transform(self, new_rows: Any) -> pd.DataFrame:
+    def transform(self, new_rows: Any, *, interval: float | None = None) -> pd.DataFrame:
         """Memberships (n, component) of rows, with the profiles held fixed; under `RepeatVisits`, of sites.
 
         Parameters
@@ -184,8 +194,12 @@ class Fit(Contents):
         new_rows
             A table (n, attribute). Columns are matched by name, and those left out count as missing. A row
             with the cells of a training row gets that row's ``params``, and any other row its mode.
+        interval
+            As for `predict`. The estimate is then the mean of the draws, since a mode can lie outside them.
         """
         rows = self._units_of(new_rows)
+        if interval is not None:
+            return intervals.membership_table(self._core, rows, share("interval", interval), self.components)
         return pd.DataFrame(prediction.memberships(self._core, rows), rows.observations, self.components)
 
     def rename_components(self, names: Mapping[Any, str] | Sequence[str]) -> "Fit":

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
+import pandas as pd
 import pyro
 import pyro.distributions as dist
 import torch
@@ -13,8 +14,9 @@ from torch import Tensor
 from . import priors
 from .arguments import beta_prior, concentration, one_of, settle
 from .data import BinaryMatrix
-from .data.facts import BoundFormula, terms_of, with_facts
-from .data.formula import checked_formula
+from .data.facts import BoundFormula, Facts, terms_of
+from .data.formula import checked_formula, variables_of
+from .informed import Informed, pull_of_covariates
 from .model import Model, Params, beta_with_mean, program_inputs, sample_parameters
 from .parameter import Parameter
 
@@ -24,7 +26,7 @@ LEAST_PROFILE_TOTAL = 1.0
 
 
 @dataclass(frozen=True)
-class AspectBernoulli(Model):
+class AspectBernoulli(Informed):
     """Each cell is explained by one aspect, chosen afresh from its row's memberships.
 
     ::
@@ -40,7 +42,7 @@ class AspectBernoulli(Model):
     Parameters
     ----------
     n_components
-        The number of aspects, phantoms included.
+        The number of aspects: labelled, fixed and free ones, and phantoms.
     phantoms
         "absence", "presence" or both: pins the last aspects' profiles at 0 or 1.
     profile_prior
@@ -53,6 +55,15 @@ class AspectBernoulli(Model):
         A formula over the metadata, such as "log(duration_min)", for the pinned absence phantom. Its gamma
         in a row is multiplied by exp(terms @ effort_effect), with standardised terms and a learned
         "effort_effect" (term,) ~ Normal(0, 1).
+    covariates
+        A formula over the metadata, such as "elev + I(elev**2) + C(habitat)". Each aspect's gamma in a row is
+        multiplied by exp(covariate_effect[k] @ terms), with standardised terms and a learned
+        "covariate_effect" (component, covariate) ~ Normal(0, 1).
+    labels
+        A metadata column. A row with a label belongs wholly, but for phantoms, to the aspect of that name,
+        and its label counts as one draw from its gamma. Rows with a missing value are free.
+    fixed_profiles
+        A DataFrame (component, attribute) of aspects that are known. Columns are matched by name.
     """
 
     phantoms: tuple[str, ...] = ()
@@ -60,19 +71,23 @@ class AspectBernoulli(Model):
     membership_prior: float | None = None
     _: KW_ONLY
     effort: str | None = None
+    covariates: str | None = None
+    labels: str | None = None
+    fixed_profiles: Any = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         is_many = isinstance(self.phantoms, Iterable) and not isinstance(self.phantoms, str)
         kinds = self.phantoms if is_many else [self.phantoms]
         settle(self, phantoms=tuple(one_of("Each phantom", kind, PHANTOM_PROFILES) for kind in kinds))
         if len(set(self.phantoms)) < len(self.phantoms):
             raise ValueError(f"phantoms names a kind twice, {self.phantoms}; one of each kind is enough.")
+        Model.__post_init__(self)
         if len(self.phantoms) >= self.n_components:
             raise ValueError(
                 f"n_components={self.n_components} counts the pinned phantoms {self.phantoms}, "
                 f"which leaves no aspect to fit. Use at least {len(self.phantoms) + 1}."
             )
+        super().__post_init__()
         if self.profile_prior is not None:
             settle(self, profile_prior=beta_prior("profile_prior", self.profile_prior))
         if self.membership_prior is not None:
@@ -94,7 +109,7 @@ class AspectBernoulli(Model):
     def parameters(self) -> dict[str, Parameter]:
         if self.profile_prior is None or self.membership_prior is None:
             return self.with_priors(0.5).parameters()
-        pinned = tuple(PHANTOM_PROFILES[kind] for kind in self.phantoms)
+        pinned = (*self._fixed_values(), *(PHANTOM_PROFILES[kind] for kind in self.phantoms))
         shares = dist.Dirichlet(torch.full((self.n_components,), self.membership_prior))
         return {
             "profiles": Parameter(("component", "attribute"), dist.Beta(*self.profile_prior), pinned),
@@ -103,8 +118,9 @@ class AspectBernoulli(Model):
 
     def learned_priors(self) -> dict[str, Parameter]:
         learned: dict[str, Parameter] = {}
-        if self.profile_prior is None:
-            learned |= priors.concentrations("profile_alpha", "profile_beta", n_pinned=len(self.phantoms))
+        if self.profile_prior is None and self._n_free:
+            n_pinned = self.n_components - self._n_free
+            learned |= priors.concentrations("profile_alpha", "profile_beta", n_pinned=n_pinned)
             learned |= priors.attribute_weights()
         if self.membership_prior is None:
             learned |= priors.concentrations("membership_alpha")
@@ -112,52 +128,78 @@ class AspectBernoulli(Model):
                 learned |= priors.concentrations("signal_alpha", dims=())
         if self._terms():
             learned["effort_effect"] = priors.effects(len(self._terms()))
-        return learned
+        return learned | self._effect()
 
     def priors_given(self, learned: Params) -> dict[str, dist.TorchDistribution]:
         given: dict[str, dist.TorchDistribution] = {}
         if "profile_alpha" in learned:
             given["profiles"] = dist.Beta(*priors.profile_concentrations(learned, self._n_free))
-        has_effort = "effort" in learned and "effort_effect" in learned
-        if not (has_effort or "membership_alpha" in learned):
+        pull = self._pull(learned)
+        if pull is None and not learned.keys() & {"membership_alpha", "labels"}:
             return given
-        gamma = learned.get("membership_alpha")
-        if gamma is None:
-            gamma = learned["effort"].new_full(
-                (self.n_components,), self.membership_prior or 1 / self.n_components
-            )
-        if has_effort:
-            is_absence = torch.arange(
-                self.n_components, device=gamma.device
-            ) == self._n_free + self.phantoms.index("absence")
-            gamma = (
-                gamma
-                * ((learned["effort"] * learned["effort_effect"]).sum(-1, keepdim=True) * is_absence).exp()
-            )
-        if "signal_alpha" not in learned:
+        usual = self._usual_gamma(learned)
+        gamma = usual if pull is None else priors.moved(usual, pull)
+        if "labels" in learned:
+            members = self._members(learned["labels"])
+            is_real = torch.arange(self.n_components, device=gamma.device) < self._n_real
+            known = (members * priors.MEMBER_CONCENTRATION).clamp(min=1)
+            gamma = torch.where(members.any(-1, keepdim=True) & is_real, known, gamma)
+        signal = learned.get("signal_alpha")
+        if signal is None and self.phantoms and learned.keys() & {"covariates", "labels"}:
+            # What is known of a row's aspects must not crowd out its phantoms.
+            signal = usual[..., : self._n_real].sum(-1)
+        if signal is None:
             return given | {"memberships": dist.Dirichlet(gamma)}
-        return given | {"memberships": priors.NestedDirichlet(gamma, learned["signal_alpha"], self._n_free)}
+        return given | {"memberships": priors.NestedDirichlet(gamma, signal, self._n_real)}
 
-    def _reads_metadata(self) -> bool:
-        return self.effort is not None
+    def _usual_gamma(self, learned: Params) -> Tensor:
+        """Of shape (..., component): that of a row with average terms and no label."""
+        if "membership_alpha" in learned:
+            return learned["membership_alpha"]
+        like = next(iter(learned.values()))
+        return like.new_full((self.n_components,), self.membership_prior or 1 / self.n_components)
+
+    def _pull(self, learned: Params) -> Tensor | None:
+        """What covariates and effort add to log gamma, of shape (..., row, component)."""
+        pull = pull_of_covariates(learned)
+        if "effort" in learned and "effort_effect" in learned:
+            places = torch.arange(self.n_components, device=learned["effort"].device)
+            is_absence = places == self._n_real + self.phantoms.index("absence")
+            of_effort = (learned["effort"] * learned["effort_effect"]).sum(-1, keepdim=True) * is_absence
+            pull = of_effort if pull is None else pull + of_effort
+        return pull
+
+    def _log_labels(self, learned: Params) -> Tensor | None:
+        if "labels" not in learned or not learned.keys() & {"membership_alpha", "covariate_effect"}:
+            return None
+        usual, pull = self._usual_gamma(learned), pull_of_covariates(learned)
+        gamma = (usual if pull is None else priors.moved(usual, pull))[..., : self._n_real]
+        return (self._members(learned["labels"])[..., : self._n_real] * gamma.log().log_softmax(-1)).sum(-1)
+
+    def _explaining(self) -> tuple[str, ...]:
+        names = ("covariate_effect", "membership_alpha", "signal_alpha", "effort_effect")
+        return tuple(name for name in names if name in self.learned_priors()) if self._covariates() else ()
+
+    def _columns(self) -> tuple[str, ...]:
+        return super()._columns() + (() if self.effort is None else variables_of("effort", self.effort))
 
     def _bound_to(self, data: BinaryMatrix) -> Self:
-        return (
-            self
-            if self.effort is None
-            else replace(self, effort=BoundFormula.of("effort", self.effort, data))
-        )
+        model = super()._bound_to(data)
+        if self.effort is None:
+            return model
+        return replace(model, effort=BoundFormula.of("effort", self.effort, data))
 
-    def _units(self, data: BinaryMatrix) -> BinaryMatrix:
-        if not isinstance(self.effort, BoundFormula):
-            return data
-        return with_facts(data, {"effort": self.effort.design.matrix(data.metadata)})
+    def _facts(self, metadata: pd.DataFrame) -> Facts:
+        effort = (
+            {"effort": self.effort.design.matrix(metadata)} if isinstance(self.effort, BoundFormula) else {}
+        )
+        return super()._facts(metadata) | effort
 
     def _terms(self) -> tuple[str, ...]:
         return terms_of(self.effort)
 
     def _softened(self, learned: Params) -> Params:
-        return priors.softened(learned, self._n_free, LEAST_PROFILE_TOTAL)
+        return priors.softened(learned, self._n_real, LEAST_PROFILE_TOTAL)
 
     def _with_typical_priors(self, learned: Params) -> Self:
         alpha, beta = (
@@ -165,16 +207,12 @@ class AspectBernoulli(Model):
             * priors.typical(learned, f"attribute_{side}")
             for side in ("alpha", "beta")
         )
-        gamma = priors.typical(learned, "membership_alpha", self._n_free)
+        gamma = priors.typical(learned, "membership_alpha", self._n_real)
         return replace(
             self,
             profile_prior=self.profile_prior or (priors.rounded(alpha), priors.rounded(beta)),
             membership_prior=self.membership_prior or priors.rounded(gamma),
         )
-
-    @property
-    def _n_free(self) -> int:
-        return self.n_components - len(self.phantoms)
 
     def probability(self, params: Params) -> Tensor:
         return params["memberships"] @ params["profiles"]
@@ -191,9 +229,11 @@ class AspectBernoulli(Model):
         data, shape
             As for calling the model.
         """
-        model, _, x, _, (n_observations, n_attributes) = program_inputs(self, data, shape)
+        model, _, x, facts, (n_observations, n_attributes) = program_inputs(self, data, shape)
         rows = pyro.plate("observation", n_observations, dim=-2)
-        params = sample_parameters(model, rows, n_attributes, {})
+        params = sample_parameters(
+            model, rows, n_attributes, {name: each[:, None] for name, each in facts.items()}
+        )
         with rows as index, pyro.plate("attribute", n_attributes, dim=-1) as columns:
             x = None if x is None else x[index]
             observed = True if x is None else ~x.isnan()

@@ -1,6 +1,6 @@
 """Saund's Multiple Cause Mixture Model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import ClassVar, Self
 
@@ -10,7 +10,8 @@ from torch import Tensor
 
 from . import priors
 from .arguments import beta_prior, one_of, settle
-from .model import Model, Params, beta_with_mean
+from .informed import Informed, pull_of_covariates
+from .model import Params, beta_with_mean
 from .parameter import Parameter
 
 MIXING_FUNCTIONS = ("signed", "sigmoid", "noisy_or")
@@ -23,7 +24,7 @@ SILENT_VOTE = 1e-12
 
 
 @dataclass(frozen=True)
-class MCMM(Model):
+class MCMM(Informed):
     """Several causes are active at once, and each may say "on", "off" or "don't care" of an attribute.
 
     ::
@@ -47,11 +48,17 @@ class MCMM(Model):
     profile_prior, membership_prior
         Each a Beta's (alpha, beta), or None to learn them for each cause. One number stands for a
         symmetric Beta.
+    covariates
+        A formula over the metadata. With u = covariate_effect[k] @ terms, a row's activity has the prior
+        Beta(alpha exp(u / 2), beta exp(-u / 2)), so u adds to the log-odds of its mean. The terms are
+        standardised, and "covariate_effect" (component, covariate) ~ Normal(0, 1) is learned.
     """
 
     mixing: str = "signed"
     profile_prior: tuple[float, float] | None = None
     membership_prior: tuple[float, float] | None = None
+    _: KW_ONLY
+    covariates: str | None = None
 
     _observes_by_factor: ClassVar[bool] = True
 
@@ -89,7 +96,8 @@ class MCMM(Model):
 
     def learned_priors(self) -> dict[str, Parameter]:
         unset = [each for each in ("profile", "membership") if getattr(self, f"{each}_prior") is None]
-        return priors.concentrations(*(f"{each}_{side}" for each in unset for side in ("alpha", "beta")))
+        names = (f"{each}_{side}" for each in unset for side in ("alpha", "beta"))
+        return priors.concentrations(*names) | self._effect()
 
     def priors_given(self, learned: Params) -> dict[str, dist.TorchDistribution]:
         given: dict[str, dist.TorchDistribution] = {}
@@ -97,9 +105,17 @@ class MCMM(Model):
             pair = priors.profile_concentrations(learned, self.n_components)
             is_signed = self.mixing != "noisy_or"
             given["profiles"] = dist.AffineBeta(*pair, loc=-1.0, scale=2.0) if is_signed else dist.Beta(*pair)
-        if "membership_alpha" in learned:
+        if (pull := pull_of_covariates(learned)) is not None:
+            alpha, beta = pull.new_tensor(self.with_priors(0.5).membership_prior)
+            alpha, beta = learned.get("membership_alpha", alpha), learned.get("membership_beta", beta)
+            given["memberships"] = dist.Beta(priors.moved(alpha, pull / 2), priors.moved(beta, -pull / 2))
+        elif "membership_alpha" in learned:
             given["memberships"] = dist.Beta(learned["membership_alpha"], learned["membership_beta"])
         return given
+
+    def _explaining(self) -> tuple[str, ...]:
+        names = ("covariate_effect", "membership_alpha", "membership_beta")
+        return tuple(name for name in names if name in self.learned_priors()) if self._covariates() else ()
 
     def _softened(self, learned: Params) -> Params:
         return priors.softened(learned, self.n_components)

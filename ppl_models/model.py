@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from itertools import count
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from .arguments import settle, whole_number
 from .data import BinaryMatrix
-from .data.facts import facts_of
+from .data.facts import Facts, facts_of, with_facts
 from .likelihood import ScoredRows, cells_from_rows, clamp_probability, traced_rows
 from .parameter import Parameter
 from .simulation import Simulation, simulate
@@ -170,7 +171,11 @@ class Model(ABC):
         pyro.sample("x", dist.Bernoulli(clamp_probability(self.probability(params))).to_event(1))
 
     def _reads_metadata(self) -> bool:
-        return False
+        return bool(self._columns())
+
+    def _columns(self) -> tuple[str, ...]:
+        """The columns of its units' metadata that the model reads."""
+        return ()
 
     def _bound_to(self, data: BinaryMatrix) -> Self:
         """A copy whose formulas have their levels and scales from this training table."""
@@ -181,7 +186,11 @@ class Model(ABC):
 
         The facts join ``params``, and ``learned``, under their own names.
         """
-        return data
+        return with_facts(data, self._facts(data.metadata)) if self._reads_metadata() else data
+
+    def _facts(self, metadata: pd.DataFrame) -> Facts:
+        """What the metadata of some units say to a bound model."""
+        return {}
 
     def _unit_labels(self, data: BinaryMatrix) -> pd.Index | None:
         """The label (row,) of each row's unit. None where every row is a unit of its own."""
@@ -199,6 +208,28 @@ class Model(ABC):
     def _terms(self) -> tuple[str, ...]:
         """The labels of the axis "term"."""
         return ()
+
+    def _covariates(self) -> tuple[str, ...]:
+        """The labels of the axis "covariate"."""
+        return ()
+
+    def _known(self) -> dict[int, str]:
+        """The names of the components that labels or fixed profiles define, by position."""
+        return {}
+
+    def _log_labels(self, learned: Params) -> Tensor | None:
+        """log P(a row's label) of shape (..., observation), where the learned priors predict labels."""
+        return None
+
+    def _explaining(self) -> tuple[str, ...]:
+        """The learned priors that say how covariates move each component, and so are part of the answer."""
+        return ()
+
+    def _expected_memberships(self, values: Params) -> Tensor:
+        """The mean (draw, row, component) before any cell is seen, from shared draws and the rows' facts."""
+        learned = self.learned_priors()
+        given = {name: value.unsqueeze(1) if name in learned else value for name, value in values.items()}
+        return self.priors_given(given)["memberships"].mean
 
     def _with_typical_priors(self, learned: Params) -> Self:
         """A copy whose unset priors are fixed at typical ones of the learned values."""
@@ -226,6 +257,18 @@ def description_of(model: Model) -> dict[str, Any]:
         "class": type(model).__qualname__,
         "arguments": arguments_of(model),
     }
+
+
+def component_labels(model: Model) -> list[int] | list[str]:
+    """Known components have their names, and the others their positions, or later numbers if one is taken."""
+    known = model._known()
+    if not known:
+        return list(range(model.n_components))
+    spare = (name for name in map(str, count(model.n_components)) if name not in known.values())
+    return [
+        known[place] if place in known else next(spare) if str(place) in known.values() else str(place)
+        for place in range(model.n_components)
+    ]
 
 
 def replaces(model: Model, *links: str) -> bool:
@@ -299,8 +342,10 @@ def run_program(
         name: each.with_pinned(pyro.sample(name, each.site_prior(model.n_components, n_attributes)))
         for name, each in (to_learn if learns else {}).items()
     }
-    params = sample_parameters(model, rows, n_attributes, learned and learned | facts)
+    params = sample_parameters(model, rows, n_attributes, learned | facts)
     with rows as index:
+        if (log_labels := model._log_labels(learned | facts)) is not None:
+            pyro.factor("labels", log_labels)
         model.observe(params | facts, None if x is None else x[index])
 
 

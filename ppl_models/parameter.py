@@ -7,8 +7,8 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor
 
 AXES = ("observation", "component", "attribute")
-#: The axis of a formula's coefficients, which is as long as their prior.
-TERMS = ("term",)
+#: The axes of a formula's coefficients. The last is as long as their prior.
+COEFFICIENTS = (("term",), ("component", "covariate"))
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,16 @@ class Parameter:
     prior
         A Pyro distribution. It is repeated over the axes that it does not cover itself.
     pinned
-        Constants held by the last components. They are not sampled, so the Pyro site has that many
-        components fewer. Needs "component" as the first axis.
+        Constants held by the last components: for each a number, or a tuple along the second axis. They are
+        not sampled, so the Pyro site has that many components fewer. Needs "component" as the first axis.
     """
 
     dims: tuple[str, ...]
     prior: TorchDistribution
-    pinned: tuple[float, ...] = ()
+    pinned: tuple[float | tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
-        if tuple(self.dims) not in (TERMS, tuple(axis for axis in AXES if axis in self.dims)):
+        if tuple(self.dims) not in (*COEFFICIENTS, tuple(axis for axis in AXES if axis in self.dims)):
             raise ValueError(f"dims must be taken from {AXES}, in that order, not {self.dims!r}.")
         if self.per_row and "attribute" in self.dims:
             raise ValueError("A parameter cannot have a value for each cell: sum it out of the likelihood.")
@@ -51,15 +51,18 @@ class Parameter:
 
     def _as_site(self, prior: TorchDistribution, n_components: int, n_attributes: int) -> TorchDistribution:
         """Repeat a prior over the site's axes. Any axes before those stay its batch axes."""
-        sizes = {"component": n_components - len(self.pinned), "attribute": n_attributes, "term": 1}
-        shape = [sizes[axis] for axis in self.dims if axis != "observation"]
+        sizes = {"component": n_components - len(self.pinned), "attribute": n_attributes}
+        shape = [sizes.get(axis, 1) for axis in self.dims if axis != "observation"]
         shape = shape[: len(shape) - prior.event_dim]
         return prior.expand(torch.broadcast_shapes(prior.batch_shape, shape)).to_event(len(shape))
 
     def with_pinned(self, free: Tensor) -> Tensor:
         """Append the pinned components: (..., free components, ...) to (..., components, ...)."""
         axis = -len(self.dims)
-        constants = [torch.full_like(free.narrow(axis, 0, 1), value) for value in self.pinned]
+        one = list(free.shape)
+        if self.pinned:
+            one[axis] = 1
+        constants = [free.new_tensor(value).expand(one) for value in self.pinned]
         return torch.cat([free, *constants], dim=axis) if constants else free
 
     def without_pinned(self, whole: Tensor) -> Tensor:

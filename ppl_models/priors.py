@@ -23,6 +23,9 @@ HYPERPRIOR_LOG_SD = 2.0
 WEIGHT_LOG_SD = 1.0
 #: What one standard deviation of a covariate does to log-odds is normal, with a mean of 0.
 EFFECT_SD = 1.0
+#: A labelled row's Dirichlet has this for its component and 1 for the others, which leaves each a millionth.
+#: A tiny value for the others would not do: enough cells overrule it, and a mode ignores it.
+MEMBER_CONCENTRATION = 1e6
 # For a guide: the least sum of a Beta's concentrations, and the least concentration of a Dirichlet.
 LEAST_BETA_TOTAL, LEAST_GAMMA = 0.5, 0.1
 # Where concentrations sum to c, all of a draw's Gammas underflow with probability exp(-708 c).
@@ -48,6 +51,17 @@ def effects(n_terms: int) -> Parameter:
     return Parameter(("term",), dist.Normal(torch.zeros(n_terms), EFFECT_SD))
 
 
+def covariate_effects(n_terms: int) -> Parameter:
+    """Declare each component's coefficients of the covariates' standardised terms."""
+    return Parameter(("component", "covariate"), dist.Normal(torch.zeros(n_terms), EFFECT_SD))
+
+
+def moved(concentration: Tensor, pull: Tensor) -> Tensor:
+    """A concentration times exp(pull), kept within the range that floating point can follow."""
+    low, high = map(math.log, CONCENTRATION_RANGE)
+    return (concentration.log() + pull).clamp(low, high).exp()
+
+
 def profile_concentrations(learned: Mapping[str, Tensor], n_free: int) -> tuple[Tensor, Tensor]:
     """The two of each free profile value's Beta, of shape (..., free component, attribute or 1)."""
     alpha, beta = (learned[f"profile_{side}"][..., :n_free, None] for side in ("alpha", "beta"))
@@ -58,7 +72,7 @@ def profile_concentrations(learned: Mapping[str, Tensor], n_free: int) -> tuple[
 
 def typical(learned: Mapping[str, Tensor], name: str, n_free: int | None = None) -> float:
     """The geometric mean of a learned value, or 1 if there is none."""
-    return float(learned[name][..., :n_free].log().mean().exp()) if name in learned else 1.0
+    return float(learned[name][..., :n_free].log().mean().exp()) if name in learned and n_free != 0 else 1.0
 
 
 def softened(
@@ -76,6 +90,9 @@ def softened(
             factor = (least_total / (alpha + beta)).clamp(min=1)
             alpha *= factor
             beta *= factor
+        elif alpha is not None and "covariate_effect" in raised:
+            # One factor for all keeps the shares that the covariates predict.
+            alpha[:n_free] *= (LEAST_GAMMA / alpha[:n_free].mean()).clamp(min=1)
         elif alpha is not None:
             alpha[:n_free].clamp_(min=LEAST_GAMMA)
     return raised
@@ -87,8 +104,11 @@ def rounded(concentration: float) -> float:
     return float(f"{min(max(concentration, low), high):.3g}")
 
 
-def typical_beta(learned: Mapping[str, Tensor], subject: str) -> tuple[float, float]:
-    return rounded(typical(learned, f"{subject}_alpha")), rounded(typical(learned, f"{subject}_beta"))
+def typical_beta(
+    learned: Mapping[str, Tensor], subject: str, n_free: int | None = None
+) -> tuple[float, float]:
+    alpha, beta = (rounded(typical(learned, f"{subject}_{side}", n_free)) for side in ("alpha", "beta"))
+    return alpha, beta
 
 
 class NestedDirichlet(dist.TorchDistribution):
@@ -123,6 +143,11 @@ class NestedDirichlet(dist.TorchDistribution):
         """The concentrations of the inner Dirichlet, and of the outer one, whose first is the total's."""
         inner, others = self.concentration[..., : self.n_inner], self.concentration[..., self.n_inner :]
         return inner, torch.cat([self.total_concentration.unsqueeze(-1), others], -1)
+
+    @property
+    def mean(self) -> Tensor:
+        inner, outer = (each / each.sum(-1, keepdim=True) for each in self.levels())
+        return torch.cat([inner * outer[..., :1], outer[..., 1:]], -1)
 
     def rsample(self, sample_shape: torch.Size = torch.Size()) -> Tensor:  # type: ignore[override]  # noqa: B008
         inner, outer = (dist.Dirichlet(each).rsample(sample_shape) for each in self.levels())

@@ -40,7 +40,8 @@ class RepeatVisits(Model):
     ----------
     model
         The community, such as ``AspectBernoulli(10)``, which also has `EM` and `Gibbs`; or an `MCMM`, a
-        `LogisticPCA` or a model of your own whose cells are independent given its parameters.
+        `LogisticPCA` or a model of your own whose cells are independent given its parameters. Its
+        covariates and labels describe sites, so a site's visits must agree on them.
     site
         The metadata column that names each visit's site.
     effort
@@ -63,7 +64,7 @@ class RepeatVisits(Model):
                 f"RepeatVisits cannot take {type(model).__name__}, whose cells are not independent given its "
                 "parameters. It takes AspectBernoulli, MCMM, LogisticPCA and models like them."
             )
-        if model._reads_metadata():
+        if getattr(model, "effort", None) is not None:
             raise ValueError("Effort belongs to a visit: give it to RepeatVisits, not to the model inside.")
         if not isinstance(self.site, str):
             raise ValueError(f"site must be the name of a metadata column, not {self.site!r:.60}.")
@@ -166,16 +167,23 @@ class RepeatVisits(Model):
         return True
 
     def _bound_to(self, data: BinaryMatrix) -> Self:
-        if not (by_site(data, self.site, None).facts["tries"] > 1).any():
+        sites = by_site(data, self.site, None, self._site_columns(data))
+        if not (sites.facts["tries"] > 1).any():
             raise ValueError(
                 f"No site in {self.site!r} was visited twice for the same attribute. Only repeat visits tell "
                 "a species that is hard to detect from one that is rare. Check that site names the right "
                 "column; or fit AspectBernoulli(K, phantoms=('absence',)) and pass denoise a known detection."
             )
-        return replace(self, effort=self.effort and BoundFormula.of("effort", self.effort, data))
+        effort = self.effort and BoundFormula.of("effort", self.effort, data)
+        return replace(self, model=self.model._bound_to(sites), effort=effort)
+
+    def _site_columns(self, data: BinaryMatrix) -> list[str]:
+        """The columns of the metadata that the community reads."""
+        return [name for name in self.model._columns() if name in data.metadata]
 
     def _units(self, data: BinaryMatrix) -> BinaryMatrix:
-        return by_site(data, self.site, self._effort_of(data))
+        sites = by_site(data, self.site, self._effort_of(data), self._site_columns(data))
+        return sites.with_more(self.model._facts(sites.metadata))
 
     def _unit_labels(self, data: BinaryMatrix) -> pd.Index:
         return sites_of(data, self.site)
@@ -185,6 +193,18 @@ class RepeatVisits(Model):
 
     def _terms(self) -> tuple[str, ...]:
         return terms_of(self.effort)
+
+    def _covariates(self) -> tuple[str, ...]:
+        return self.model._covariates()
+
+    def _known(self) -> dict[int, str]:
+        return self.model._known()
+
+    def _log_labels(self, learned: Params) -> Tensor | None:
+        return self.model._log_labels(learned)
+
+    def _explaining(self) -> tuple[str, ...]:
+        return self.model._explaining()
 
     def _softened(self, learned: Params) -> Params:
         return self.model._softened(learned)

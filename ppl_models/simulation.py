@@ -79,7 +79,7 @@ def _check_values(name: str, parameter: Parameter, value: Tensor) -> None:
         raise ValueError(f"params[{name!r}] has values outside its range, {support}.")
     if not torch.allclose(parameter.with_pinned(free), value):
         raise ValueError(
-            f"The last components of params[{name!r}] are pinned: set them to {parameter.pinned}."
+            f"The last components of params[{name!r}] are pinned: set them to {parameter.pinned!r:.200}."
         )
 
 
@@ -90,6 +90,11 @@ def _table_shape(
         name: parameter.dims for name, parameter in model.parameters().items()
     }
     sizes = {"observation": n_observations, "component": model.n_components, "attribute": n_attributes}
+    for profile in model.parameters()["profiles"].pinned:
+        if isinstance(profile, tuple):
+            if n_attributes not in (None, len(profile)):
+                raise ValueError(f"fixed_profiles has {len(profile)} attributes. Leave out n_attributes.")
+            sizes["attribute"] = len(profile)
     for name, value in values.items():
         if name not in dims:
             raise ValueError(f"{type(model).__name__} has no parameter {name!r}; it has {', '.join(dims)}.")

@@ -11,10 +11,11 @@ import pandas as pd
 from ppl_models import BinaryMatrix
 from ppl_models.arguments import one_of, share, whole_number
 
+from ..posterior.intervals import bounds, sampling_new_rows
 from ..posterior.truth import Truth
 from ..result import Fit
 from ..runtime.isolation import default_settings
-from .arguments import bounds, truth_of
+from .arguments import require_fit
 from .phantom import phantom_kinds
 
 
@@ -67,10 +68,11 @@ def top_attributes(
 
 
 @default_settings()
-def expand_query(result: Fit, query: Any, top: int = 10) -> pd.Series:
+def expand_query(result: Fit, query: Any, top: int = 10, *, interval: float | None = None) -> Any:
     """Find the attributes that go with a few given ones.
 
-    The query is a new row in which its attributes are present and nothing is known of the rest.
+    The query is a new row in which its attributes are present and nothing is known of the rest. Any
+    covariates are taken at their average terms.
 
     Parameters
     ----------
@@ -80,23 +82,31 @@ def expand_query(result: Fit, query: Any, top: int = 10) -> pd.Series:
         Attributes' labels: a list, or one string with spaces or commas between them.
     top
         The number of attributes to return.
+    interval
+        A probability such as 0.9, to get a DataFrame of "estimate", "lower" and "upper" instead.
 
     Returns
     -------
     Series
         Of shape (top,), highest first: each other attribute's probability without the phantoms.
     """
-    truth, top = truth_of(result, None), whole_number("top", top)
+    require_fit(result)
+    top, interval = whole_number("top", top), None if interval is None else share("interval", interval)
     attributes = result.data.attributes
     codes = np.full((1, len(attributes)), -1, np.int8)
     codes[0, _query_positions(query, attributes)] = 1
     row, community = BinaryMatrix.from_codes(codes, attributes=attributes), result._target._community
-    if community is not result._target:
-        # The query says what is there, and not what a visit recorded.
-        truth = Truth(result._core.of_community())
+    # The query says what is there, and not what a visit recorded.
+    posterior = result._core if community is result._target else result._core.of_community()
+    truth = Truth(posterior if interval is None else sampling_new_rows(posterior))
     ((_, _, draws),) = truth.blocks(row)
     chances = pd.Series(truth.mean(draws, codes)[0], attributes.rename("attribute"), name="probability")
-    return chances[codes[0] < 0].sort_values(ascending=False, kind="stable").head(top)
+    leading = chances[codes[0] < 0].sort_values(ascending=False, kind="stable").head(top)
+    if interval is None:
+        return leading
+    each = np.concatenate(list(truth.each(draws, codes)))[:, 0, attributes.get_indexer(leading.index)]
+    lower, upper = bounds(each, interval)
+    return leading.to_frame("estimate").assign(lower=lower, upper=upper)
 
 
 def _query_positions(query: Any, attributes: pd.Index) -> list[int]:

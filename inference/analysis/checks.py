@@ -8,10 +8,10 @@ import pandas as pd
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import whole_number
 
+from ..posterior.intervals import bounds
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job
-from .arguments import bounds
 from .replicates import posterior_chances, prior_chances
 from .statistics import Statistic, replicate_statistics
 

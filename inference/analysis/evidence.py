@@ -32,9 +32,16 @@ def row_log_evidence(posterior: Posterior, rows: BinaryMatrix, rng: np.random.Ge
         draws = axes.shared(posterior.pooled(EXACT_DRAWS))
         blocks = rows.row_blocks(work_values() // (EXACT_DRAWS * model.n_components))
         tensors = as_tensors(draws)
-        each = np.hstack(
-            [rows_log_likelihood(model, tensors, cells_from_codes(rows.codes(b))) for b in blocks]
-        )
+
+        def scored(block: slice) -> np.ndarray:
+            values, x = tensors | as_tensors(facts_of(rows, block)), cells_from_codes(rows.codes(block))
+            found = rows_log_likelihood(model, values, x)
+            # A row without cells has the probability of its label, which is given and not scored.
+            return (
+                found - rows_log_likelihood(model, values, x * np.nan) if model._known() else found
+            ).numpy()
+
+        each = np.hstack(list(map(scored, blocks)))
         return logsumexp(each, 0) - np.log(len(each))
     # Chains are kept apart, because they may lie in different modes.
     shared, n_chains = axes.shared(arrays_of(posterior.draws)), posterior.draws.sizes["chain"]

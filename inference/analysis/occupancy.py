@@ -7,12 +7,13 @@ import pandas as pd
 
 from ppl_models.arguments import share
 
+from ..posterior.intervals import bounds
 from ..posterior.truth import NOISE_DRAWS, Truth, level_of
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job
 from ..runtime.memory import require, work_values
-from .arguments import bounds, require_fit, truth_of
+from .arguments import require_fit, truth_of
 
 
 def detectability(result: Fit, *, interval: float = 0.9) -> pd.DataFrame:

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ppl_models.arguments import share
 from ppl_models.aspect_bernoulli import PHANTOM_PROFILES
 
-from ..posterior.truth import level_of, renormalised
+from ..posterior.intervals import bounds, membership_table, sampling_new_rows, with_bounds
+from ..posterior.truth import Truth, level_of, renormalised
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from .arguments import require_fit, truth_of
@@ -26,7 +28,7 @@ def phantoms(result: Fit) -> pd.DataFrame:
         "share" (its mean membership) and "pinned" (by the user). Only Aspect Bernoulli has any.
     """
     kinds = phantom_kinds(result)
-    n_pinned = len(result._declared.parameters()["profiles"].pinned)
+    n_pinned = len(getattr(result._declared._community, "phantoms", ()))
     columns = {
         "kind": kinds,
         "mean_profile": result.params["profiles"].to_numpy().mean(1),
@@ -36,7 +38,8 @@ def phantoms(result: Fit) -> pd.DataFrame:
     return pd.DataFrame(columns, result.components)[kinds != ""]
 
 
-def clean_memberships(result: Fit, new_rows: Any = None) -> pd.DataFrame:
+@default_settings()
+def clean_memberships(result: Fit, new_rows: Any = None, *, interval: float | None = None) -> pd.DataFrame:
     """Memberships (observation, component) with the phantoms left out and the rest scaled to sum to 1.
 
     Parameters
@@ -45,8 +48,16 @@ def clean_memberships(result: Fit, new_rows: Any = None) -> pd.DataFrame:
         A fit. Without phantoms, its memberships are returned as they are.
     new_rows
         A table (n, attribute) to use instead of the training rows; see `Fit.transform`.
+    interval
+        As for `Fit.transform`.
     """
     is_real = phantom_kinds(result) == ""
+    if interval is not None:
+        units = None if new_rows is None else result._units_of(new_rows)
+        change = np.asarray if is_real.all() else lambda draws: renormalised(draws[..., is_real])
+        return membership_table(
+            result._core, units, share("interval", interval), result.components[is_real], change
+        )
     found = _memberships(result, new_rows)
     if is_real.all():
         return found
@@ -54,7 +65,9 @@ def clean_memberships(result: Fit, new_rows: Any = None) -> pd.DataFrame:
 
 
 @default_settings()
-def noise_share(result: Fit, new_rows: Any = None, *, detection: float | None = None) -> pd.DataFrame:
+def noise_share(
+    result: Fit, new_rows: Any = None, *, detection: float | None = None, interval: float | None = None
+) -> pd.DataFrame:
     """The share of each row's cells that noise wrote: (observation,) by "absence", "presence" and "total".
 
     "absence" is so the share of its ones that the row lost. Shares are beyond those of the cleanest rows,
@@ -68,16 +81,28 @@ def noise_share(result: Fit, new_rows: Any = None, *, detection: float | None = 
         A table (n, attribute) to use instead of the training rows; see `Fit.transform`.
     detection
         As for `denoise`.
+    interval
+        As for `Fit.predict`.
     """
     truth = truth_of(result, detection)
+    if interval is not None:
+        interval, truth = share("interval", interval), Truth(sampling_new_rows(result._core), detection)
     units = None if new_rows is None else result._units_of(new_rows)
     labels = (result._core.data if units is None else units).observations
-    shares = np.zeros((len(labels), 2))
+
+    def with_total(shares: np.ndarray) -> np.ndarray:
+        shares[..., 0] += (1 - shares.sum(-1)) * (1 - (detection or 1))
+        return np.concatenate([shares, shares.sum(-1, keepdims=True)], -1)
+
+    found = with_total(np.zeros((3, len(labels), 2)))
     if (phantom_kinds(result) != "").any():
         for block, _, draws in truth.blocks(units):
-            shares[block] = truth.noise(draws).mean(0)
-    shares[:, 0] += (1 - shares.sum(1)) * (1 - (detection or 1))
-    table = pd.DataFrame(shares, labels, list(PHANTOM_PROFILES)).assign(total=shares.sum(1))
+            shares = with_total(truth.noise(draws))
+            found[0, block] = shares.mean(0)
+            if interval is not None:
+                found[1:, block] = bounds(shares, interval)
+    table = pd.DataFrame(found[0], labels, [*PHANTOM_PROFILES, "total"])
+    table = table if interval is None else with_bounds(table, found[1:])
     table.attrs["level"] = level_of(result._core, detection)
     return table
 

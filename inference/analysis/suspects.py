@@ -7,11 +7,12 @@ import pandas as pd
 
 from ppl_models.arguments import one_of, share, whole_number
 
+from ..posterior.intervals import bounds
 from ..posterior.truth import NOISE_DRAWS, Truth, level_of
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.memory import require
-from .arguments import bounds, truth_of
+from .arguments import truth_of
 
 #: The value that was recorded, for each kind of error.
 ERRORS = {"false absence": 0, "added presence": 1}

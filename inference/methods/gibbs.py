@@ -163,7 +163,11 @@ def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
     labelled = {name: value for name, value in draws.items() if value is not log_likelihood}
     Components(model, solver.data.shape[1]).align(labelled)
     learned = solver.learned_in(labelled)
-    params = {name: value for name, value in labelled.items() if name not in learned}
+    params = {
+        name: value
+        for name, value in labelled.items()
+        if name not in learned.keys() - model._explaining()[:1]
+    }
     found = agreement(params, log_likelihood, WATCHED_VALUES)
     # Few draws leave R-hat noisy and ESS capped, however well the chains mix.
     target_r_hat = np.clip(1 + 25 / (n_chains * n_draws), *TARGET_R_HAT)

@@ -16,6 +16,7 @@ from ..runtime.memory import work_values
 from ..solvers import solver_for, solver_type
 from ..solvers.contract import Arrays, Ascent, RunsEM
 from ..solvers.generic import Solver
+from . import explaining
 from .draw_counts import count_draws, keep_draw
 from .method import Method, Outcome, Run
 from .priors import Pilot
@@ -81,12 +82,18 @@ class MAP(Method):
         backend = backend_on(self.device, self.compiled, job.n_jobs)
         n_draws = count_draws(self.draws, USUAL_DRAWS, model, data)
         pilot = Pilot(model, data, job, pins=self.use_prior)
-        model, priors = pilot.model, pilot.priors() if self.use_prior or n_draws else {}
+        model, priors = (
+            pilot.model,
+            pilot.priors() if self.use_prior or n_draws or model._explaining() else {},
+        )
         ascent = Ascent(
             self.use_prior, self.max_iterations, self.tolerance or solver_type(model).usual_tolerance
         )
         search = search_modes(model, data, priors, ascent, self.restarts, backend, job)
         mode = search.best
+        if model._explaining():
+            mode = explaining.explained(solver_for(model, data, backend), mode, ascent, job)
+            priors = {name: mode.params[name] for name in priors}
         draws = draws_around(solver_for(model, data, backend), mode.params, n_draws, job) if n_draws else {}
         run = Run(
             kind="around_mode" if n_draws else "point",
@@ -95,7 +102,8 @@ class MAP(Method):
             restart_objectives=search.objectives,
             restart_distances=search.distances,
             restart_similarities=search.similarities,
-            priors=(HELD + SAMPLED * bool(n_draws)) * bool(priors),
+            priors=(HELD + explaining.HELD * bool(model._explaining()) + SAMPLED * bool(n_draws))
+            * bool(priors),
         )
         # Rows that are alike share their best parameters, which a search from a random start may miss.
         _, firsts, kinds = np.unique(row_keys(data, work_values()), return_index=True, return_inverse=True)

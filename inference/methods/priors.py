@@ -74,6 +74,10 @@ def some_rows(data: BinaryMatrix, count: int, rng: np.random.Generator) -> Binar
     """At most this many rows, in memory."""
     n_rows = data.shape[0]
     rows = np.sort(rng.choice(n_rows, count, replace=False)) if count < n_rows else np.arange(n_rows)
+    return some_rows_at(data, rows)
+
+
+def some_rows_at(data: BinaryMatrix, rows: np.ndarray) -> BinaryMatrix:
     return with_facts(BinaryMatrix.from_codes(data.codes(rows)), facts_of(data, rows))
 
 

@@ -2,6 +2,7 @@
 
 from .assessment import checks, comparison
 from .components import profile_images, profiles, top_attributes
+from .covariates import effects
 from .noise import corrections, noise_share
 from .objective import trace
 from .palette import component_colors
@@ -13,6 +14,7 @@ __all__ = [
     "comparison",
     "component_colors",
     "corrections",
+    "effects",
     "memberships",
     "noise_share",
     "profile_images",

@@ -45,7 +45,8 @@ def with_derived(model: Model, data: BinaryMatrix, params: Arrays) -> Arrays:
     values_per_row = max(data.shape[1], profiles.size // data.shape[1])
     blocks = []
     for rows in data.row_blocks(work_values() // values_per_row * data.shape[1]):
-        derived = model.derived(as_tensors(axes.at_rows(params, rows)), cells_from_codes(data.codes(rows)))
+        values = as_tensors(axes.at_rows(params, rows) | facts_of(data, rows))
+        derived = model.derived(values, cells_from_codes(data.codes(rows)))
         blocks.append({name: value.numpy().astype(profiles.dtype) for name, value in derived.items()})
     return params | {name: np.concatenate([block[name] for block in blocks], -2) for name in blocks[0]}
 

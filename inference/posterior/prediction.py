@@ -5,14 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from ppl_models import BinaryMatrix
-from ppl_models.data.facts import row_keys
+from ppl_models.data.facts import facts_of, row_keys
 
 from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..runtime.memory import require, work_values
 from ..solvers.contract import Arrays
+from ..solvers.generic.solver import as_tensors
 from .axes import with_derived, with_facts_of
 from .draws import Posterior
+from .roles import has_aspects
 
 PREDICTION_DRAWS = 1000
 NEW_ROW_DRAWS = 200
@@ -110,6 +112,30 @@ def mean_probability(posterior: Posterior, rows: BinaryMatrix | None = None) -> 
     shape = (posterior.data if rows is None else rows).shape
     require_table(shape, "Predictions")
     solver, mean = posterior.solver(), np.empty(shape)
+    places = np.arange(shape[0])
+    if rows is not None and posterior.model._covariates() and has_aspects(posterior.model):
+        blank, places = np.flatnonzero(rows.row_observed == 0), np.flatnonzero(rows.row_observed)
+        for block, draws in _expected_by_block(posterior, rows, blank):
+            mean[block] = solver.mean_probability(draws)
+        if not len(places):
+            return mean.clip(0, 1, out=mean)
+        rows = rows.take(places) if len(blank) else rows
     for block, draws in draws_by_block(posterior, rows, PREDICTION_DRAWS):
-        mean[block] = solver.mean_probability(draws)
+        mean[places[block]] = solver.mean_probability(draws)
     return mean.clip(0, 1, out=mean)
+
+
+def _expected_by_block(
+    posterior: Posterior, rows: BinaryMatrix, blank: np.ndarray
+) -> Iterator[tuple[np.ndarray, Arrays]]:
+    """Draws for rows with no cells, whose memberships are their prior's mean.
+
+    Where the probability is linear in them, that leaves none of the noise that drawing them would add.
+    """
+    draws = posterior.axes.shared(posterior.pooled(PREDICTION_DRAWS))
+    learned = as_tensors(posterior.solver().learned_in(draws))
+    step = max(1, work_values() // (8 * len(draws["profiles"]) * posterior.model.n_components))
+    for first in range(0, len(blank), step):
+        block = blank[first : first + step]
+        shares = posterior.model._expected_memberships(learned | as_tensors(facts_of(rows, block)))
+        yield block, draws | {"memberships": shares.numpy()}

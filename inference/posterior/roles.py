@@ -46,12 +46,13 @@ def find_phantoms(model: Model, data: BinaryMatrix, params: Arrays) -> np.ndarra
         shares, in_use = params["memberships"].mean(0), ~empty_components(params)
         kinds[in_use & _is_blank(profiles, means, shares)] = "absence"
         kinds[in_use & _is_blank(1 - profiles, 1 - means, shares)] = "presence"
+    kinds[list(model._known())] = ""
     pinned = getattr(model._community, "phantoms", ())
-    n_free = model.n_components - len(pinned)
-    if (kinds[:n_free] != "").all():
+    n_real = model.n_components - len(pinned)
+    if (kinds[:n_real] != "").all():
         # Noise needs something to be the noise of.
         kinds[:] = ""
-    kinds[n_free:] = pinned
+    kinds[n_real:] = pinned
     return kinds
 
 
@@ -65,8 +66,7 @@ def with_found_phantoms(model: Any, data: BinaryMatrix, params: Arrays) -> tuple
     kinds, use = find_phantoms(model, data, params), params["memberships"].mean(0)
     new = [kind for kind in PHANTOM_PROFILES if kind in kinds and kind not in model.phantoms]
     found = [int(np.argmax(use * (kinds == kind))) for kind in new]
-    n_free = model.n_components - len(model.phantoms)
-    order = [*np.delete(np.arange(n_free), found), *found, *range(n_free, model.n_components)]
+    order = [*np.delete(np.arange(model._n_real), found), *found, *range(model._n_real, model.n_components)]
     profiles = params["profiles"].copy()
     profiles[found] = np.reshape([PHANTOM_PROFILES[kind] for kind in new], (-1, 1))
     pinned = replace(model, phantoms=(*new, *model.phantoms))

@@ -41,7 +41,9 @@ def changed(arrays: Arrays, axes: Axes, change: np.ndarray, rotates: bool = Fals
 def symmetry_of(model: Model, n_attributes: int) -> Symmetry:
     size, trial = model.n_components, _Trial(model, n_attributes)
     n_free = size - max(len(parameter.pinned) for parameter in model.parameters().values())
-    free, identity = list(range(n_free)), np.eye(size)
+    free, identity = [place for place in range(n_free) if place not in model._known()], np.eye(size)
+    if not free:
+        return Symmetry(False, [])
     if model.symmetry == "rotation":
         turn = ortho_group.rvs(size, random_state=0) if size > 1 else -identity
         if trial.allows(turn, rotates=True):
@@ -53,7 +55,7 @@ def symmetry_of(model: Model, n_attributes: int) -> Symmetry:
         return trial.allows(change)
 
     # One swap and one cycle generate every permutation.
-    if n_free == 1 or (allows(free[:2]) and allows(free)):
+    if len(free) == 1 or (allows(free[:2]) and allows(free)):
         return Symmetry(False, [free])
     groups: list[list[int]] = []
     for component in free:

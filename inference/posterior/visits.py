@@ -1,5 +1,6 @@
 """Predictions for single visits, from the draws of their sites."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,12 @@ import numpy as np
 from ppl_models import BinaryMatrix
 from ppl_models.data.labels import positions_of
 
+from ..runtime.memory import work_values
 from ..solvers import solver_for
+from ..solvers.contract import Arrays
 from ..solvers.generic.solver import as_tensors
 from .draws import Posterior
+from .intervals import bounds, sampling_new_rows
 from .prediction import draws_by_block, require_table
 from .truth import NOISE_DRAWS, presence
 
@@ -22,27 +26,47 @@ def recorded_probability(
     ``sites`` are the units that hold those visits. None stands for the training sites.
     """
     require_table(visits.shape, "Predictions")
+    mean = np.zeros(visits.shape)
+    for rows, n_draws, chances in _by_block(posterior, visits, sites):
+        mean[rows] = sum(chances) / n_draws
+    return mean
+
+
+def recorded_bounds(
+    posterior: Posterior, visits: BinaryMatrix, sites: BinaryMatrix | None, interval: float
+) -> np.ndarray:
+    """The interval of `recorded_probability`, of shape (2, visit, attribute)."""
+    require_table((6 * visits.shape[0], visits.shape[1]), "Predictions with intervals")
+    ends, cells = np.zeros((2, *visits.shape)), max(1, work_values() // (4 * NOISE_DRAWS))
+    for rows, _, chances in _by_block(sampling_new_rows(posterior), visits, sites, cells):
+        ends[:, rows] = bounds(np.array(list(chances)), interval)
+    return ends
+
+
+def _by_block(
+    posterior: Posterior, visits: BinaryMatrix, sites: BinaryMatrix | None, cells: int | None = None
+) -> Iterator[tuple[np.ndarray, int, Iterator[np.ndarray]]]:
+    """Yield the positions (n,) of some sites' visits, the number of draws, and each draw's chances (n, T)."""
     model: Any = posterior.model
     table, community = (
         posterior.data if sites is None else sites,
         solver_for(model._community, posterior.data),
     )
-    site_of = positions_of(model._unit_labels(visits), table.observations)
-    effort, mean = model._effort_of(visits), np.zeros(visits.shape)
-    for block, draws in draws_by_block(posterior, sites, NOISE_DRAWS):
-        among = np.full(table.shape[0], -1)
-        among[block] = np.arange(len(block))
-        rows, codes = np.flatnonzero(among[site_of] >= 0), table.codes(block)
+    site_of, effort = positions_of(model._unit_labels(visits), table.observations), model._effort_of(visits)
+
+    def chances(
+        draws: Arrays, codes: np.ndarray, rows: np.ndarray, among: np.ndarray
+    ) -> Iterator[np.ndarray]:
         facts = {} if effort is None else {"effort": effort[rows]}
-        total, n_draws = np.zeros((len(rows), visits.shape[1])), len(draws["profiles"])
-        for index in range(n_draws):
+        for index in range(len(draws["profiles"])):
             draw = {name: value[index : index + 1] for name, value in draws.items()}
             shared = as_tensors(
                 posterior.axes.shared({name: draw[name] for name in model.parameters()}) | facts
             )
-            total += (
-                presence(model, community, draw, codes)[0, among[site_of[rows]]]
-                * model._detection(shared)[0].numpy()
-            )
-        mean[rows] = total / n_draws
-    return mean
+            yield presence(model, community, draw, codes)[0, among] * model._detection(shared)[0].numpy()
+
+    for block, draws in draws_by_block(posterior, sites, NOISE_DRAWS, cells):
+        among = np.full(table.shape[0], -1)
+        among[block] = np.arange(len(block))
+        rows = np.flatnonzero(among[site_of] >= 0)
+        yield rows, len(draws["profiles"]), chances(draws, table.codes(block), rows, among[site_of[rows]])

@@ -8,6 +8,7 @@ import pandas as pd
 from pyro.distributions import AffineBeta
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
+from ppl_models.data.facts import facts_of
 from ppl_models.model import site_priors
 from ppl_models.priors import unwrapped
 
@@ -54,6 +55,7 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
         f"The priors were: {'; '.join(_priors(result))}.",
         result.run.priors,
         f"Effort entered as {effort}." if (effort := getattr(model, "effort", None)) else "",
+        *_known(result),
         _estimates(result),
         f"Those chains were selected from {result.run.chains_run}, and the others were left out."
         * bool(selected),
@@ -70,6 +72,16 @@ def _choice(comparison: pd.DataFrame) -> str:
     return f"We compared {len(comparison)} candidates by their held-out log loss{also}."
 
 
+def _known(result: Fit) -> Iterator[str]:
+    model: Any = result._target._community
+    if model._covariates():
+        yield f"The covariates {model.covariates}, as standardised terms, moved the prior of the memberships."
+    if (labels := facts_of(result._core.data).get("labels")) is not None:
+        yield f"{labels.sum():,} rows were known members of the component that their {model.labels} names."
+    if fixed := getattr(model, "fixed_profiles", None):
+        yield f"The profiles of {', '.join(fixed.components)} were given and held fixed."
+
+
 def _priors(result: Fit) -> Iterator[str]:
     """Read from the Pyro program, so that any model's are told, and told as they were used."""
     model, values = result._core.solver().model, as_tensors(arrays_of(result.priors))
@@ -80,7 +92,7 @@ def _priors(result: Fit) -> Iterator[str]:
         law = f"{family} with learned concentrations" if name in given else _law(parameter.prior)
         if name in given and isinstance(parameter.prior, AffineBeta):
             law += f", stretched over [{parameter.prior.low:g}, {parameter.prior.high:g}]"
-        pinned = " and ".join(f"{value:g}" for value in parameter.pinned)
+        pinned = " and ".join(f"{value:g}" for value in parameter.pinned if not isinstance(value, tuple))
         yield f"{name}, {law}" + (f", with phantoms pinned at {pinned}" if pinned else "")
     laws = {name: _law(each.prior) for name, each in learned.items()}
     for law in dict.fromkeys(laws.values()):

@@ -9,6 +9,7 @@ import jinja2
 import pandas as pd
 
 from ..analysis.arguments import require_fit
+from ..analysis.effects import covariates_of
 from ..plots.arrangement import check_facts
 from ..result import Fit
 from ..runtime.files import replacing
@@ -73,6 +74,7 @@ def _sections(
         "Data": _made(sections.data(result)),
         "Components": _made(sections.components(result)),
         "Memberships": _made(sections.memberships(result, order_by, group_by)),
+        **({"Covariates": _made(sections.effects(result))} if covariates_of(result) else {}),
         "Noise": _made(sections.phantom_noise(result), sections.suspects(result)),
         "Checks": checks + _made(sections.choice(comparison), sections.progress(result)),
         "Methods": _made(methods(result, comparison)),

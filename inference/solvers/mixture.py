@@ -4,18 +4,22 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.stats import norm
+
+from ppl_models import BinaryMatrix
+from ppl_models.priors import EFFECT_SD
 
 from ..runtime.backend import Backend
 from .accelerated_em import IDLE_SLOPE, Shares, accelerate, log_dirichlet, log_normaliser
 from .blocks import Blocks, Sums, blocks_of, library_of, on_device, on_host
+from .classes import Classes
 from .clustering import RowSample
 from .concentrations import draw_shares
 from .contract import Arrays, Ascent, Chain, Mode, PriorLearning
 from .generic import Solver
+from .known import with_fixed_profiles, with_labels
 from .lanes import padded
-from .sampled_priors import SWEEPS_PER_PRIOR_UPDATE, ConjugatePriors, SampledPriors, sampled_priors
-
-SMALLEST_CHANCE = 1e-300
+from .sampled_priors import SWEEPS_PER_PRIOR_UPDATE, ConjugatePriors, SampledPriors
 
 
 class MixtureSolver(Solver):
@@ -25,42 +29,58 @@ class MixtureSolver(Solver):
     def _blocks(self) -> Blocks:
         return blocks_of(self.data, self.backend, partial(on_device, backend=self.backend))
 
+    @cached_property
+    def _classes(self) -> Classes:
+        return Classes(self.model, self.data)
+
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
         size = self.model.n_components
         sample = RowSample(self.data, size, rng)
         assignments = sample.clusters(size, rng, by_angle=attempt % 2 == 1)
         sizes = assignments.sum(1, dtype=np.float64) + 1
-        return {"profiles": sample.profiles(assignments, rng), "weights": sizes / sizes.sum()}
+        start = {"profiles": sample.profiles(assignments, rng), "weights": sizes / sizes.sum()}
+        start = with_labels(with_fixed_profiles(start, self.model), self.model, self.data)
+        n_terms = len(self.model._covariates())
+        return start | ({"covariate_effect": np.zeros((size, n_terms))} if n_terms else {})
 
     def em_mode(self, start: Arrays, ascent: Ascent) -> Mode:
-        priors = ConjugatePriors(self.model, self.data, start)
+        priors, classes = ConjugatePriors(self.model, self.data, start), self._classes
         constant = log_normaliser(priors.of_columns()) + log_normaliser(priors.gamma)
         betas, gamma = priors.of_columns() * ascent.use_prior, priors.gamma * ascent.use_prior
-        no_states = [None] * len(self._blocks.rows)
+        fixed = _on_off(start)[:, priors.n_free :]
 
-        def step(state: tuple[Shares, Shares], momentum: float) -> tuple[float, Any]:
-            on_off, weights = (shares.ahead(momentum) for shares in state)
-            _, (objective, cells, rows) = self._blocks.sweep(_count, no_states, on_off, weights, self.backend)
+        def step(state: tuple[Shares, Shares, Any], momentum: float) -> tuple[float, Any]:
+            on_off, weights, effects = state[0].ahead(momentum), state[1].ahead(momentum), state[2]
+            whole = np.concatenate([on_off, fixed], 1)
+            objective, cells, rows = _sweep(self._blocks, classes, whole, weights, effects, self.backend)
             if ascent.use_prior:
                 objective += constant + log_dirichlet(on_off, betas) + log_dirichlet(weights, gamma)
-            return objective, (
-                state[0].moved_to(cells + IDLE_SLOPE * on_off + betas),
-                state[1].moved_to(rows + gamma),
-            )
+                objective += 0 if effects is None else norm.logpdf(effects, 0, EFFECT_SD).sum()
+            if effects is None:
+                weights = rows + gamma
+            else:
+                weights, effects = classes.improved(weights, effects, rows, gamma, ascent.use_prior)
+            columns = state[0].moved_to(cells[:, : priors.n_free] + IDLE_SLOPE * on_off + betas)
+            return objective, (columns, state[1].moved_to(weights), effects)
 
-        state = Shares.at(_on_off(start)), Shares.at(start["weights"])
-        (columns, classes), momentum, trace, converged = accelerate(step, state, ascent, self.data.n_observed)
-        return Mode(
-            {"profiles": columns.ahead(momentum)[0], "weights": classes.ahead(momentum)}, trace, converged
+        free = _on_off(start)[:, : priors.n_free]
+        state = Shares.at(free), Shares.at(start["weights"]), start.get("covariate_effect")
+        (columns, shares, effects), momentum, trace, converged = accelerate(
+            step, state, ascent, self.data.n_observed
         )
+        profiles = np.concatenate([columns.ahead(momentum)[0], fixed[0]])
+        return Mode(_named(profiles, shares.ahead(momentum), effects), trace, converged)
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
         blocks = blocks_of(self.data, Backend(threads=self.backend.threads), np.asarray)
-        return _MixtureChain(blocks, start, sampled_priors(self, start, priors, rng), rng)
+        # Without the rows' facts, since the Dirichlet here is that of the weights.
+        moving = () if priors == "fixed" else self.learned_names
+        sampled = SampledPriors(self.model, BinaryMatrix(self.data), start, moving, priors == "shared", rng)
+        return _MixtureChain(blocks, self._classes, start, sampled, rng)
 
     def total_log_likelihood(self, params: Arrays) -> float:
-        no_states = [None] * len(self._blocks.rows)
-        return self._blocks.sweep(_count, no_states, _on_off(params), params["weights"], self.backend)[1][0]
+        state = _on_off(params), params["weights"], params.get("covariate_effect")
+        return _sweep(self._blocks, self._classes, *state, self.backend)[0]
 
     def probability(self, draws: Arrays) -> np.ndarray:
         return (draws["memberships"] @ draws["profiles"]).clip(0, 1)
@@ -70,41 +90,71 @@ class _MixtureChain:
     """Draws the rows' classes, then the concentrations given those, then the profiles and weights."""
 
     def __init__(
-        self, blocks: Blocks, start: Arrays, priors: SampledPriors, rng: np.random.Generator
+        self, blocks: Blocks, classes: Classes, start: Arrays, priors: SampledPriors, rng: np.random.Generator
     ) -> None:
-        self._blocks, self._priors, self._rng = blocks, priors, rng
+        self._blocks, self._classes, self._priors, self._rng = blocks, classes, priors, rng
         self._on_off, self._weights = _on_off(start), start["weights"]
+        self._effects = start.get("covariate_effect")
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
+        priors, rng, free = self._priors, self._rng, slice(self._priors.n_free)
         for sweep in range(n_sweeps):
-            uniforms = [self._rng.random(rows.stop - rows.start) for rows in self._blocks.rows]
-            _, (_, cells, rows) = self._blocks.sweep(_count, uniforms, self._on_off, self._weights, Backend())
+            state = self._on_off, self._weights, self._effects
+            _, cells, rows = _sweep(self._blocks, self._classes, *state, Backend(), rng)
             if sweep % SWEEPS_PER_PRIOR_UPDATE == 0:
-                self._priors.update(rows[:, None], padded(cells, 0))
-            self._on_off = draw_shares(cells + self._priors.of_columns(), self._rng)
-            self._weights = draw_shares(rows + self._priors.gamma, self._rng)
+                priors.update(rows.reshape(len(rows), -1).sum(1, keepdims=True), padded(cells, 0))
+                if self._effects is not None:
+                    self._weights, self._effects = self._classes.resampled(
+                        *state[1:], rows, priors.gamma, rng
+                    )
+            self._on_off[:, free] = draw_shares(cells[:, free] + priors.of_columns(), rng)
+            if self._effects is None:
+                self._weights = draw_shares(rows + priors.gamma, rng)
 
     def draw(self) -> Arrays:
-        return {"profiles": self._on_off[0].copy(), "weights": self._weights.copy()} | self._priors.draw()
+        return _named(self._on_off[0], self._weights, self._effects) | self._priors.draw()
+
+
+def _named(profiles: np.ndarray, weights: np.ndarray, effects: np.ndarray | None) -> Arrays:
+    params = {"profiles": profiles, "weights": weights, "covariate_effect": effects}
+    return {name: value.copy() for name, value in params.items() if value is not None}
 
 
 def _on_off(params: Arrays) -> np.ndarray:
     return np.stack([params["profiles"], 1 - params["profiles"]], dtype=np.float64)
 
 
-def _count(
-    codes: Any, uniforms: np.ndarray | None, on_off: np.ndarray, weights: np.ndarray, backend: Backend
-) -> tuple[None, Sums]:
-    """A block's log-likelihood, and its cells (2, component, attribute) and rows (component,) by class.
+def _sweep(
+    blocks: Blocks,
+    classes: Classes,
+    on_off: np.ndarray,
+    weights: np.ndarray,
+    effects: np.ndarray | None,
+    backend: Backend,
+    rng: np.random.Generator | None = None,
+) -> Sums:
+    """The log-likelihood, the cells (2, component, attribute) by class, and the rows (component,) by class.
 
-    The counts are expected ones, or those of classes drawn with a uniform number for each row.
+    With ``effects`` the last is (component, row). The counts are expected ones, or with ``rng`` drawn.
     """
-    library = library_of(codes)
-    log_on_off, log_weights = (
-        on_device(np.log(each.clip(min=SMALLEST_CHANCE)), backend) for each in (on_off, weights)
-    )
+    logs = classes.log_chances(weights, effects)
+    states = [
+        (logs[:, rows] if logs.shape[1] > 1 else logs, rng and rng.random(rows.stop - rows.start))
+        for rows in blocks.rows
+    ]
+    by_row, (total, cells, sizes) = blocks.sweep(_count, states, on_off, effects is not None, backend)
+    return total, cells, sizes if effects is None else np.hstack(blocks.fetch(by_row))
+
+
+def _count(
+    codes: Any, state: tuple[np.ndarray, Any], on_off: np.ndarray, by_row: bool, backend: Backend
+) -> tuple[np.ndarray | None, Sums]:
+    """`_sweep` for one block, given its log chances of the classes and any uniform number for each row."""
+    library, (log_chances, uniforms) = library_of(codes), state
+    # As in the model, since a fixed profile may hold a 0 that a row contradicts.
+    log_on_off = on_device(np.log(on_off.clip(min=np.finfo(float).eps)), backend)
     ones, zeros = (library.asarray(codes == value, dtype=library.float64) for value in (1, 0))
-    joint = log_on_off[0] @ ones.T + log_on_off[1] @ zeros.T + log_weights[:, None]
+    joint = log_on_off[0] @ ones.T + log_on_off[1] @ zeros.T + on_device(log_chances, backend)
     peak = library.amax(joint, 0)
     classes = library.exp(joint - peak)
     evidence = classes.sum(0)
@@ -113,4 +163,5 @@ def _count(
         drawn = (classes.cumsum(0)[:-1] < uniforms).sum(0)
         classes = (drawn == np.arange(len(classes))[:, None]).astype(np.float64)
     cells = library.stack([classes @ ones, classes @ zeros])
-    return None, (float((peak + library.log(evidence)).sum()), on_host(cells), on_host(classes.sum(1)))
+    sums = float((peak + library.log(evidence)).sum()), on_host(cells), on_host(classes.sum(1))
+    return on_host(classes) if by_row else None, sums

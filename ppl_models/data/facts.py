@@ -38,6 +38,16 @@ class TableWithFacts(BinaryMatrix):
         keys = None if self.keys is None else self.keys[rows]
         return TableWithFacts(super().take(rows), facts_of(self, rows), keys)
 
+    def with_more(self, facts: Facts) -> "TableWithFacts":
+        if not facts:
+            return self
+        keys = (
+            None
+            if self.keys is None
+            else np.array(list(map(digest, self.keys[:, None], *facts.values())), "S20")
+        )
+        return TableWithFacts(self, self.facts | facts, keys)
+
 
 def with_facts(table: BinaryMatrix, facts: Facts) -> BinaryMatrix:
     return TableWithFacts(table, facts) if facts else table

@@ -27,6 +27,12 @@ def checked_formula(argument: str, text: Any) -> str:
     return text
 
 
+def variables_of(argument: str, text: str) -> tuple[str, ...]:
+    """Return the metadata columns that a formula uses."""
+    used = (name for term in parse(argument, text) for factor in term for name in columns_in(factor))
+    return tuple(dict.fromkeys(used))
+
+
 class Design:
     """A formula with the levels, knots, means and scales of its training rows. It never changes.
 
@@ -51,8 +57,7 @@ class Design:
     def __init__(self, argument: str, text: str, metadata: pd.DataFrame) -> None:
         self._formula = parse(argument, text)
         self._argument, self._text = argument, str(text)
-        used = (name for term in self._formula for factor in term for name in columns_in(factor))
-        self.variables: tuple[str, ...] = tuple(dict.fromkeys(used))
+        self.variables = variables_of(argument, text)
         self._learned: dict[tuple[str, str], Any] = {}
         try:
             names, owners, raw = self._expand(_Rows(metadata, self.variables, self._learned, training=True))
@@ -79,6 +84,10 @@ class Design:
         for note in dict.fromkeys(rows.notes):
             warnings.warn(f"{self._argument}: {note} Results there are extrapolated.", stacklevel=2)
         return np.ascontiguousarray(((raw - self._mean) / self._sd)[:, self._kept])
+
+    def is_category(self, variable: str) -> bool:
+        """Whether a column enters by its levels, so that it has no values between those that it had."""
+        return ("levels", ast.dump(ast.Name(variable, ast.Load()))) in self._learned
 
     def _expand(self, rows: "_Rows") -> tuple[list[str], np.ndarray, np.ndarray]:
         """Return each column's name, the position of its term, and its values as (row, column)."""
@@ -157,7 +166,7 @@ class _Rows:
         values = self.columns[node.id] if isinstance(node, ast.Name) else pd.Series(self.number(node))
         levels = self.remembered("levels", node, lambda: _levels(name, values))
         positions, distinct = pd.factorize(values)
-        labels = pd.Index([_label(each) for each in distinct], dtype=object)
+        labels = pd.Index([spelled(each) for each in distinct], dtype=object)
         found = pd.Index(levels, dtype=object).get_indexer(labels)
         if (found < 0).any():
             raise Refusal(
@@ -275,7 +284,7 @@ def _is_category(column: pd.Series) -> bool:
     return True
 
 
-def _label(value: Any) -> str:
+def spelled(value: Any) -> str:
     """Spell a level so that 7, 7.0 and "7" agree, since a file or a join may change a column's type."""
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value) if whole else value)
@@ -288,8 +297,8 @@ def _levels(name: str, values: pd.Series) -> list[str]:
     if isinstance(values.dtype, pd.CategoricalDtype):
         ordered = list(values.cat.remove_unused_categories().cat.categories)
     else:
-        ordered = sorted(values.unique(), key=None if values.dtype.kind in "biuf" else _label)
-    levels = list(dict.fromkeys(map(_label, ordered)))
+        ordered = sorted(values.unique(), key=None if values.dtype.kind in "biuf" else spelled)
+    levels = list(dict.fromkeys(map(spelled, ordered)))
     if len(levels) == 1:
         raise Refusal(f"{name!r} is constant: {levels[0]!r} in all {len(values):,} rows. Leave it out.")
     if len(levels) > MAX_COLUMNS or len(levels) == len(values) > 10:

@@ -1,5 +1,7 @@
 """A table of visits as a table of sites."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -34,11 +36,14 @@ def sites_of(visits: BinaryMatrix, site: str) -> pd.Index:
     return make_labels(list(names), len(names), "row")[places].rename(site)
 
 
-def by_site(visits: BinaryMatrix, site: str, effort: np.ndarray | None) -> TableWithFacts:
+def by_site(
+    visits: BinaryMatrix, site: str, effort: np.ndarray | None, needed: Sequence[str] = ()
+) -> TableWithFacts:
     """A row for each site, in order of first appearance: 1 if any visit recorded it, missing if none tried.
 
     Its facts "hits" and "tries" (site, slot, attribute) count the visits. Without ``effort`` (visit, term)
-    they share one slot. With it each has its own, and "effort" is (site, slot, term).
+    they share one slot. With it each has its own, and "effort" is (site, slot, term). The metadata
+    keeps the columns on which each site's visits agree, and these must include the ``needed`` ones.
     """
     places, names = pd.factorize(sites_of(visits, site))
     slots = (
@@ -70,7 +75,18 @@ def by_site(visits: BinaryMatrix, site: str, effort: np.ndarray | None) -> Table
         for each_site in zip(*facts.values(), strict=True)
     ]
     codes = np.where(facts["tries"].any(1), facts["hits"].any(1), -1).astype(np.int8)
-    grouped = visits.metadata.reset_index(drop=True).groupby(places)
+    described = visits.metadata.reset_index(drop=True)
+    for name in needed:
+        # A blank label on one visit does not contradict the label on another.
+        described[name] = described[name].mask(described[name].astype(str).str.strip() == "")
+    grouped = described.groupby(places)
+    for name in needed:
+        if (differs := grouped[name].nunique().to_numpy() > 1).any():
+            raise ValueError(
+                f"{name!r} differs between the visits to the sites {listed(names[differs])}, but the "
+                "community's covariates and labels describe sites. Give each site one value; what belongs "
+                "to a visit goes in RepeatVisits(effort=...)."
+            )
     metadata = grouped.first().loc[:, grouped.nunique().max() <= 1].set_axis(names.rename(site))
     sites = BinaryMatrix.from_codes(
         codes,

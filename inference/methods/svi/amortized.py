@@ -1,6 +1,6 @@
 """The guide in which a neural network maps a row's cells to the row's weights in a `NormalGuide`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +10,8 @@ from torch import Tensor
 from torch.nn.functional import silu
 
 from ppl_models import Model
+from ppl_models.data.facts import facts_of
+from ppl_models.priors import MEMBER_CONCENTRATION, unwrapped
 
 from ...runtime.memory import work_values
 from ...solvers.baseline import column_means
@@ -18,10 +20,10 @@ from ...solvers.generic import Solver
 from ...solvers.generic.coordinates import Coordinates
 from ...solvers.generic.solver import as_tensors
 from .batches import Batch
-from .family import N_PARTS, STARTING_TIE, draw
+from .family import CENTRE, LOG_SCALE, N_PARTS, STARTING_TIE, draw
 from .guide import Guide
 from .normal import NormalGuide
-from .sites import Site, sites_of
+from .sites import DirichletSite, Site, sites_of
 
 PREFIX = "encoder."
 HIDDEN_WIDTHS = (128, 128)
@@ -29,6 +31,8 @@ WEIGHT_UNIT = 0.05
 STARTING_LOG_SCALE = -1.0
 LOG_SCALE_LIMIT = 5.0
 ENCODING_DRAWS = 256
+#: The facts that the network reads beside the cells.
+KNOWN = ("covariates", "labels")
 
 
 class AmortizedGuide(NormalGuide):
@@ -45,7 +49,9 @@ class AmortizedGuide(NormalGuide):
         self._begin(self._shared, start)
         tensor = self.sites[0].coordinates.tensor
         self._centre = tensor(column_means(data))
-        widths = (data.shape[1], *HIDDEN_WIDTHS, N_PARTS * sum(site.size for site in self._own))
+        self._known = [name for name in KNOWN if name in facts_of(data)]
+        n_inputs = data.shape[1] + sum(facts_of(data)[name].shape[1] for name in self._known)
+        widths = (n_inputs, *HIDDEN_WIDTHS, N_PARTS * sum(site.size for site in self._own))
         self._names = []
         for layer, (n_in, n_out) in enumerate(pairwise(widths)):
             spread = 0 if layer == len(HIDDEN_WIDTHS) else (2 / n_in) ** 0.5
@@ -59,18 +65,30 @@ class AmortizedGuide(NormalGuide):
     def _weights(self, batch: Batch | None) -> dict[Site, Tensor]:
         shared = {site: self._stored_weights(site, batch) for site in self._shared}
         if batch is None:
-            data, layers = self.solver.data, self._layers()
+            data = self.solver.data
             with torch.no_grad():
-                blocks = [_network(layers, data.codes(rows)) for rows in data.row_blocks(work_values())]
-            return shared | _split(self._own, torch.cat(blocks))
+                blocks = [
+                    self._of_rows(data.codes(rows), self.coordinates.tensors(facts_of(data, rows)))
+                    for rows in data.row_blocks(work_values())
+                ]
+            return shared | {site: torch.cat([block[site] for block in blocks]) for site in self._own}
         if batch.step < self.warm_up:
             shared = {site: weights.detach() for site, weights in shared.items()}
-        return shared | _split(self._own, _network(self._layers(), batch.codes))
+        return shared | self._of_rows(batch.codes, batch.facts)
+
+    def _of_rows(self, codes: np.ndarray, facts: Mapping[str, Tensor]) -> dict[Site, Tensor]:
+        found = _split(self._own, _network(self._layers(), codes, [facts[name] for name in self._known]))
+        if "labels" not in self._known:
+            return found
+        return {site: _unless_settled(site.given(facts), weights) for site, weights in found.items()}
 
     def step_units(self, name: str, values: Tensor) -> Tensor | float:
         return WEIGHT_UNIT if name.startswith(PREFIX) else super().step_units(name, values)
 
     def encoder(self) -> Arrays:
+        if self._known:
+            # A new row may have no cells at all, which the network has never met. Such rows are fitted.
+            return {}
         return {name: value.detach().cpu().numpy().copy() for name, value in self._layers().items()}
 
 
@@ -85,10 +103,21 @@ def encode(model: Model, encoder: Arrays, codes: np.ndarray) -> Arrays:
     return means
 
 
-def _network(layers: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
+def _unless_settled(site: Site, weights: Tensor) -> Tensor:
+    """Where a label leaves the cells nothing to say, weights that suit the prior replace the network's."""
+    if not isinstance(site, DirichletSite):
+        return weights
+    counts, concentration = site.coordinates.tensor(site.prior_count()), unwrapped(site.prior).concentration
+    settled = torch.zeros_like(weights)
+    settled[:, CENTRE], settled[:, LOG_SCALE] = (concentration / counts).log(), -concentration.log() / 2
+    return torch.where(counts[:, None] >= MEMBER_CONCENTRATION, settled, weights)
+
+
+def _network(layers: Mapping[str, Tensor], codes: np.ndarray, known: Sequence[Tensor] = ()) -> Tensor:
     """Weights (n, N_PARTS, values in a row). A missing cell enters as its column's mean."""
     cells = torch.tensor(codes, device=layers["centre"].device)
     signal = (cells - layers["centre"]).masked_fill_(cells < 0, 0.0)
+    signal = torch.cat([signal, *known], 1) if known else signal
     for layer in range(sum(name.startswith("weight_") for name in layers)):
         signal = torch.addmm(
             layers[f"bias_{layer}"], silu(signal) if layer else signal, layers[f"weight_{layer}"]

@@ -7,6 +7,8 @@ Dirichlet prior they therefore begin at the shape of the conjugate posterior tha
 import numpy as np
 from scipy.special import betaincinv, expit, exprel, gammaincinv, ndtr
 
+from ppl_models.data.facts import facts_of
+
 from ...solvers.generic import Solver
 from .family import CENTRE, LOG_SCALE, N_PARTS, SKEW, STARTING_TIE, TIE
 from .sites import BetaSite, DirichletSite, Site
@@ -31,6 +33,8 @@ def first_weights(site: Site, mode: np.ndarray, solver: Solver) -> np.ndarray:
     else:
         rarer = np.minimum(data.column_ones, data.column_observed - data.column_ones).mean()
         n_cells = data.column_observed.mean() / (n_components if "attribute" in site.parameter.dims else 1)
+    if site.parameter.per_row:
+        site = site.given(site.coordinates.tensors(facts_of(data)))
     if isinstance(site, DirichletSite):
         counts = np.maximum(np.exp(free) * (n_cells + site.prior_count()), LEAST_COUNT)
         _match(weights, np.log(gammaincinv(counts, LEVELS)))

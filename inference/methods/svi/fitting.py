@@ -15,6 +15,7 @@ from ...runtime.job import Job
 from ...solvers import solver_for
 from ...solvers.contract import Arrays
 from ...solvers.generic import Solver
+from .. import explaining
 from ..checkpoint import Checkpoint, changed_arguments
 from ..draw_counts import count_draws, keep_draw
 from ..method import Outcome
@@ -98,6 +99,8 @@ def run_svi(settings: Settings, model: Model, data: BinaryMatrix, job: Job) -> O
             interrupted = training.run(limit, settings.callback, save, settings.checkpoint_every, progress)
         draws, mean = _draws_and_mean(training.guide, n_draws, job)
         encoder = training.guide.encoder()
+    if has_effects := bool(draws and model._explaining()):
+        draws = explaining.with_effect_draws(solver, draws, priors, job)
     search: dict[str, Any] = {name: tuple(value) for name, value in plan.search.items()}
     search["notes"] = search.get("notes", ()) + notes + training.schedule.notes()
     run = Run(
@@ -105,7 +108,7 @@ def run_svi(settings: Settings, model: Model, data: BinaryMatrix, job: Job) -> O
         "ELBO",
         training.schedule.converged,
         interrupted,
-        priors=HELD * bool(priors),
+        priors=HELD * bool(priors) + explaining.DRAWN * has_effects,
         **search,
     )
     return Outcome(

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.distributions import constraints
 from torch.nn.functional import logsigmoid
 
-from ppl_models.priors import unwrapped
+from ppl_models.priors import NestedDirichlet, unwrapped
 
 from ...solvers.generic.ascent import FREE_LIMIT
 from ...solvers.generic.coordinates import Coordinates
@@ -53,6 +53,10 @@ class Site(dist.TorchDistribution):
         value = self.transform(free)
         return (self.prior.log_prob(value) + self.transform.log_abs_det_jacobian(free, value)).sum()
 
+    def _for_each_coordinate(self, values: Tensor) -> np.ndarray:
+        shape = torch.broadcast_shapes(values.shape, self.event_shape)
+        return values.expand(shape).reshape(-1, self.size).cpu().numpy()
+
     def over_components(self, terms: Tensor) -> Tensor:
         """Sum over the axis of components, if there is one, and keep it."""
         dims = self.parameter.dims
@@ -76,8 +80,8 @@ class BetaSite(Site):
         return (self._total * logsigmoid(free) - self._beta * free - self._log_norm).sum()
 
     def prior_count(self) -> np.ndarray:
-        """How many cells the prior of each coordinate is worth, of shape (size,)."""
-        return self._total.expand(self.event_shape).flatten().cpu().numpy()
+        """How many cells the prior of each coordinate is worth, of shape (rows or 1, size)."""
+        return self._for_each_coordinate(self._total)
 
 
 class SimplexSite(Site):
@@ -106,9 +110,14 @@ class DirichletSite(SimplexSite):
         return log_density_of_log_shares(unwrapped(self.prior), free.log_softmax(-1)).sum()
 
     def prior_count(self) -> np.ndarray:
-        """How many cells the prior of each coordinate's simplex is worth, of shape (size,)."""
-        total = unwrapped(self.prior).concentration.sum(-1, keepdim=True)
-        return total.expand(self.event_shape).flatten().cpu().numpy()
+        """How many cells the prior of each coordinate's simplex is worth, of shape (rows or 1, size)."""
+        prior = unwrapped(self.prior)
+        total = prior.concentration.sum(-1, keepdim=True)
+        if isinstance(prior, NestedDirichlet):
+            # What fixes the inner shares, such as a label, leaves the others as free as they were.
+            is_inner = torch.arange(self.size, device=total.device) < prior.n_inner
+            total = torch.where(is_inner, total, prior.levels()[1].sum(-1, keepdim=True))
+        return self._for_each_coordinate(total)
 
 
 CLOSED_FORMS: dict[type, type[Site]] = dict.fromkeys(BETAS, BetaSite) | dict.fromkeys(

@@ -9,7 +9,6 @@ from ppl_models import AspectBernoulli, BinaryMatrix
 from ...runtime.backend import Backend
 from ..accelerated_em import (
     IDLE_SLOPE,
-    SMALLEST_SHARE,
     Shares,
     accelerate,
     log_dirichlet,
@@ -30,12 +29,19 @@ class RowPrior(NamedTuple):
     """The memberships' prior as EM uses it. See `ConjugatePriors`; maximum likelihood has zeros."""
 
     gamma: Any
-    excess: float
-    n_free: int
+    signal: float | None
+    n_real: int
 
     @classmethod
     def of(cls, priors: ConjugatePriors, use_prior: bool) -> "RowPrior":
-        return cls(priors.of_rows().astype(np.float32) * use_prior, priors.excess * use_prior, priors.n_free)
+        if use_prior:
+            return cls(priors.of_rows().astype(np.float32), priors.signal, priors.n_real)
+        if priors.members is None:
+            return cls(np.zeros((len(priors.gamma), 1), np.float32), None, priors.n_real)
+        # Labels are data, so they hold under maximum likelihood too.
+        gamma = np.zeros((len(priors.gamma), priors.members.shape[1]), np.float32)
+        gamma[: priors.n_real] = priors.of_rows()[: priors.n_real] * priors.members.any(0)
+        return cls(gamma, None if priors.signal is None else 0.0, priors.n_real)
 
     def at(self, rows: slice, backend: Backend) -> "RowPrior":
         return self._replace(
@@ -44,19 +50,24 @@ class RowPrior(NamedTuple):
 
     def log_density(self, memberships: Any) -> float:
         """Of memberships (component, row) in softmax coordinates, but for the normaliser."""
-        library = library_of(memberships)
+        library, real = library_of(memberships), slice(self.n_real)
+        if self.gamma.shape[1] > 1:
+            # A label's concentration would magnify the rounding of a share near 1.
+            memberships = library.asarray(memberships, dtype=library.float64)
+            memberships = memberships / memberships.sum(0)
         density = (self.gamma * library.log(memberships)).sum(dtype=library.float64)
-        if self.excess:
-            density += self.excess * library.log(memberships[: self.n_free].sum(0)).sum(dtype=library.float64)
+        if self.signal is not None:
+            excess = self.signal - self.gamma[real].sum(0, dtype=library.float64)
+            density += (excess * library.log(memberships[real].sum(0))).sum()
         return float(density)
 
     def added_to(self, counts: Any) -> Any:
         """What the best memberships (component, row) are proportional to, given expected counts."""
-        counts = counts + self.gamma
-        if self.excess:
-            free = counts[: self.n_free]
-            free *= (1 + self.excess / free.sum(0)).clip(min=SMALLEST_SHARE)
-        return counts
+        posterior = counts + self.gamma
+        if self.signal is not None:
+            inner = posterior[: self.n_real]
+            inner *= (counts[: self.n_real].sum(0) + self.signal) / inner.sum(0)
+        return posterior
 
 
 def find_mode(

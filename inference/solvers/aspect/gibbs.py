@@ -74,7 +74,7 @@ class CollapsedChain(Counts):
             row_prior[:, :n_rows] = priors.of_rows()
             if self.n_free:
                 column_prior[:, : self.n_free, :n_columns] = priors.of_columns()
-            nesting = NO_NESTING if priors.signal is None else (priors.n_free, float(priors.signal))
+            nesting = NO_NESTING if priors.signal is None else (priors.n_real, float(priors.signal))
             self._redraw(row_prior, column_prior, 1, min(SWEEPS_PER_PRIOR_UPDATE, n_sweeps - done), nesting)
             self.update_priors()
 

@@ -38,7 +38,7 @@ def pruned(
     for n_aspects in range(size, model.n_components, -1):
         iterations = FIRST_ITERATIONS if n_aspects == size else ITERATIONS_BETWEEN
         fitted = climb(replace(model, n_components=n_aspects), params, iterations).params
-        params = without_one(fitted, sample.means, n_aspects - len(model.phantoms))
+        params = without_one(fitted, sample.means, n_aspects - model.n_components + model._n_free)
     return climb(model, params, LAST_ITERATIONS)
 
 

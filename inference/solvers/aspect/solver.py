@@ -16,6 +16,7 @@ from ..blocks import SMALL_BLOCK, Blocks, Sums, blocks_of, even_slices, on_devic
 from ..clustering import RowSample
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning
 from ..generic import Solver
+from ..known import with_labels
 from ..sampled_priors import ConjugatePriors, sampled_priors
 from . import em
 from .assignments import skewed
@@ -43,7 +44,8 @@ class AspectSolver(Solver):
 
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
         sample = RowSample(self.data, self.model.n_components, rng)
-        return for_all_rows(candidate(self.model, sample, attempt, rng), sample, self.data.shape[0])
+        start = for_all_rows(candidate(self.model, sample, attempt, rng), sample, self.data.shape[0])
+        return with_labels(start, self.model, self.data)
 
     def promising_start(self, rng: np.random.Generator, attempt: int = 0, use_prior: bool = True) -> Arrays:
         (n_rows, n_columns), size = self.data.shape, self.model.n_components
@@ -62,7 +64,8 @@ class AspectSolver(Solver):
 
         count = 1 if attempt else int(np.clip(most_cells / sample.codes.size, 1, MOST_CANDIDATES))
         field = (pruned(self.model, sample, climb, attempt + style, rng) for style in range(count))
-        return for_all_rows(max(field, key=lambda mode: mode.trace[-1]).params, sample, n_rows)
+        start = for_all_rows(max(field, key=lambda mode: mode.trace[-1]).params, sample, n_rows)
+        return with_labels(start, self.model, self.data)
 
     def em_mode(self, start: Arrays, ascent: Ascent) -> Mode:
         return em.find_mode(self.model, self.data, self._blocks, self.backend, start, ascent)

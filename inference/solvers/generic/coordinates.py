@@ -50,7 +50,7 @@ class Coordinates:
         self.shared_names = [name for name in self.parameters if name not in self.row_names]
 
     def hold(self, held: Arrays) -> None:
-        self._held = self.tensors(held)
+        self.held = self.tensors(held)
         self.priors = self._priors_with({})
 
     def priors_given(self, given: Mapping[str, Tensor]) -> dict[str, TorchDistribution]:
@@ -59,7 +59,7 @@ class Coordinates:
 
     def _priors_with(self, given: Mapping[str, Tensor]) -> dict[str, TorchDistribution]:
         with torch.device(self.device) if self.device != "cpu" else nullcontext():
-            return site_priors(self._model, self._n_attributes, self._held | dict(given)) | self._hyperpriors
+            return site_priors(self._model, self._n_attributes, self.held | dict(given)) | self._hyperpriors
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float64, device=self.device)

@@ -42,6 +42,11 @@ class Density:
                 terms = terms + coordinates.log_prior(
                     own, coordinates.priors_given(learned | facts) if facts else priors
                 )
+            if (
+                self.use_prior
+                and (labels := self.model._log_labels(coordinates.held | learned | facts)) is not None
+            ):
+                terms = terms + labels
             yield terms
         yield coordinates.log_prior(shared if self.use_prior else {}, priors)
 

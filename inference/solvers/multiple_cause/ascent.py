@@ -31,10 +31,9 @@ class Climber:
 
     def __init__(self, values: np.ndarray, prior: Prior, use_prior: bool, device: str) -> None:
         self.prior = prior
-        self._alpha, self._beta = (
-            torch.tensor(concentration[:, None] * use_prior, device=device) for concentration in prior[:2]
-        )
-        self._normaliser = float(betaln(prior.alpha, prior.beta).sum()) * use_prior
+        alpha, beta = (each.reshape(len(each), -1) for each in prior[:2])
+        self._alpha, self._beta = (torch.tensor(each * use_prior, device=device) for each in (alpha, beta))
+        self._normaliser = float(betaln(alpha, beta).mean(1).sum()) * use_prior
         self._logits = torch.tensor(np.ascontiguousarray(prior.logits(values)), device=device)
         self._shares = self._logits.sigmoid()
         self._lengths = torch.full_like(self._logits, FIRST_LENGTH)

@@ -6,12 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ppl_models.data.facts import facts_of
+
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
 from ..generic import Solver
 from .ascent import Climber, alternate, climb_rows
 from .blocks import read_blocks
 from .chain import ActivityChain, FullChain
-from .factors import activity_prior, joined_weights, named_weights, weight_prior
+from .covariates import ExplainedActivityChain, ExplainedChain, prior_of_rows
+from .factors import joined_weights, named_weights, weight_prior
 from .likelihood import CompiledLogLikelihood, Likelihood, Scores
 from .starts import make_start
 
@@ -29,7 +32,7 @@ class MultipleCauseSolver(Solver):
 
     def _ascend(self, start: Arrays, ascent: Ascent) -> Mode:
         settings = ascent.use_prior, self.backend.device
-        rows = Climber(start["memberships"].T, activity_prior(self.model, start), *settings)
+        rows = Climber(start["memberships"].T, prior_of_rows(self.model, self.data, start), *settings)
         columns = Climber(joined_weights(start), weight_prior(self.model, start), *settings)
         activities, weights, trace = alternate(self._score, rows, columns, ascent, self.data.n_observed)
         params = named_weights(self.model, weights.cpu().numpy())
@@ -38,16 +41,18 @@ class MultipleCauseSolver(Solver):
 
     def fold_in(self, shared: Arrays, use_prior: bool = True) -> Arrays:
         halves = np.full((self.model.n_components, self.data.shape[0]), 0.5)
-        rows = Climber(halves, activity_prior(self.model, shared), use_prior, self.backend.device)
+        rows = Climber(halves, prior_of_rows(self.model, self.data, shared), use_prior, self.backend.device)
         weights = torch.tensor(joined_weights(shared), dtype=torch.float64, device=self.backend.device)
         climb_rows(self._score, rows, weights, self._score(rows.values, weights)[0], FOLD_IN_STEPS)
         return {"memberships": rows.values.cpu().numpy().T.copy()}
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
-        return FullChain(self.declared, self.data, self.backend, start, rng, priors)
+        kind = ExplainedChain if "covariates" in facts_of(self.data) else FullChain
+        return kind(self.declared, self.data, self.backend, start, rng, priors)
 
     def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
-        return ActivityChain(self.model, self.data, self.backend, start, rng)
+        kind = ExplainedActivityChain if "covariates" in facts_of(self.data) else ActivityChain
+        return kind(self.model, self.data, self.backend, start, rng)
 
     def fused_log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
         if not self.backend.compiled:

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ppl_models import BinaryMatrix
+from ppl_models.data.facts import facts_of, with_facts
 
 from ...runtime.backend import Backend
 from ..aspect import AspectSolver
@@ -29,7 +30,9 @@ class VisitsSolver(Solver):
     @cached_property
     def _community(self) -> AspectSolver:
         backend = Backend(threads=self.backend.threads)
-        return AspectSolver(self.declared.model, BinaryMatrix(self.data), backend, self.training_density)
+        facts = {name: each for name, each in facts_of(self.data).items() if name in ("covariates", "labels")}
+        sites = with_facts(BinaryMatrix(self.data), facts)
+        return AspectSolver(self.declared.model, sites, backend, self.training_density)
 
     def _first_detection(self) -> Arrays:
         n_terms = self._records.effort.shape[2]

@@ -1,0 +1,110 @@
+"""Sampling how rows' terms move a Dirichlet's concentrations, from counts, with the shares integrated out."""
+
+import math
+
+import numpy as np
+
+from ppl_models.arguments import CONCENTRATION_RANGE
+from ppl_models.priors import EFFECT_SD, HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+
+from .lanes import kernel
+from .newton import CLIMBS, Shape, newton_step, weighted_grams
+
+# This many factors of a rising factorial are taken one by one, and the rest by Stirling's series.
+EXACT_FACTORS = 8
+
+
+def concentrations_at(logs: np.ndarray) -> np.ndarray:
+    return np.exp(logs.clip(*np.log(CONCENTRATION_RANGE)))
+
+
+def coefficient_prior(n_concentrations: int, n_terms: int) -> tuple[np.ndarray, np.ndarray]:
+    """The means and precisions of some log concentrations followed by some effects."""
+    sizes = n_concentrations, n_terms
+    return np.repeat([HYPERPRIOR_LOG_MEDIAN, 0], sizes), np.repeat(
+        [HYPERPRIOR_LOG_SD, EFFECT_SD], sizes
+    ) ** -2
+
+
+class DirichletRegression:
+    """A category's concentration in a row is gamma exp(effects @ terms).
+
+    ``moves`` (category, 1 + term) marks the log gammas and the effects that are sampled.
+    """
+
+    def __init__(self, terms: np.ndarray, moves: np.ndarray, rng: np.random.Generator) -> None:
+        self._design, self._moves, self._rng = np.c_[np.ones(len(terms)), terms], moves, rng
+        self._prior, self._has_begun = coefficient_prior(1, terms.shape[1]), False
+
+    def __call__(
+        self, gamma: np.ndarray, effects: np.ndarray, counts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The next gamma (category,) and effects (category, term), given counts (category, padded row)."""
+        points = np.c_[np.log(gamma), effects]
+        counts = np.ascontiguousarray(counts[:, : len(self._design)], np.float64)
+        n_climbs = 0 if self._has_begun or effects.any() else CLIMBS
+        self._has_begun = True
+        for climbs in [True] * n_climbs + [False]:
+            points = self._move_together(self._move_each(points, counts, climbs), counts, climbs)
+        return np.where(self._moves[:, 0], np.exp(points[:, 0]), gamma), points[:, 1:]
+
+    def _move_each(self, points: np.ndarray, counts: np.ndarray, climbs: bool) -> np.ndarray:
+        """Gamma(A) / Gamma(A + n) is an integral over u ~ Beta(A, n), and given u the categories part."""
+        rng, design = self._rng, self._design
+        sums, totals = concentrations_at(points @ design.T).sum(0), counts.sum(0)
+        log_gammas = np.log(rng.standard_gamma(sums + 1)) - rng.standard_exponential(len(sums)) / sums
+        with np.errstate(divide="ignore"):
+            minus_log_u = np.logaddexp(0, np.log(rng.standard_gamma(totals)) - log_gammas)
+
+        def shape_at(points: np.ndarray) -> Shape:
+            values = concentrations_at(points @ design.T)
+            (heights, slopes, bends), costs = rising(values, counts), values * minus_log_u
+            curvatures = weighted_grams(design, (costs - bends).clip(min=0))
+            shape = Shape((heights - costs).sum(1), (slopes - costs) @ design, curvatures)
+            return shape.with_prior(points, *self._prior)
+
+        return newton_step(points, shape_at, self._moves, rng, climbs)
+
+    def _move_together(self, points: np.ndarray, counts: np.ndarray, climbs: bool) -> np.ndarray:
+        """One shift for all categories changes only how pure the rows are, which u would hold back."""
+        moves, design, totals = self._moves.all(0, keepdims=True), self._design, counts.sum(0, keepdims=True)
+        if not moves.any():
+            return points
+        mean, precision = self._prior
+
+        def shape_at(shift: np.ndarray) -> Shape:
+            values = concentrations_at((points + shift) @ design.T)
+            each, in_all = rising(values, counts), rising(values.sum(0, keepdims=True), totals)
+            heights, slopes, bends = each.sum(1, keepdims=True) - in_all
+            shape = Shape(heights.sum(1), slopes @ design, weighted_grams(design, (-bends).clip(min=0)))
+            return shape.with_prior(shift, mean - points.mean(0), len(points) * precision)
+
+        return points + newton_step(np.zeros(moves.shape), shape_at, moves, self._rng, climbs)
+
+
+@kernel
+def rising(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """log(s (s + 1) ... (s + count - 1)) and its first two derivatives in log s, of shape (3, n, m)."""
+    found = np.zeros((3, *starts.shape))
+    for i in range(starts.shape[0]):
+        for j in range(starts.shape[1]):
+            start, count = starts[i, j], counts[i, j]
+            if count == 0:
+                continue
+            product, first, second = 1.0, 0.0, 0.0
+            for step in range(min(int(count), EXACT_FACTORS)):
+                inverse = 1 / (start + step)
+                product *= start + step
+                first += inverse
+                second += inverse * inverse
+            height = math.log(product)
+            if count > EXACT_FACTORS:
+                near, far = start + EXACT_FACTORS, start + count
+                a, b, ratio = 1 / near, 1 / far, math.log1p((far - near) / near)
+                height += (near - 0.5) * ratio + (far - near) * (math.log(far) - 1)
+                height += (b - a) / 12 - (b**3 - a**3) / 360 + (b**5 - a**5) / 1260
+                first += ratio + (a - b) / 2 + (a * a - b * b) / 12
+                second += (a - b) + (a * a - b * b) / 2 + (a**3 - b**3) / 6
+            found[0, i, j], found[1, i, j] = height, start * first
+            found[2, i, j] = start * (first - start * second)
+    return found
