@@ -10,6 +10,9 @@ from .lanes import inlined, kernel
 
 # The bracket of the slice sampler, on the logarithm of a concentration.
 BRACKET = 1.5
+#: The logarithm of the concentrations' sum is sought within this distance of 0, in this many golden sections.
+REACH, N_SECTIONS = 10.0, 20
+GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 def resampled(
@@ -43,15 +46,48 @@ def _resample(concentration: np.ndarray, counts: np.ndarray, tied: bool, seed: i
         for group in range(n_groups):
             sums[group] += counts[category, group]
     totals = _tally(sums)
+    tallies = np.zeros((n_categories, len(totals)))
+    for category in range(n_categories):
+        for count in counts[category]:
+            tallies[category, int(count)] += 1
     if tied:
-        concentration[:] = _slice(concentration[0], _tally(counts.ravel()), totals, 0.0, float(n_categories))
+        concentration[:] = _slice(concentration[0], tallies.sum(0), totals, 0.0, float(n_categories))
         return concentration
     for category in range(n_categories):
         others = max(concentration.sum() - concentration[category], 0.0)
-        concentration[category] = _slice(
-            concentration[category], _tally(counts[category]), totals, others, 1.0
-        )
-    return concentration
+        concentration[category] = _slice(concentration[category], tallies[category], totals, others, 1.0)
+    return _reflected(concentration, tallies, totals)
+
+
+@kernel
+def _reflected(concentration: np.ndarray, tallies: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """A Metropolis step that keeps the ratios, and puts their sum on the other side of its mode.
+
+    The counts fix the ratios tightly, which holds back single moves. They also follow the sum, so that a mere
+    draw of it would stay near its last value. The mode depends on the ratios alone: the step is its own inverse.
+    """
+    ratios, point = concentration / concentration.sum(), math.log(concentration.sum())
+    far, best = -REACH, REACH * (2 * GOLDEN - 1)
+    near, height = REACH, _log_joint(ratios * math.exp(best), tallies, totals)
+    for _ in range(N_SECTIONS):
+        trial = far + near - best
+        trial_height = _log_joint(ratios * math.exp(trial), tallies, totals)
+        if trial_height > height:
+            near, best, height = best, trial, trial_height
+        else:
+            far, near = near, trial
+    mirrored = ratios * math.exp(2 * best - point)
+    gain = _log_joint(mirrored, tallies, totals) - _log_joint(concentration, tallies, totals)
+    accepted = np.random.random() < math.exp(gain)  # noqa: NPY002
+    return mirrored if accepted else concentration
+
+
+@kernel
+def _log_joint(concentration: np.ndarray, tallies: np.ndarray, totals: np.ndarray) -> float:
+    result = -_log_rising(concentration.sum(), totals)
+    for category, value in enumerate(concentration):
+        result += log_hyperprior(math.log(value)) + _log_rising(value, tallies[category])
+    return result
 
 
 @kernel
