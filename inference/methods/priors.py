@@ -19,7 +19,7 @@ PILOT_CELLS = 1_000_000
 PILOT_ROWS = 500
 PILOT_ASCENT = Ascent(max_iterations=100)
 PILOT_ROUNDS = 40
-SWEEPS_PER_ROUND = 4
+PASSES_PER_ROUND = 4
 # The pilot doubles in length while a prior drifts, within these rounds and N x T x K terms.
 MOST_ROUNDS = 320
 MOST_TERMS = 5e8
@@ -91,8 +91,8 @@ def settled_draws(
 ) -> Arrays:
     """The later half (draw, ...) of a short chain."""
     chain, history = solver.chain(start, rng, learning), list[Arrays]()
-    n_sweeps = SWEEPS_PER_ROUND if isinstance(solver, RunsGibbs) else 1
-    round_terms = SWEEPS_PER_ROUND * np.prod(solver.data.shape, dtype=float) * solver.model.n_components
+    n_sweeps = max(1, PASSES_PER_ROUND // solver.sweep_passes) if isinstance(solver, RunsGibbs) else 1
+    round_terms = PASSES_PER_ROUND * np.prod(solver.data.shape, dtype=float) * solver.model.n_components
     n_rounds = max(PILOT_ROUNDS, min(wanted, int(MOST_TERMS / round_terms)))
     while len(history) < n_rounds:
         with job.progress("Learning the priors", n_rounds - len(history)) as progress:

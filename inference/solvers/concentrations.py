@@ -64,7 +64,8 @@ def _reflected(concentration: np.ndarray, tallies: np.ndarray, totals: np.ndarra
     """A Metropolis step that keeps the ratios, and puts their sum on the other side of its mode.
 
     The counts fix the ratios tightly, which holds back single moves. They also follow the sum, so that a mere
-    draw of it would stay near its last value. The mode depends on the ratios alone: the step is its own inverse.
+    draw of it would stay near its last value. The mode depends on the ratios alone, so the step undoes itself
+    and needs no Hastings ratio.
     """
     ratios, point = concentration / concentration.sum(), math.log(concentration.sum())
     far, best = -REACH, REACH * (2 * GOLDEN - 1)

@@ -12,10 +12,11 @@ from scipy.special import betaln, gammaln
 from inference.diagnostics.convergence import ess_bulk
 from inference.runtime.backend import Backend
 from inference.solvers import column_priors, concentrations, mixture, sampled_priors, solver_for
-from inference.solvers.aspect import gibbs
+from inference.solvers.aspect import gibbs, summed
+from inference.solvers.gammas import log_gammas
 from inference.solvers.generic import Solver
 from inference.solvers.generic.coordinates import Coordinates
-from inference.solvers.lanes import WIDTH, load, store
+from inference.solvers.lanes import WIDTH, load, random_stream, store
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix
 from ppl_models.priors import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
@@ -60,10 +61,10 @@ def exact_chances(model, own_rate=None):
     return total / weights
 
 
-def standard_errors_off(solver, n_draws, learned=None, exact=None):
+def standard_errors_off(solver, n_draws, learned=None, exact=None, kind="chain"):
     """How far a chain's mean chances lie from the exact ones. They do not depend on component order."""
     rng = np.random.default_rng(0)
-    chain = solver.chain(solver.start(rng, 1) | (learned or {}), rng)
+    chain = getattr(solver, kind)(solver.start(rng, 1) | (learned or {}), rng, "fixed")
     chain.sweep(100, tuning=True)
     chances = []
     for _ in range(n_draws):
@@ -91,6 +92,26 @@ def plant_uncollapsed_counts(monkeypatch):
     monkeypatch.setattr(gibbs, "redraw", lambda *arguments: redraw(*arguments[:6], 0, *arguments[7:]))
 
 
+def plant_blind_move(name):
+    """Let a move take the zeros for missing cells."""
+
+    def plant(monkeypatch):
+        move = getattr(summed, name)
+        monkeypatch.setattr(summed, name, lambda signs, *rest: move(signs.clip(0), *rest))
+
+    return plant
+
+
+def plant_heavy_prior(name):
+    """Let a move count the prior twice."""
+
+    def plant(monkeypatch):
+        move = getattr(summed, name)
+        monkeypatch.setattr(summed, name, lambda *given: move(*given[:2], 2 * given[2], *given[3:]))
+
+    return plant
+
+
 TINY_MODELS = [
     AspectBernoulli(2, **PRIORS),
     AspectBernoulli(3, phantoms=("absence",), **PRIORS),
@@ -109,16 +130,52 @@ def test_the_streaming_sampler_matches_the_exact_posterior(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("model", "plant"),
+    ("model", "kind", "plant"),
     [
-        (TINY_MODELS[0], plant_uncollapsed_counts),
-        (TINY_MODELS[0], plant_wrong_prior),
-        (TINY_MODELS[2], plant_wrong_prior),
+        (TINY_MODELS[0], "chain", plant_blind_move("move_rows")),
+        (TINY_MODELS[0], "chain", plant_blind_move("move_columns")),
+        (TINY_MODELS[0], "chain", plant_heavy_prior("move_rows")),
+        (TINY_MODELS[0], "chain", plant_heavy_prior("move_columns")),
+        (TINY_MODELS[0], "collapsed_chain", plant_uncollapsed_counts),
+        (TINY_MODELS[0], "collapsed_chain", plant_wrong_prior),
+        (TINY_MODELS[2], "chain", plant_wrong_prior),
     ],
 )
-def test_the_exact_posterior_exposes_a_planted_bug(model, plant, monkeypatch):
+def test_the_exact_posterior_exposes_a_planted_bug(model, kind, plant, monkeypatch):
     plant(monkeypatch)
-    assert standard_errors_off(solver_for(model, BinaryMatrix(TINY)), 6000) > MOST_STANDARD_ERRORS
+    assert standard_errors_off(solver_for(model, BinaryMatrix(TINY)), 6000, kind=kind) > MOST_STANDARD_ERRORS
+
+
+@pytest.mark.parametrize("model", TINY_MODELS[:2], ids=repr)
+def test_the_collapsed_chain_matches_the_exact_posterior(model):
+    off = standard_errors_off(solver_for(model, BinaryMatrix(TINY)), 6000, kind="collapsed_chain")
+    assert off < MOST_STANDARD_ERRORS
+
+
+@pytest.mark.parametrize("shape", [1e-4, 0.05, 1, 7.5, 1e5])
+def test_the_logarithms_of_gamma_draws_follow_their_law(shape):
+    logs = log_gammas(np.full(1000 * WIDTH, shape, np.float32), random_stream(np.random.default_rng(0)))
+    assert stats.kstest(logs.astype(float), stats.loggamma(shape).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("planted", [False, True])
+def test_sampled_concentrations_match_quadrature(planted, monkeypatch):
+    counts, rng = np.array([[9, 0, 7, 0, 1, 12], [0, 8, 1, 11, 6, 0]]), np.random.default_rng(0)
+    logs = np.stack(np.meshgrid(*[np.linspace(-8, 5, 400)] * 2))
+    heights = stats.norm.logpdf(logs, HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD).sum(0)
+    for group in counts.T:
+        heights += betaln(*(np.exp(logs) + group[:, None, None])) - betaln(*np.exp(logs))
+    exact = (np.exp(heights) * logs).sum((1, 2)) / np.exp(heights).sum()
+    if planted:
+        reflected = concentrations._reflected
+        monkeypatch.setattr(concentrations, "_resample", concentrations._resample.py_func)
+        monkeypatch.setattr(concentrations, "_reflected", lambda *given: reflected(*given[:2], 2 * given[2]))
+    draws = [np.ones(2)]
+    for _ in range(4000):
+        draws.append(concentrations.resampled(draws[-1], counts, False, rng))
+    found = np.log(draws[100:])
+    errors = found.std(0) / np.sqrt(ess_bulk(found[None]).clip(200, len(found)))
+    assert (np.abs((found.mean(0) - exact) / errors).max() > MOST_STANDARD_ERRORS) == planted
 
 
 @pytest.mark.slow
@@ -175,7 +232,7 @@ def calibration_p_value(model, learning, n_worlds=400):
         bound = bound or model._bound_to(data)
         solver = solver_for(bound, bound._units(data))
         chain = solver.chain(truth, rng, learning)
-        chain.sweep(24 if isinstance(model, AspectBernoulli) else 9)
+        chain.sweep(9)
         before, after = (statistics(solver, params) for params in (truth, chain.draw()))
         changes.append(np.subtract(after, before))
     return stats.wilcoxon(changes).pvalue.min() * len(changes[0])
@@ -219,7 +276,8 @@ def plant_forgotten_ones(monkeypatch):
 
 
 def plant_one_dirichlet(monkeypatch):
-    """Let the kernel forget that the phantoms have a rate of their own."""
+    """Let the kernels forget that the phantoms have a rate of their own."""
+    monkeypatch.setattr(summed.SummedChain, "_n_inner", property(lambda chain: len(chain.by_row)))
     redraw = gibbs.redraw
     monkeypatch.setattr(gibbs, "redraw", lambda *given: redraw(*given[:8], gibbs.NO_NESTING, given[9]))
 
@@ -257,13 +315,14 @@ def test_the_float32_rising_factorial_keeps_its_precision_at_any_count(count):
     np.testing.assert_allclose(found - found[0], exact - exact[0], atol=1e-4, rtol=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["chain", "collapsed_chain"])
 @pytest.mark.parametrize("planted", [False, True])
-def test_the_phantoms_own_rate_matches_the_exact_posterior(planted, monkeypatch):
+def test_the_phantoms_own_rate_matches_the_exact_posterior(planted, kind, monkeypatch):
     if planted:
         plant_one_dirichlet(monkeypatch)
     learned = {"membership_alpha": np.array([GAMMA, GAMMA, 2.0]), "signal_alpha": np.array(8.0)}
     solver = solver_for(AspectBernoulli(3, "absence", (ALPHA, BETA)), BinaryMatrix(TINY))
-    off = standard_errors_off(solver, 6000, learned, exact_chances(solver.model, own_rate=(2.0, 8.0)))
+    off = standard_errors_off(solver, 6000, learned, exact_chances(solver.model, own_rate=(2.0, 8.0)), kind)
     assert (off > MOST_STANDARD_ERRORS) == planted
 
 

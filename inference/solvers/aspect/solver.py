@@ -35,7 +35,7 @@ MOST_PRUNED_COMPONENTS = 64
 
 
 class AspectSolver(Solver):
-    sweeps_per_draw = 1
+    sweep_passes = 4
     usual_tolerance = 1e-7
 
     @cached_property

@@ -70,7 +70,7 @@ class SummedChain(Counts):
 
     @property
     def _n_inner(self) -> int:
-        return len(self.by_row) if self.priors.signal is None else self.priors.n_free
+        return len(self.by_row) if self.priors.signal is None else self.priors.n_real
 
     def _count(self) -> None:
         state = self._memberships, self._chances, self.by_row, self.by_column

@@ -32,6 +32,8 @@ class Solver:
 
     #: Sweeps between the kept draws of a chain, at the least.
     sweeps_per_draw: ClassVar[int] = 1
+    #: What one sweep costs, in passes over the table.
+    sweep_passes: int = 1
     #: The tolerance of an `Ascent` whose user gave none.
     usual_tolerance: ClassVar[float] = Ascent.tolerance
 
