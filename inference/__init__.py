@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import plots
-    from .analysis.attributes import expand_query, top_attributes
+    from .analysis.attributes import coherence, expand_query, top_attributes, typical_rows
     from .analysis.checks import check
     from .analysis.comparison import compare
     from .analysis.effects import effects
+    from .analysis.explanation import explain_cell
     from .analysis.matching import match_components, stability
     from .analysis.noise import denoise
     from .analysis.occupancy import detectability, occupancy, richness
@@ -35,11 +36,13 @@ __all__ = [
     "Gibbs",
     "check",
     "clean_memberships",
+    "coherence",
     "compare",
     "denoise",
     "detectability",
     "effects",
     "expand_query",
+    "explain_cell",
     "fit",
     "load",
     "match_components",
@@ -53,12 +56,16 @@ __all__ = [
     "stability",
     "suspect_cells",
     "top_attributes",
+    "typical_rows",
 ]
 
 # Names are imported on first use, because torch takes seconds to import and `ppl-models --help` needs none.
 _HOMES = {
     "expand_query": "analysis.attributes",
     "top_attributes": "analysis.attributes",
+    "typical_rows": "analysis.attributes",
+    "coherence": "analysis.attributes",
+    "explain_cell": "analysis.explanation",
     "check": "analysis.checks",
     "compare": "analysis.comparison",
     "effects": "analysis.effects",

@@ -1,4 +1,4 @@
-"""The attributes that go with a component, or with a query."""
+"""The attributes and rows that go with a component, and the attributes that go with a query."""
 
 import re
 from collections.abc import Iterable
@@ -11,16 +11,16 @@ import pandas as pd
 from ppl_models import BinaryMatrix
 from ppl_models.arguments import one_of, share, whole_number
 
+from ..posterior import character
 from ..posterior.intervals import bounds, sampling_new_rows
 from ..posterior.truth import Truth
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from .arguments import require_fit
-from .phantom import phantom_kinds
 
 
 def top_attributes(
-    result: Fit, top: int = 10, *, by: str = "probability", interval: float = 0.9
+    result: Fit, top: int = 10, *, by: str = "probability", interval: float = 0.9, lowest: bool = False
 ) -> pd.DataFrame:
     """List each component's leading attributes.
 
@@ -36,6 +36,8 @@ def top_attributes(
         their use and leaving out phantoms.
     interval
         The probability between "lower" and "upper", which are NaN for a fit without draws.
+    lowest
+        Start from the other end: under MCMM, with the attributes that a cause turns off.
 
     Returns
     -------
@@ -43,17 +45,15 @@ def top_attributes(
         A row for each component and rank: "component", "rank" (from 1), "attribute", and the mean
         ("estimate") and interval ("lower", "upper") of the draws.
     """
-    is_real = phantom_kinds(result) == ""
+    require_fit(result)
     top, interval = whole_number("top", top), share("interval", interval)
-    contrasts = np.eye(len(is_real))
-    if one_of("by", by, ("probability", "distinctiveness")) == "distinctiveness":
-        others = (1 - contrasts) * is_real * np.abs(result.params["memberships"].to_numpy()).mean(0)
-        contrasts -= others / np.maximum(others.sum(1, keepdims=True), 1e-300)
+    is_plain = one_of("by", by, ("probability", "distinctiveness")) == "probability"
+    contrasts = np.eye(len(result.components)) if is_plain else character.contrasts(result._core)
     draws = result._core.pooled()["profiles"]
     estimates = contrasts @ draws.mean(0, dtype=float)
     tables = []
     for label, contrast, estimate in zip(result.components, contrasts, estimates, strict=True):
-        leading = np.argsort(-estimate, kind="stable")[:top]
+        leading = np.argsort(estimate if lowest else -estimate, kind="stable")[:top]
         lower, upper = bounds(contrast @ draws[..., leading], interval)
         columns = {
             "component": label,
@@ -65,6 +65,63 @@ def top_attributes(
         }
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True)
+
+
+def typical_rows(result: Fit, top: int = 5, *, interval: float = 0.9) -> pd.DataFrame:
+    """List the rows that have most of each component.
+
+    Where more than ``top`` rows have all of it, those whose cells agree best with its profile come first.
+
+    Parameters
+    ----------
+    result
+        A fit.
+    top
+        The number of rows for each component.
+    interval
+        The probability between "lower" and "upper", which are NaN for a fit without draws.
+
+    Returns
+    -------
+    DataFrame
+        A row for each component and rank: "component", "rank" (from 1), "observation", and the mean
+        ("estimate") and interval ("lower", "upper") of its membership's draws.
+    """
+    require_fit(result)
+    rows, interval = character.typical(result._core, whole_number("top", top)), share("interval", interval)
+    places, ranks = np.indices(rows.shape).reshape(2, -1)
+    draws = result._core.pooled()["memberships"][:, rows.ravel(), places]
+    lower, upper = bounds(draws, interval)
+    columns = {
+        "component": result.components[places],
+        "rank": 1 + ranks,
+        "observation": result._core.data.observations[rows.ravel()],
+        "estimate": draws.mean(0, dtype=float),
+    }
+    return pd.DataFrame(columns).assign(lower=lower, upper=upper)
+
+
+def coherence(result: Fit, top: int = 10) -> pd.Series:
+    """Score how often each component's most distinctive attributes occur together in the table's rows.
+
+    This is the topic coherence of text mining: the mean normalised pointwise mutual information (NPMI) of
+    their pairs. It is 1 if they always occur together, 0 if as often as by chance, and -1 if never.
+
+    Parameters
+    ----------
+    result
+        A fit.
+    top
+        The number of attributes for each component.
+
+    Returns
+    -------
+    Series
+        Of shape (component,). It is NaN for a phantom, and for a component without two such attributes.
+    """
+    require_fit(result)
+    scores = character.coherences(result._core, whole_number("top", top, 2))
+    return pd.Series(scores, result.components, name="coherence")
 
 
 @default_settings()

@@ -1,16 +1,25 @@
 """How a fit shows itself in a terminal and a notebook."""
 
+from collections.abc import Iterable
+from functools import partial
 from html import escape
+from textwrap import fill
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..posterior import character
 from ..posterior.draws import Posterior
 from .stability import stable_components
 from .verdict import Diagnostics
 
 LEADING_ATTRIBUTES = 5
 QUOTED_ATTRIBUTES = 3
+TYPICAL_ROWS = 3
+COHERENT_ATTRIBUTES = 10
+LINE_WIDTH = 110
+NEXT_STEP = "The above judges the fitting. check(result) tests whether the model suits the table."
 
 
 def headline(posterior: Posterior, shape: tuple[int, int], method: object) -> str:
@@ -31,36 +40,48 @@ def headline(posterior: Posterior, shape: tuple[int, int], method: object) -> st
 
 
 def overview(posterior: Posterior) -> pd.DataFrame:
-    profiles = posterior.params["profiles"].to_numpy()
-    attributes = posterior.data.attributes
-    leading = np.argsort(-profiles, axis=1, kind="stable")[:, :LEADING_ATTRIBUTES]
-    # A phantom's highest values are noise, and naming them would make it look like a topic.
-    descriptions = [
-        f"({kind} phantom)" if kind else ", ".join(map(str, attributes[places]))
-        for kind, places in zip(posterior.phantom_kinds, leading, strict=True)
-    ]
-    columns = {
-        "mean membership": posterior.params["memberships"].to_numpy().mean(0),
-        "mean profile": profiles.mean(1),
-        "leading attributes": descriptions,
-    }
-    return pd.DataFrame(columns, posterior.components)
+    """A row for each component. Its "share" is its mean membership."""
+    data, kinds = posterior.data, posterior.phantom_kinds
+
+    def named(labels: pd.Index, places: Iterable[np.ndarray]) -> list[str]:
+        return [
+            "" if kind else ", ".join(map(str, labels[each]))
+            for kind, each in zip(kinds, places, strict=True)
+        ]
+
+    columns: dict[str, Any] = {"share": posterior.params["memberships"].to_numpy().mean(0)}
+    # The names of pixels say nothing.
+    if data.image_shape is None:
+        columns["coherence"] = character.coherences(posterior, COHERENT_ATTRIBUTES)
+        columns["what sets it apart"] = named(
+            data.attributes, character.distinctive(posterior, LEADING_ATTRIBUTES)
+        )
+        if character.is_signed(posterior):
+            against = character.distinctive(posterior, LEADING_ATTRIBUTES, against=True)
+            columns["turns off"] = named(data.attributes, against)
+    columns["typical rows"] = named(data.observations, character.typical(posterior, TYPICAL_ROWS))
+    table = pd.DataFrame(columns, posterior.components)
+    first_text = table.select_dtypes(exclude="number").columns[0]
+    table.loc[kinds != "", first_text] = [f"({kind} phantom)" for kind in kinds if kind]
+    return table
 
 
 def stable_intervals(posterior: Posterior, top: int) -> pd.DataFrame:
     """The stable components' leading attributes with 90% intervals, if there are others to tell them from."""
     stable, rows = stable_components(posterior), []
     if stable is not None and not stable.all() and posterior.n_draws > 1:
-        profiles = posterior.pooled()["profiles"]
+        profiles, leading = posterior.pooled()["profiles"], character.distinctive(posterior, top)
         for place in np.flatnonzero(stable & (posterior.phantom_kinds == "")):
             means = profiles[:, place].mean(0, dtype=float)
-            for column in np.argsort(-means, kind="stable")[:top]:
+            for column in leading[place]:
                 names = posterior.components[place], posterior.data.attributes[column]
                 rows.append((*names, means[column], *np.quantile(profiles[:, place, column], (0.05, 0.95))))
     return pd.DataFrame(rows, columns=["component", "attribute", "estimate", "lower", "upper"])
 
 
 def _stable_lines(posterior: Posterior) -> list[str]:
+    if posterior.data.image_shape is not None:
+        return []
     found = stable_intervals(posterior, QUOTED_ATTRIBUTES)
     lines = [
         f"{label}: "
@@ -74,18 +95,37 @@ def _stable_lines(posterior: Posterior) -> list[str]:
 
 
 def as_text(heading: str, posterior: Posterior, verdict: Diagnostics) -> str:
-    table = overview(posterior).round(3).to_string(max_colwidth=70)
-    return "\n\n".join(filter(None, (heading, table, "\n".join(_stable_lines(posterior)), str(verdict))))
+    parts = heading, _listing(overview(posterior)), "\n".join(_stable_lines(posterior))
+    return "\n\n".join(filter(None, (*parts, f"{verdict}\n{NEXT_STEP}")))
+
+
+def _listing(table: pd.DataFrame) -> str:
+    """The overview with its lists of labels one under another, so that none is cut short."""
+    numbers, texts = table.select_dtypes("number"), table.select_dtypes(exclude="number")
+    width = max(len(str(label)) for label in [*table.index, "component"])
+    heading = f"{'component':<{width}}  {'  '.join(numbers)}  "
+    lines, indent = [heading + texts.columns[0]], " " * len(heading)
+    wrapped = partial(fill, width=max(LINE_WIDTH, len(indent) + 40), subsequent_indent=indent + "  ")
+    for label, row in table.iterrows():
+        cells = [f"{row[name]:{len(name)}.2f}".replace("nan", "   ") for name in numbers]
+        first, *others = texts
+        lines.append(
+            wrapped(row[first] or "(nothing)", initial_indent=f"{label!s:<{width}}  {'  '.join(cells)}  ")
+        )
+        lines += [wrapped(f"{name}: {row[name]}", initial_indent=indent) for name in others if row[name]]
+    return "\n".join(lines)
 
 
 def as_html(heading: str, posterior: Posterior, verdict: Diagnostics) -> str:
     items = [f"<li><b>Problem:</b> {escape(text)}</li>" for text in verdict.problems]
     items += ["<li><b>No problems found.</b></li>"] * verdict.ok
-    items += [f"<li>{escape(text)}</li>" for text in verdict.notes]
+    items += [f"<li>{escape(text)}</li>" for text in (*verdict.notes, NEXT_STEP)]
     stable = "<br>".join(map(escape, _stable_lines(posterior)))
+    with pd.option_context("display.max_colwidth", None):
+        table = overview(posterior).round(2).to_html(border=0, na_rep="")
     # These classes stop Jupyter from reading dollar signs in labels as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(heading)}</b></p>'
-        f"{overview(posterior).round(3).to_html(border=0)}{stable and f'<p>{stable}</p>'}"
+        f"{table}{stable and f'<p>{stable}</p>'}"
         f"<ul>{''.join(items)}</ul></div>"
     )

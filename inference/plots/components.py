@@ -112,12 +112,14 @@ def profile_images(result: Fit, *, image_shape: tuple[int, int] | None = None, a
     return axes
 
 
-def top_attributes(result: Fit, top: int = 10, *, by: str = "probability", ax: Any = None) -> np.ndarray:
+def top_attributes(
+    result: Fit, top: int = 10, *, by: str = "probability", ax: Any = None, lowest: bool = False
+) -> np.ndarray:
     """Draw each component's leading attributes, with 90% intervals where the fit has draws.
 
     Parameters
     ----------
-    top, by
+    top, by, lowest
         As for `inference.top_attributes`.
     ax
         At least one axes for each component. None makes a figure.
@@ -126,7 +128,7 @@ def top_attributes(result: Fit, top: int = 10, *, by: str = "probability", ax: A
     -------
     ndarray of axes, of shape (component,)
     """
-    table = rankings.top_attributes(result, top, by=by)
+    table = rankings.top_attributes(result, top, by=by, lowest=lowest)
     key = component_key(result)
     names, colors = list(key["name"]), key["color"]
     width = 1.5 + text_inches(table["attribute"])

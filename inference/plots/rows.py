@@ -13,6 +13,8 @@ from ..result import Fit
 from .arrangement import is_phantom, row_facts, row_order, sorted_by
 from .canvas import (
     LINE,
+    SMALL,
+    TIGHT_LINE,
     WIDTH,
     add_legend,
     as_text,
@@ -27,7 +29,10 @@ from .palette import INK, component_key, terms
 
 MOST_BARS = 600
 MOST_GROUPS = 300
-MOST_NAMED_ROWS = 55
+#: A new figure widens to name this many rows.
+MOST_NAMED_ROWS = 130
+#: The inches beside the axes, for the legend and the y axis.
+MARGINS = 2.6
 #: Beyond this, stacked colours are too many to tell apart.
 MOST_STACKED = 10
 LANE_HEIGHT = 0.85
@@ -43,7 +48,9 @@ def memberships(
     stacked: bool | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a bar for each row, split by component. Past 600 rows, a bar is the mean of neighbouring rows.
+    """Draw a bar for each row, split by component.
+
+    Up to 130 rows are named, or on given axes as many as fit. Past 600, neighbouring rows share a bar.
 
     Parameters
     ----------
@@ -82,14 +89,17 @@ def memberships(
     height = (
         0.9 + LINE * n_components if stacked else 1.1 + n_components * np.clip(3 / n_components, 0.22, 0.5)
     )
-    under = (
-        text_inches(result._core.data.observations) if group_by is None and n_rows <= MOST_NAMED_ROWS else 0
-    )
-    ax = panel(ax, (WIDTH + 0.7, max(2.8, height) + under))
+    labels = result._core.data.observations[order]
+    if ax is None:
+        are_named = n_rows <= MOST_NAMED_ROWS
+        width = max(WIDTH + 0.7, are_named * (MARGINS + TIGHT_LINE * n_rows))
+        ax = panel(None, (width, max(2.8, height) + are_named * text_inches(labels)))
+    else:
+        are_named = n_rows <= room_for_lines(ax := panel(ax, (0, 0)), "x")
     (_stack if stacked else _lanes)(ax, key, bars, edges)
     ax.set_xlim(0, n_rows)
     ax.vlines(starts[1:], 0, 1, INK, linewidth=min(0.8, 20 / len(starts)), transform=ax.get_xaxis_transform())
-    if n_rows <= room_for_lines(ax, "x"):
+    if are_named:
         ax.vlines(edges[1:-1], 0, 1, "white", linewidth=0.6, transform=ax.get_xaxis_transform(), zorder=1)
 
     caption = f"{n_rows:,} observation{'s' * (n_rows > 1)}"
@@ -99,10 +109,12 @@ def memberships(
     if order_by is not None:
         facts = row_facts(result._core.data, order_by, "order_by")
         caption += f", in order of {as_text(facts.name or 'value')}"
-    if group_by is None:
-        _label_rows(
-            ax, result._core.data.observations[order], None if order_by is None else facts.iloc[order]
-        )
+        if group_by is None:
+            _label_values(ax, facts.iloc[order])
+    if are_named:
+        _name_rows(ax, labels, under_others=group_by is not None or order_by is not None)
+    elif group_by is None and order_by is None:
+        ax.set_xticks([])
     membership = terms(result).membership + " without phantoms" * (n_components < len(result.components))
     label_axes(ax, caption, membership if stacked else f"{membership}, by component")
     return ax
@@ -160,21 +172,44 @@ def _label_groups(ax: Axes, labels: pd.Series, bounds: np.ndarray) -> None:
     name_ticks(ax, "x", [_short(label) for label in labels.iloc[kept]], centres[kept])
 
 
-def _label_rows(ax: Axes, labels: pd.Index, facts: pd.Series | None) -> None:
-    if facts is None:
-        name_ticks(ax, "x", labels, np.arange(len(labels)) + 0.5)
-    elif len(labels) <= room_for_lines(ax, "x"):
-        both = [f"{label} ({_short(fact)})" for label, fact in zip(labels, facts, strict=True)]
-        name_ticks(ax, "x", both, np.arange(len(labels)) + 0.5)
-    else:
-        places = np.linspace(0, len(labels) - 1, min(ORDER_TICKS, room_for_lines(ax, "x"))).astype(int)
+def _name_rows(ax: Axes, labels: pd.Index, under_others: bool) -> None:
+    """Name each bar. Groups or values that already label the axis move to the top."""
+    if under_others:
+        ax.tick_params(axis="x", which="major", bottom=False, labelbottom=False, top=True, labeltop=True)
+        ax.xaxis.remove_overlapping_locs = False
+    names = [as_text(label) for label in labels]
+    is_turned = text_inches(labels) * len(labels) > 0.8 * TIGHT_LINE * room_for_lines(ax, "x")
+    ax.set_xticks(np.arange(len(labels)) + 0.5, names, minor=under_others, rotation=90 * is_turned)
+    ax.tick_params(axis="x", which="minor" if under_others else "major", length=0, labelsize=SMALL - 1)
+
+
+def _label_values(ax: Axes, facts: pd.Series) -> None:
+    """Mark sorted values at about even steps along the rows: round ones, if they are numbers."""
+    known, marks = facts.dropna(), {}
+    is_number = known.dtype.kind in "iuf" and np.isfinite(known.to_numpy(float)).all()
+    n_marks = min(ORDER_TICKS, room_for_lines(ax, "x"), len(known))
+    for step in range(n_marks):
+        low, high = (known.iloc[int((step + part) / n_marks * len(known))] for part in (0.2, 0.8))
+        value = _roundest(float(low), float(high)) if is_number else low
         # A run of equal values is labelled once, in its middle.
-        runs = pd.Series(places).groupby([_short(fact) for fact in facts.iloc[places]], sort=False).mean()
-        name_ticks(ax, "x", runs.index, runs.to_numpy() + 0.5)
-        ax.tick_params(axis="x", length=3)
+        equal = np.flatnonzero(known == value)
+        marks[_short(value)] = equal.mean() + 0.5 if len(equal) else (known < value).sum()
+    if len(known) < len(facts):
+        marks["missing"] = (len(known) + len(facts)) / 2
+    name_ticks(ax, "x", list(marks), list(marks.values()))
+    ax.tick_params(axis="x", length=3)
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number from low to high that has the fewest digits."""
+    if low == high:
+        return low
+    power = int(np.floor(np.log10(high - low)))
+    multiples = (step * 10.0**power for step in (10, 5, 1))
+    return next((each for step in multiples if (each := np.ceil(low / step) * step + 0.0) <= high), low)
 
 
 def _short(fact: Any) -> str:
     if pd.isna(fact):
         return "missing"
-    return f"{fact:g}" if isinstance(fact, float) else str(fact)
+    return f"{fact:.10g}" if isinstance(fact, float) else str(fact)

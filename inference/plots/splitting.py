@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from ..analysis.arguments import require_fit
 from ..analysis.matching import descent, similarities_of
 from ..diagnostics.stability import SAME_COMPONENT, stable_components
+from ..posterior.character import contrasts, mean_profiles
 from ..posterior.similarity import best_pairs
 from ..result import Fit
 from .canvas import SMALL, WIDTH, add_legend, as_text, label_axes, panel
@@ -102,11 +103,11 @@ def _colors(fits: list[Fit]) -> list[list[str]]:
 def _draw_components(
     ax: Axes, level: int, result: Fit, heights: np.ndarray, use: np.ndarray, colors: list[str]
 ) -> None:
-    stable, profiles = stable_components(result._core), result.params["profiles"].to_numpy()
+    stable = stable_components(result._core)
     fills = [color if stable is None or stable[place] else "white" for place, color in enumerate(colors)]
     sizes = 20 + 300 * use
     ax.scatter(np.full(len(use), level), heights, sizes, fills, edgecolors=colors, linewidths=1.5, zorder=3)
-    leading = result.data.attributes[(profiles - (use @ profiles) * (len(use) > 1)).argmax(1)]
+    leading = result.data.attributes[(contrasts(result._core) @ mean_profiles(result._core)).argmax(1)]
     for place, (label, kind) in enumerate(zip(result.components, result._core.phantom_kinds, strict=True)):
         text = f"{label} {'phantom' if kind else leading[place]}" if str(label).isdigit() else label
         ax.annotate(

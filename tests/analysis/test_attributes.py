@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
-from inference import expand_query, top_attributes
-from ppl_models import AspectBernoulli
+from inference import coherence, expand_query, top_attributes, typical_rows
+from ppl_models import MCMM, AspectBernoulli, BinaryMatrix
 
 WORDS = ["the", "key", "public key", "code", "orbit", "moon"]
 
@@ -23,6 +24,46 @@ def test_a_word_common_to_all_topics_is_probable_but_not_distinctive(topics):
     distinctive = top_attributes(topics, 2, by="distinctiveness").set_index("component")
     assert list(distinctive.loc["space", "attribute"]) == ["orbit", "moon"]
     np.testing.assert_allclose(distinctive.loc["space", "estimate"], [0.79, 0.68])
+
+
+def test_a_printed_fit_leads_with_what_sets_a_component_apart(topics):
+    lines = repr(topics).splitlines()
+    space = next(place for place, line in enumerate(lines) if line.startswith("space"))
+    most = topics.params["memberships"].sel(component="space").to_pandas().nlargest(3).index
+    assert lines[space].endswith("  orbit, moon")
+    assert lines[space + 1].strip() == f"typical rows: {', '.join(map(str, most))}"
+    assert lines[space + 2].endswith("(absence phantom)")
+
+
+def test_a_cause_shows_what_it_turns_off_and_never_what_it_ignores(fit_at):
+    weights = [[0.9, -0.8, 0, -0.9], [0, 0.7, -0.9, -0.9]]
+    cells = pd.DataFrame(np.eye(4), columns=["swims", "walks", "flies", "glows"])
+    result = fit_at(MCMM(2), cells, {"profiles": weights, "memberships": np.tile([0.6, 0.4], (4, 1))})
+    assert list(top_attributes(result, 2, lowest=True)["attribute"][:2]) == ["glows", "walks"]
+    assert "  swims\n" in repr(result)
+    assert "turns off: walks\n" in repr(result)
+
+
+def test_typical_rows_have_most_of_a_component_and_ties_go_to_the_best_match(noisy, fit_at):
+    draws = noisy.posterior["memberships"][0, :, :, 1].to_pandas()
+    second = typical_rows(noisy, 3, interval=0.5).query("component == 1")
+    assert list(second["observation"]) == list(draws.mean().nlargest(3).index)
+    np.testing.assert_allclose(second["lower"], draws[second["observation"]].quantile(0.25), atol=1e-6)
+    cells = [[1, 0, 1, 0], [1, 1, 0, 0], [1, 0, 0, 0]]
+    tied = fit_at(
+        AspectBernoulli(1), cells, {"profiles": [[0.9, 0.8, 0.1, 0.1]], "memberships": np.ones((3, 1))}
+    )
+    assert list(typical_rows(tied, 2)["observation"]) == [1, 2]
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+def test_coherence_is_the_mean_npmi_among_rows_that_observe_both(fit_at, hold):
+    codes = np.array(
+        [[1, 1, 1, 0], [1, 1, 0, 1], [1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [1, -1, 0, 0]], np.int8
+    )
+    params = {"profiles": np.kron(np.eye(3, 2), [0.9, 0.8]), "memberships": np.tile([0.5, 0.3, 0.2], (6, 1))}
+    result = fit_at(AspectBernoulli(3, "absence"), BinaryMatrix.from_codes(hold(codes)), params)
+    np.testing.assert_allclose(coherence(result), [np.log(0.4 / (0.6 * 0.4)) / -np.log(0.4), -1, np.nan])
 
 
 def test_intervals_are_quantiles_of_the_draws(noisy):

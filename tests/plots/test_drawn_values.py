@@ -78,6 +78,19 @@ def test_groups_come_in_natural_or_category_order_with_missing_last(small):
     assert texts(plots.memberships(small, group_by=ordered).get_xticklabels()) == ["MN10", "MN2", "missing"]
 
 
+def test_bars_are_named_and_a_numeric_order_is_marked_at_its_values(planted):
+    result = planted(110, 8, 3, draws=0)
+    ages = np.exp(result.data.metadata["age"] / 9).sort_values()
+    ax = plots.memberships(result, order_by=ages)
+    assert texts(ax.get_xticklabels(minor=True)) == list(ages.index)
+    marks = texts(ax.get_xticklabels())
+    assert len(marks) == 9
+    assert max(map(len, marks)) <= 3
+    np.testing.assert_allclose(ax.get_xticks(), np.searchsorted(ages, list(map(float, marks))), atol=0.5)
+    assert len(plots.memberships(result).get_xticklabels()) == 110
+    assert len(plots.memberships(result, group_by="region").get_xticklabels(minor=True)) == 110
+
+
 def test_corrections_pair_the_record_with_denoise(small):
     left, right = plots.corrections(small, rows=["site 7", "site 2"])
     cells = texts(left.get_yticklabels()), texts(left.get_xticklabels())
