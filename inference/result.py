@@ -95,7 +95,11 @@ class Fit(Contents):
 
     @default_settings()
     def to_arviz(
-        self, *, log_likelihood: bool = False, posterior_predictive: bool = False, draws: int | None = None
+        self,
+        *,
+        log_likelihood: bool = False,
+        posterior_predictive: bool | str = False,
+        draws: int | None = None,
     ) -> Any:
         """Like `idata`, with the groups that ``az.loo``, ``az.compare`` and predictive plots need.
 
@@ -103,10 +107,13 @@ class Fit(Contents):
         ----------
         log_likelihood, posterior_predictive
             Add that group. Its variable "x" has the axes (chain, draw, cell), over the observed cells.
+            Any model matches a histogram of zeros and ones, so for ``az.plot_ppc`` pass
+            ``posterior_predictive="totals"``, which gives "row_totals" and "column_totals" instead. `check`
+            tests those, and co-occurrence and calibration too.
         draws
             Thin each chain to this many draws. None keeps as many as fit easily in the memory budget.
         """
-        return arviz_data.to_arviz(self._core, bool(log_likelihood), bool(posterior_predictive), draws)
+        return arviz_data.to_arviz(self._core, bool(log_likelihood), posterior_predictive, draws)
 
     def summary(
         self,

@@ -1,6 +1,7 @@
 """Posterior and prior predictive checks."""
 
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from ..posterior.intervals import bounds
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job
+from .misfits import MEANINGS, advice
 from .replicates import posterior_chances, prior_chances
 from .statistics import Statistic, replicate_statistics
 
@@ -23,18 +25,23 @@ FEWEST_ROWS = 500
 N_WORST = 3
 # Added to each count's variance, so that a count that never varies among the replicates stays finite.
 VARIANCE_FLOOR = 0.25
+LEAST_SPREAD = 1e-3
 
 
 class Detail(NamedTuple):
     """One statistic of a check.
 
-    ``misfit`` (1 + replicate,) is the value that is tested, the data's first. ``units``
-    has a row for each row, column, pair or bin: its "observed" count, the replicates' "expected", "lower"
-    and "upper" (90%), and "z".
+    ``misfit`` and ``largest_z``, each (1 + replicate,) with the data's first, are the values that are tested.
+    ``units`` has a row for each row, column, pair or bin: its "observed" count, the replicates' "expected",
+    "lower" and "upper" (90%), and "z"; for a bin, also its number of "cells".
     """
 
     misfit: np.ndarray
+    largest_z: np.ndarray
     units: pd.DataFrame
+
+
+_usual: WeakKeyDictionary[Fit, dict[str, Detail]] = WeakKeyDictionary()
 
 
 def check(
@@ -48,9 +55,10 @@ def check(
     """Compare a table with replicates from a fit, ``check(result)``, or a prior, ``check(model, data)``.
 
     Each row sum, column sum, pair of columns and bin of predicted probability gets a z-score against the
-    replicates. A statistic is the root mean square of its z-scores; for a fit's pairs, it is the largest
-    eigenvalue of the residuals' covariance. It fails if the data's is too large. A small one is no fault: a
-    fit lies closer to its own data than to a replicate. A fit without draws gets some from a short chain.
+    replicates. A statistic fails if its overall misfit is too large, or its largest z-score. The misfit is
+    the z-scores' root mean square; for a fit's pairs, the largest eigenvalue of the residuals' covariance. A
+    small one is no fault: a fit lies closer to its own data than to a replicate. A fit without draws gets
+    some from a short chain.
 
     Parameters
     ----------
@@ -69,14 +77,27 @@ def check(
     -------
     DataFrame
         Indexed by statistic: "row sums", "column sums", "pairwise co-occurrence" and "calibration". The
-        columns are "observed"; "lower" and "upper", the replicates' 1% and 99% points; "p_value", the share
-        of replicates that are at least as large; "ok"; and "worst", which names the worst fits.
+        "verdict" is in words, and "ok" is true if the misfit, "observed", is at most "upper", and
+        "largest_z" at most "z_limit". 99% of the replicates keep within both, and 1% lie under "lower".
+        "p_value" is the share that are as far out as the data, and "worst" names the worst fits.
+        ``attrs["advice"]`` says which conclusions each failure touches, and what to try.
     """
-    return verdicts(check_details(result, data, draws=draws, seed=seed, max_rows=max_rows))
+    details = check_details(result, data, draws=draws, seed=seed, max_rows=max_rows)
+    return verdicts(details, is_prior=data is not None)
 
 
-def verdicts(details: dict[str, Detail]) -> pd.DataFrame:
-    return pd.DataFrame(map(judge, details.values()), pd.Index(list(details), name="statistic"))
+def verdicts(details: dict[str, Detail], is_prior: bool = False) -> pd.DataFrame:
+    judged = [judge(name, detail) for name, detail in details.items()]
+    table = pd.DataFrame(judged, pd.Index(list(details), name="statistic"))
+    table.attrs["advice"] = advice(table, {name: each.units for name, each in details.items()}, is_prior)
+    return table
+
+
+def usual_details(result: Fit) -> dict[str, Detail]:
+    """`check_details` at its defaults, which the report and the command line's summary share."""
+    if result not in _usual:
+        _usual[result] = check_details(result)
+    return _usual[result]
 
 
 @default_settings()
@@ -116,24 +137,50 @@ def _detail(statistic: Statistic) -> Detail:
     n_others, centred = len(counts) - 1, counts - counts.mean(0)
     distance = centred * len(counts) / n_others
     variance = ((centred**2).sum(0) - centred * distance) / (n_others - 1)
-    z = distance / np.sqrt(variance + VARIANCE_FLOOR)
+    z = _z_scores(distance, variance + VARIANCE_FLOOR)
     lower, upper = bounds(counts[1:], 0.9)
     units = {"observed": counts[0], "expected": counts[1:].mean(0), "lower": lower, "upper": upper, "z": z[0]}
+    units |= {} if statistic.cells is None else {"cells": statistic.cells}
     misfit = np.sqrt((z**2).sum(1) / max(z.shape[1], 1)) if statistic.misfit is None else statistic.misfit
-    return Detail(misfit, pd.DataFrame(units, statistic.units))
+    return Detail(misfit, np.abs(z).max(1, initial=0), pd.DataFrame(units, statistic.units))
 
 
-def judge(detail: Detail) -> dict[str, Any]:
-    misfit, units = detail
-    lower, upper = bounds(misfit[1:], 1 - 2 * LEVEL)
-    p_value = float((misfit >= misfit[0]).mean())
+def _z_scores(distance: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Standard deviations, discounted for the long tail of a small count as in Bennett's inequality.
+
+    Otherwise two stray ones in a rare column would lie farther out than a real misfit in a common one.
+    """
+    ratio = np.abs(distance) / variance
+    return np.sign(distance) * np.sqrt(2 * variance * ((1 + ratio) * np.log1p(ratio) - ratio).clip(0))
+
+
+def judge(name: str, detail: Detail) -> dict[str, Any]:
+    """Make one test of the misfit and the largest z-score, by whichever is farther out on its own scale."""
+    misfit, largest_z, units = detail
+    tested = np.stack([misfit, largest_z])
+    middle, high = np.quantile(tested, (0.5, 0.9), axis=1, keepdims=True)
+    spread = np.maximum(high - middle, LEAST_SPREAD)
+    each = (tested - middle) / spread
+    scores = each.max(0)
+    # With few replicates, lying beyond all of them is as far out as the data can be.
+    limit = np.sort(scores[1:])[-max(1, int(LEVEL * len(scores)))]
+    upper, z_limit = (middle + limit * spread).ravel()
+    if each[0, 0] > limit:
+        verdict = "fails overall"
+    elif each[1, 0] > limit:
+        n_beyond = max(1, (units["z"].abs() > z_limit).sum())
+        verdict = f"fails for {n_beyond:,} of {len(units):,} {MEANINGS[name].units}"
+    else:
+        verdict = "passes"
     worst = units.iloc[np.argsort(-units["z"].abs().to_numpy(), kind="stable")[:N_WORST]]
     return {
         "observed": misfit[0],
-        "lower": lower,
+        "lower": np.quantile(misfit[1:], LEVEL),
         "upper": upper,
-        "p_value": p_value,
-        # With few replicates, lying beyond all of them is as far out as the data can be.
-        "ok": p_value > max(LEVEL, 1 / len(misfit)),
-        "worst": "; ".join(f"{name} (z = {z:+.1f})" for name, z in worst["z"].items()),
+        "p_value": float((scores >= scores[0]).mean()),
+        "ok": verdict == "passes",
+        "worst": "; ".join(f"{label} (z = {z:+.1f})" for label, z in worst["z"].items()),
+        "largest_z": largest_z[0],
+        "z_limit": z_limit,
+        "verdict": verdict,
     }

@@ -24,12 +24,14 @@ GUIDE_ERROR = 0.1
 class Statistic(NamedTuple):
     """Counts (1 + replicate, unit), the data's first, for units such as rows or pairs.
 
-    ``misfit`` (1 + replicate,) is given where there is a sharper summary than the counts' z-scores.
+    ``misfit`` (1 + replicate,) is given where there is a sharper summary than the counts' z-scores, and
+    ``cells`` (unit,) where each count is out of so many cells.
     """
 
     units: pd.Index
     counts: np.ndarray
     misfit: np.ndarray | None = None
+    cells: np.ndarray | None = None
 
 
 def replicate_statistics(
@@ -154,4 +156,4 @@ class _Calibration:
         edges = np.sin(np.linspace(0, np.pi / 2, N_BINS + 1)) ** 2
         names = [f"P {edges[i]:.2f} to {edges[i + 1]:.2f}" if fitted else "all cells" for i in range(N_BINS)]
         used = sizes.sum(0) > 0
-        return Statistic(pd.Index(names)[used], counts[:, used])
+        return Statistic(pd.Index(names)[used], counts[:, used], cells=sizes.mean(0)[used])

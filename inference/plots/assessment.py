@@ -27,7 +27,7 @@ UNITS = {
     "row sums": "ones in a row",
     "column sums": "ones in a column",
     "pairwise co-occurrence": "co-occurrence beyond chance",
-    "calibration": "ones in a bin of probability",
+    "calibration": "share of ones among like cells",
 }
 
 
@@ -107,12 +107,13 @@ def checks(
 def draw_checks(details: dict[str, Detail], ax: Any = None) -> np.ndarray:
     axes = panels(ax, len(details), 2, (WIDTH / 2, 2.7))
     for each, (name, detail) in zip(axes, details.items(), strict=True):
-        verdict = judge(detail)
-        _draw_units(each, detail.units)
+        verdict, units = judge(name, detail), detail.units
+        if "cells" in units:
+            counts = ["observed", "expected", "lower", "upper"]
+            units = units.assign(**{each: units[each] / units["cells"] for each in counts})
+        _draw_units(each, units)
         label_axes(each, f"Expected {UNITS.get(name, 'value')}", "Observed \N{MINUS SIGN} expected")
-        title = (
-            f"{name.capitalize()}: {'passes' if verdict['ok'] else 'fails'} (p = {verdict['p_value']:.2g})"
-        )
+        title = f"{name.capitalize()}: {verdict['verdict']}"
         each.set_title(title, fontsize=MEDIUM, loc="left", color=INK if verdict["ok"] else ALERT)
     return axes
 

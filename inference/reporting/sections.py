@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from .. import plots
-from ..analysis.checks import check_details, verdicts
+from ..analysis.checks import usual_details, verdicts
 from ..analysis.effects import covariates_of
 from ..analysis.occupancy import detectability, richness
 from ..analysis.phantom import phantoms
@@ -16,6 +16,7 @@ from ..diagnostics.stability import SAME_COMPONENT, n_runs, stability_table
 from ..plots.assessment import draw_checks
 from ..plots.palette import component_key, terms
 from ..plots.rows import MOST_BARS
+from ..posterior.character import is_signed
 from ..posterior.roles import has_aspects
 from ..posterior.truth import level_of
 from ..result import Fit
@@ -36,10 +37,9 @@ def verdict(result: Fit, checked: pd.DataFrame | None) -> Iterator[Block]:
     if found.ok:
         yield Paragraph("The diagnostics found no problems with the fitting.", "good")
     yield from (Paragraph(f"Problem: {text}", "problem") for text in found.problems)
-    if checked is not None and len(failed := checked.index[~checked["ok"]]):
-        yield Paragraph(
-            f"Predictive checks that the model fails: {', '.join(failed)}. See Checks.", "problem"
-        )
+    if checked is not None:
+        tone = "good" if checked["ok"].all() else "problem"
+        yield from (Paragraph(line, tone) for line in checked.attrs["advice"].splitlines())
     yield from (Paragraph(text, "aside") for text in found.notes)
 
 
@@ -55,9 +55,9 @@ def components(result: Fit) -> Iterator[Block]:
         .reset_index()
     )
     are_images, too_many = result.data.image_shape is not None, result.model.n_components > MOST_PANELS
-    yield table(
-        "How much each component is used, and what it says.", summary.iloc[:, :-1] if are_images else summary
-    )
+    caption = "A share is the mean membership."
+    caption += " Coherence is 0 if the leading attributes meet by chance, and 1 if always." * (not are_images)
+    yield table(caption, summary)
     yield from _stability(result)
     if are_images and not too_many:
         yield picture("Each component's profile as an image.", plots.profile_images, result)
@@ -67,8 +67,11 @@ def components(result: Fit) -> Iterator[Block]:
         yield Paragraph(f"Not shown: a panel for each of more than {MOST_PANELS} components.", "aside")
     else:
         intervals = ", with 90% intervals" * (result.run.kind != "point")
-        caption = f"Each component's leading attributes{intervals}."
-        yield picture(caption, plots.top_attributes, result)
+        caption = f"The attributes in which each component most exceeds the others{intervals}."
+        yield picture(caption, plots.top_attributes, result, by="distinctiveness")
+        if is_signed(result._core):
+            caption = f"Those that it turns off, where the others do not{intervals}."
+            yield picture(caption, plots.top_attributes, result, by="distinctiveness", lowest=True)
 
 
 def _stability(result: Fit) -> Iterator[Block]:
@@ -161,12 +164,19 @@ def suspects(result: Fit) -> Iterator[Block]:
 
 def predictive_checks(result: Fit) -> tuple[pd.DataFrame, list[Block]]:
     """The table of `check` and its blocks, from one set of replicates."""
-    details = check_details(result)
+    details = usual_details(result)
     checked = verdicts(details)
-    names = {"observed": "misfit", "upper": "limit", "p_value": "p", "ok": "passes", "worst": "worst fits"}
+    names = {
+        "verdict": "verdict",
+        "observed": "misfit",
+        "upper": "its limit",
+        "largest_z": "largest z",
+        "z_limit": "limit of z",
+        "worst": "worst fits",
+    }
     return checked, [
         table(
-            "The data against tables drawn from the fit. Of those, 99% have a misfit under the limit.",
+            "The data against tables drawn from the fit. Of those, 99% keep within both limits.",
             checked[list(names)].rename(columns=names).reset_index(),
         ),
         picture(

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.stats import norm, poisson
 
 from inference import EM, SVI, Gibbs, check
-from inference.analysis.checks import check_details
+from inference.analysis.checks import _z_scores, check_details
 from ppl_models import AspectBernoulli, BinaryMatrix
 
 STATISTICS = ["row sums", "column sums", "pairwise co-occurrence", "calibration"]
@@ -40,6 +41,36 @@ def test_the_worst_row_column_and_pair_are_named(sure_of, planted):
     assert worst["row sums"].startswith("site 5 (z = +")
     assert worst["column sums"].startswith("genus 20 (")
     assert worst["pairwise co-occurrence"].startswith("genus 7 & genus 8 (z = +")
+
+
+def test_one_row_far_out_fails_among_many_that_fit(sure_of, planted):
+    data, params = planted(2, (3000, 60))
+    cells = data.to_frame()
+    cells.loc[5] = 1
+    found = check(sure_of(AspectBernoulli(2), cells, params))
+    rows = found.loc["row sums"]
+    assert rows["observed"] <= rows["upper"]
+    assert (rows["ok"], rows["verdict"]) == (False, "fails for 1 of 3,000 rows")
+    assert "The worst is '5', with 60 ones" in found.attrs["advice"]
+    assert "those rows' memberships" in found.attrs["advice"]
+
+
+def test_a_few_stray_ones_in_a_rare_column_are_less_far_out_than_a_common_columns_misfit():
+    rare, common = _z_scores(np.array([4.0, 60.0]), np.array([0.4, 100.0]))
+    # Both are some six standard deviations. These are the Poisson tails, as normal scores.
+    assert rare == pytest.approx(norm.isf(poisson.sf(3.4, 0.4)), abs=0.6)
+    assert common == pytest.approx(norm.isf(poisson.sf(159, 100)), abs=0.1)
+
+
+@pytest.mark.parametrize("draws", [10, 250])
+def test_the_verdict_follows_from_the_figures_beside_it(planted, draws):
+    data = planted(2, (20, 8)).data
+    found = pd.concat(
+        check(AspectBernoulli(2, profile_prior=(0.5, beta)), data, draws=draws) for beta in (0.5, 1.5, 5)
+    )
+    within = (found["observed"] <= found["upper"] + 1e-9) & (found["largest_z"] <= found["z_limit"] + 1e-9)
+    assert set(found["ok"]) == {True, False}
+    assert list(found["ok"]) == list(within) == list(found["p_value"] > max(0.01, 1 / (draws + 1)))
 
 
 def test_an_overconfident_model_fails_calibration(sure_of, planted):

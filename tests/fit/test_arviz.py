@@ -62,6 +62,19 @@ def test_pointwise_values_cover_the_observed_cells(by_em, sites):
     assert np.corrcoef(replicates.mean((0, 1)), chances.mean((0, 1)))[0, 1] > 0.97
 
 
+def test_totals_are_the_sums_of_the_replicated_cells(az, by_em, sites):
+    cells, totals = (by_em.to_arviz(posterior_predictive=kind, draws=20) for kind in (True, "totals"))
+    summed = cells["posterior_predictive"]["x"].astype(int).groupby("cell_attribute").sum()
+    drawn = totals["posterior_predictive"]
+    np.testing.assert_array_equal(drawn["column_totals"].sel(attribute=summed["cell_attribute"]), summed)
+    np.testing.assert_array_equal(drawn["row_totals"].sum("observation"), summed.sum("cell_attribute"))
+    np.testing.assert_array_equal(totals["observed_data"]["row_totals"], sites.to_frame().sum(axis=1))
+    (az.plot_ppc if hasattr(az, "plot_ppc") else az.plot_ppc_dist)(totals)
+    plt.close("all")
+    with pytest.raises(ValueError, match="totals"):
+        by_em.to_arviz(posterior_predictive="sums")
+
+
 def test_loo_and_compare_prefer_the_planted_model(az, by_gibbs, sites):
     others = {
         "one aspect": (AspectBernoulli(1), EM()),
