@@ -1,6 +1,6 @@
 """The commands that start from a saved fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -10,10 +10,12 @@ from ppl_models import BinaryMatrix
 
 from .. import reporting
 from ..analysis import noise
+from ..analysis.suspects import BY_MODEL
 from ..posterior.truth import level_of
+from ..reporting.sections import RANKINGS
 from ..result import Fit, load
 from ..runtime.memory import work_values
-from . import arguments
+from . import arguments, corrections
 from .messages import flag, say, with_flags
 from .options import ReaderOptions, ReportOptions
 from .outputs import (
@@ -43,6 +45,21 @@ def denoise(
     result = _apply(partial(noise.denoise, detection=detection), saved, file, reader, out, force)
     if level := level_of(result._core, detection):
         say(with_flags(level))
+
+
+def suspects(saved: Path, above: float, out: Path | None, force: bool, detection: float | None) -> None:
+    if not 0 <= above <= 1:
+        raise ValueError(f"--above must be a probability from 0 to 1, not {above}.")
+    if out is not None:
+        _check_output(out, [_fit_file(saved)], force)
+    result = load(_fit_file(saved))
+    cells = corrections.cells_above(result, above, detection)
+    _write([cells], out)
+    say(f"Cells with a probability of at least {above:g}: {len(cells):,}")
+    say(
+        with_flags(level_of(result._core, detection))
+        or f"This fit has no account of noise. {RANKINGS[BY_MODEL]}"
+    )
 
 
 def report(saved: Path, page: ReportOptions, out: Path | None, force: bool) -> None:
@@ -87,10 +104,13 @@ def _apply(
             say(f"The file lacks {lacking:,} of {rows.shape[1]:,} attributes, which count as {meaning}.")
     # A site's visits must be answered together.
     parts = rows.row_blocks(work_values()) if result.model._unit_labels(rows) is None else [slice(None)]
-    blocks = (by_observation(answer(result, rows.take(part))) for part in parts)
+    _write((by_observation(answer(result, rows.take(part))) for part in parts), out)
+    return result
+
+
+def _write(blocks: Iterable[pd.DataFrame], out: Path | None) -> None:
     if out is None:
         print_csv(blocks)
     else:
         write_csv(blocks, out)
         say(f"Wrote {out}")
-    return result

@@ -32,6 +32,9 @@ Spreadsheet = Annotated[
     Path | None,
     typer.Option("--out", "-o", help="The CSV file to write. By default, standard output.", metavar="FILE"),
 ]
+Detection = Annotated[
+    float | None, typer.Option(help="The share of what is there that the fullest rows record.", metavar="X")
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier results.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 Jobs = Annotated[
@@ -127,16 +130,31 @@ def denoise(
     ] = None,
     out: Spreadsheet = None,
     force: Force = False,
-    detection: Annotated[
-        float | None,
-        typer.Option(help="The share of what is there that the fullest rows record.", metavar="X"),
-    ] = None,
+    detection: Detection = None,
     reader: ReaderOptions,
 ) -> None:
     """Give the probability that each cell is truly a 1 under a saved fit."""
     from . import applying
 
     applying.denoise(saved, file, reader, out, force, detection)
+
+
+@app.command()
+@plain_messages()
+def suspects(
+    *,
+    saved: SavedFit,
+    above: Annotated[
+        float, typer.Option(help="The least probability to list; 0 lists all.", metavar="X")
+    ] = 0.5,
+    out: Spreadsheet = None,
+    force: Force = False,
+    detection: Detection = None,
+) -> None:
+    """List all the cells of a saved fit that are likely to be wrong."""
+    from . import applying
+
+    applying.suspects(saved, above, out, force, detection)
 
 
 @app.command()
@@ -163,7 +181,7 @@ def report(
 def demo(
     out: Folder = Path("demo-results"), jobs: Jobs = None, force: Force = False, quiet: Quiet = False
 ) -> None:
-    """Fit Aspect Bernoulli and MCMM to handwritten digits, offline."""
+    """Restore damaged digits with Aspect Bernoulli, and take images apart with MCMM, offline."""
     from ..runtime.job import Job
     from . import demonstration
 

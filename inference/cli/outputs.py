@@ -17,6 +17,8 @@ from ..runtime.files import replacing
 FIT = "fit.nc"
 REPORT = "report.html"
 COMPARISON = "comparison.csv"
+SUSPECTS = "suspect_cells.csv"
+CORRECTED = "corrected.csv"
 CHECKPOINT = "checkpoint.npz"
 DECIMALS = 6
 

@@ -11,11 +11,11 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from ..result import Fit
-from .outputs import COMPARISON, FIT, REPORT, check_free, check_not_inputs, write_csv
+from .outputs import COMPARISON, CORRECTED, FIT, REPORT, SUSPECTS, check_free, check_not_inputs, write_csv
 
-TABLES = ("profiles.csv", "memberships.csv", "top_attributes.csv", "suspect_cells.csv")
+TABLES = ("components.csv", "profiles.csv", "memberships.csv", "top_attributes.csv", SUSPECTS)
 SURVEY_TABLES = ("detectability.csv", "richness.csv")
-RESULT_FILES = (FIT, COMPARISON, *TABLES, *SURVEY_TABLES, REPORT)
+RESULT_FILES = (FIT, COMPARISON, *TABLES, CORRECTED, *SURVEY_TABLES, REPORT)
 LOCK = ".ppl-models.lock"
 
 

@@ -1,5 +1,7 @@
 """From a table to a folder of results."""
 
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from textwrap import fill
 from typing import NamedTuple
@@ -9,21 +11,22 @@ import pandas as pd
 from ppl_models import BinaryMatrix, Model
 
 from ..analysis.attributes import top_attributes
+from ..analysis.checks import usual_details, verdicts
 from ..analysis.comparison import compare
+from ..analysis.noise import denoise
 from ..analysis.occupancy import detectability, richness
-from ..analysis.suspects import suspect_cells
+from ..diagnostics.display import LINE_WIDTH, NEXT_STEP, overview
 from ..fitting import fit
 from ..methods.method import Method
 from ..plots.arrangement import check_facts
 from ..reporting import report
 from ..result import Fit
 from ..runtime.job import Job
+from . import corrections
 from .messages import flag, say, with_flags
 from .options import ComparisonOptions, ReportOptions
-from .outputs import CHECKPOINT, COMPARISON, FIT, REPORT, by_observation
+from .outputs import CHECKPOINT, COMPARISON, CORRECTED, FIT, REPORT, by_observation
 from .results import SURVEY_TABLES, TABLES, claimed, write_all
-
-SUSPECT_CELLS = 200
 
 
 class Plan(NamedTuple):
@@ -55,12 +58,12 @@ def _train(plan: Plan, data: BinaryMatrix, out: Path, job: Job) -> None:
     except KeyboardInterrupt:
         can_resume = checkpoint and checkpoint.is_file()
         raise KeyboardInterrupt("Run the same command again to resume." if can_resume else "") from None
-    write_results(result, scores, plan.page, out, job)
+    remarks = write_results(result, scores, plan.page, out, job)
     # An unfinished SVI run keeps its checkpoint, so that more --steps go on from it. Chains that disagree
     # are as often run again with other --components, which a checkpoint left behind would refuse.
     if checkpoint == out / CHECKPOINT and (result.run.converged or result.run.kind == "mcmc"):
         checkpoint.unlink(missing_ok=True)
-    show(result)
+    show(result, remarks)
     if "result.select_chains" in " ".join(result.diagnostics().problems):
         print(f"For the calls above, in Python: result = inference.load({str(out / FIT)!r})")
     print(f"Report, beside the saved fit and its tables: {out / REPORT}")
@@ -91,25 +94,41 @@ def _choose(plan: Plan, data: BinaryMatrix, job: Job) -> tuple[Model, pd.DataFra
     return next(model for model in plan.models if model.n_components == count), scores
 
 
-def show(result: Fit) -> None:
-    summary, verdict = repr(result), repr(result.diagnostics())
-    print(summary.replace(verdict, with_flags(verdict)), end="\n\n", flush=True)
+def show(result: Fit, remarks: str) -> None:
+    summary, verdict = repr(result).removesuffix(NEXT_STEP), repr(result.diagnostics())
+    print(
+        summary.replace(verdict, with_flags(verdict)), _checked(result), "", remarks, "", sep="\n", flush=True
+    )
 
 
-def write_results(result: Fit, scores: pd.DataFrame | None, page: ReportOptions, out: Path, job: Job) -> None:
+def _checked(result: Fit) -> str:
+    try:
+        advice = verdicts(usual_details(result)).attrs["advice"]
+    except ValueError as reason:
+        advice = f"No predictive checks were made: {reason}"
+    return "\n".join(fill(line, LINE_WIDTH, subsequent_indent="  ") for line in advice.splitlines())
+
+
+def write_results(result: Fit, scores: pd.DataFrame | None, page: ReportOptions, out: Path, job: Job) -> str:
+    """Write the folder, and return what is to be said of the suspect cells and the corrected table."""
     if job.show_progress:
         say("Writing the fit, its tables and the report")
     data, components = result.data, result.components
-    makers = (
+    suspects = cache(lambda: corrections.listed_cells(result))
+    makers: tuple[Callable[[], pd.DataFrame], ...] = (
+        lambda: overview(result._core),
         lambda: pd.DataFrame(result.params["profiles"].to_numpy(), components, data.attributes),
         lambda: by_observation(
             pd.DataFrame(result.params["memberships"].to_numpy(), result._core.data.observations, components)
         ),
         lambda: top_attributes(result),
-        lambda: suspect_cells(result, top=SUSPECT_CELLS),
+        suspects,
     )
     tables = ({} if scores is None else {COMPARISON: scores.copy}) | dict(zip(TABLES, makers, strict=True))
+    if corrections.writes_corrected(result):
+        tables[CORRECTED] = lambda: by_observation(denoise(result))
     if result.model._community is not result.model:
         makers_of_visits = lambda: detectability(result), lambda: by_observation(richness(result))
         tables |= zip(SURVEY_TABLES, makers_of_visits, strict=True)
     write_all(out, result, tables, lambda path: report(result, path, comparison=scores, **page.given()))
+    return corrections.account(result, suspects(), out)

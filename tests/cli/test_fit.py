@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from inference import MAP, Fit, fit, load
-from inference.cli import training
+from inference import MAP, Fit, denoise, fit, load
+from inference.cli import corrections, training
 from inference.methods.checkpoint import Checkpoint
 from ppl_models import MCMM, AspectBernoulli, read_table
 
 QUICK = "fit sites.csv -k 2 --out out --restarts 1 --draws 10 --jobs 1"
 FILES = {
     "fit.nc",
+    "components.csv",
     "profiles.csv",
     "memberships.csv",
     "top_attributes.csv",
@@ -230,14 +231,49 @@ def test_bad_input_gives_one_message_and_no_files(run, table, arguments, words):
     assert not Path("out").exists()
 
 
-def test_the_demo_is_repeatable_and_ends_by_naming_its_reports(run, blank_report, monkeypatch):
+def test_the_demo_is_repeatable_and_its_sentence_is_true(run, blank_report, monkeypatch):
     from inference.cli import demonstration
 
-    some_digits = demonstration.datasets.digits().take(slice(30))
+    some_digits = demonstration.datasets.digits().take(slice(200))
     monkeypatch.setattr(demonstration.datasets, "digits", lambda: some_digits)
+    monkeypatch.setattr(demonstration, "EM", lambda: MAP(2, 20))
+    monkeypatch.setattr(demonstration, "MAP", lambda: MAP(2, 20))
     for suffix in ("", "-2"):
         done = run("demo --jobs 1")
         folders = [Path("demo-results", name + suffix) for name in ("aspect-bernoulli", "mcmm")]
         assert done.stdout.split()[-2:] == [str(folder / "report.html") for folder in folders]
-        assert done.stdout.count("restarts reached the best mode") == 2
+        assert all((folder / "picture.png").read_bytes().startswith(b"\x89PNG") for folder in folders)
         assert [type(load(folder / "fit.nc").model) for folder in folders] == [AspectBernoulli, MCMM]
+    blank = load(folders[0] / "fit.nc").data.codes() == 0
+    restored = blank & (pd.read_csv(folders[0] / "corrected.csv", index_col=0).to_numpy() > 0.5)
+    said, ink = " ".join(done.stdout.split()), some_digits.codes() == 1
+    assert f"erased {ink[blank].sum():,} pixels" in said
+    assert (
+        f"the {restored.sum():,} that it thought likely, {ink[restored].mean():.0%} of them rightly" in said
+    )
+
+
+def test_fit_counts_the_suspect_cells_and_writes_the_corrected_table(run, table, blank_report, monkeypatch):
+    monkeypatch.setattr(corrections, "FEWEST_LISTED", 2)
+    monkeypatch.setattr(corrections, "FIRST_TRY", 3)
+    (table * (np.random.default_rng(0).random(table.shape) > np.linspace(0, 0.9, 40)[:, None])).to_csv(
+        "thin.csv"
+    )
+    line = "fit thin.csv -k 3 --phantoms absence --out out --restarts 1 --draws 10 --jobs 1 --force"
+    done, result = run(line), load("out/fit.nc")
+    chances = denoise(result).to_numpy()
+    np.testing.assert_allclose(pd.read_csv("out/corrected.csv", index_col=0), chances, atol=1e-6)
+    likely = np.sort(chances[(result.data.codes() == 0) & (chances >= 0.5)])[::-1]
+    assert len(likely) > 3
+    assert f"wrong than right: {len(likely)}." in done.stdout
+    np.testing.assert_allclose(pd.read_csv("out/suspect_cells.csv")["probability"], likely, atol=1e-6)
+    assert "predictive checks" in done.stdout or "The check of" in done.stdout
+    assert run("suspects out --above 0 --out all.csv").exit_code == 0
+    assert len(pd.read_csv("all.csv")) == (result.data.codes() == 0).sum()
+
+    monkeypatch.setattr(corrections, "MOST_LISTED", 3)
+    monkeypatch.setattr(corrections, "MOST_CORRECTED_CELLS", 100)
+    large = run(line).stdout
+    assert "at least 3." in large
+    assert "ppl-models denoise out" in large
+    assert not Path("out/corrected.csv").exists()

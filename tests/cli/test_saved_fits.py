@@ -53,6 +53,8 @@ def test_denoise_writes_block_by_block(run, result, file, monkeypatch):
         ("denoise out sites.csv --out sites.csv --force", "is an input"),
         ("transform out sites.csv --metadata other.csv --out other.csv --force", "is an input"),
         ("report out --out out/fit.nc --force", "is an input"),
+        ("suspects out --above 50", "--above must be a probability"),
+        ("suspects out --out out/fit.nc --force", "is an input"),
         ("denoise out --transpose", "--transpose says how to read a FILE"),
     ],
 )

@@ -1,0 +1,69 @@
+"""The suspect cells and the corrected table of a fit, and a sentence on each."""
+
+import shlex
+from pathlib import Path
+
+import pandas as pd
+
+from ..analysis.arguments import truth_of
+from ..analysis.suspects import ERRORS, suspect_cells
+from ..posterior.roles import has_aspects
+from ..posterior.truth import Truth
+from ..result import Fit
+from .outputs import CORRECTED, SUSPECTS
+
+LIKELY = 0.5
+#: `fit` lists this many suspect cells at least, likely or not, and leaves longer lists to `suspects`.
+FEWEST_LISTED, MOST_LISTED = 200, 100_000
+FIRST_TRY, GROWTH = 5_000, 20
+MOST_CORRECTED_CELLS = 2_000_000
+
+
+def cells_above(
+    result: Fit, bound: float, detection: float | None = None, fewest: int = 0, most: int | None = None
+) -> pd.DataFrame:
+    """The suspect cells whose probability is at least ``bound``, likeliest first."""
+    truth, parts = truth_of(result, detection), []
+    for kind in [name for name, recorded in ERRORS.items() if truth.explains(recorded)] or ERRORS:
+        top = FIRST_TRY
+        found = suspect_cells(result, top, kind=kind, detection=detection)
+        while len(found) == top != most and found["probability"].iloc[-1] >= bound:
+            top = min(top * GROWTH, most or top * GROWTH)
+            found = suspect_cells(result, top, kind=kind, detection=detection)
+        parts.append(found)
+    cells = pd.concat(parts).sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+    return cells.head(max(fewest, (cells["probability"] >= bound).sum())).iloc[:most]
+
+
+def listed_cells(result: Fit) -> pd.DataFrame:
+    if Truth(result._core).is_plain:
+        return suspect_cells(result, FEWEST_LISTED)
+    return cells_above(result, LIKELY, fewest=FEWEST_LISTED, most=MOST_LISTED)
+
+
+def _corrects(result: Fit) -> bool:
+    return not (has_aspects(result.model) and Truth(result._core).is_plain)
+
+
+def writes_corrected(result: Fit) -> bool:
+    n_rows, n_columns = result._core.data.shape
+    return _corrects(result) and n_rows * n_columns <= MOST_CORRECTED_CELLS
+
+
+def account(result: Fit, listed: pd.DataFrame, out: Path) -> str:
+    """How many cells are suspect, and where all of them and the corrected table are to be had."""
+    folder = shlex.quote(str(out))
+    if Truth(result._core).is_plain:
+        cells = f"This fit has no account of noise, so {SUSPECTS} only ranks the cells that surprise it most."
+    else:
+        count = int((listed["probability"] >= LIKELY).sum())
+        cells = (
+            f"Recorded cells that are more likely wrong than right: {'at least ' * (count == MOST_LISTED)}"
+            f"{count:,}. {SUSPECTS} lists the {len(listed):,} likeliest."
+        )
+    cells += f"\nFor all cells down to some probability: ppl-models suspects {folder} --above 0.2"
+    if writes_corrected(result):
+        return f"{cells}\n{CORRECTED} has each cell's probability of being truly a 1."
+    if _corrects(result):
+        return f"{cells}\nThe corrected table is large. For it: ppl-models denoise {folder} --out {CORRECTED}"
+    return cells
