@@ -6,7 +6,7 @@ import pytest
 from scipy.signal import lfilter
 from scipy.special import betaln
 
-from inference import EM, SVI, Gibbs, fit, load, report, stability
+from inference import EM, SVI, Gibbs, fit, load, report, stability, top_attributes
 from inference.diagnostics.agreement import chain_groups
 from inference.diagnostics.rivals import score_modes
 from inference.methods import gibbs
@@ -65,7 +65,7 @@ def test_the_shared_component_is_stable_and_gets_intervals(divided, tmp_path):
     summary = divided.summary("profiles", stable_only=True)
     assert list(summary.index) == [f"profiles[0, {column}]" for column in range(60)]
     assert summary["r_hat"].max() < 1.05 < divided.summary("profiles")["r_hat"].max()
-    best = summary.loc[summary["estimate"].idxmax()]
+    best = summary.iloc[top_attributes(divided, 1, by="distinctiveness")["attribute"][0]]
     interval = f"{best['estimate']:.2f} ({best['lower']:.2f} to {best['upper']:.2f})"
     assert interval in repr(divided)
     assert interval in divided._repr_html_()
