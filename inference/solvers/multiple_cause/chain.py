@@ -44,7 +44,11 @@ class _Factor:
 
     def update(self, mixing: str, other: np.ndarray, adaptation: float, backend: Backend) -> None:
         n_cells, theirs = self.table.shape[1], other.T.copy()
-        state = self._logits, self._steps, self.packed, theirs, self.prior[:3], self._streams, adaptation
+        alphas, betas = np.ones((2, *self._logits.shape), np.float32)
+        for by_unit, given in (alphas, self.prior.alpha), (betas, self.prior.beta):
+            by_unit[:, : self.table.shape[0]] = given.reshape(len(given), -1)
+        prior = alphas, betas, self.prior.low
+        state = self._logits, self._steps, self.packed, theirs, prior, self._streams, adaptation
 
         def run(first: int, codes: np.ndarray, part: slice) -> None:
             code = MIXING_FUNCTIONS.index(mixing)

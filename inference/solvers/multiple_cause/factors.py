@@ -20,7 +20,7 @@ LOGIT_LIMIT = 15.0
 
 
 class Prior(NamedTuple):
-    """A Beta for each cause, stretched over [low, 1]. ``alpha`` and ``beta`` are (cause,)."""
+    """Betas stretched over [low, 1]. ``alpha`` and ``beta`` are (cause,) or (cause, unit)."""
 
     alpha: np.ndarray
     beta: np.ndarray

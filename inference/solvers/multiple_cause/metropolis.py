@@ -85,19 +85,19 @@ def _value(logit: Any, low: float) -> Any:
 
 
 @inlined
-def _tails(logit: Any, alpha: float, beta: float) -> Any:
+def _tails(logit: Any, alpha: Any, beta: Any) -> Any:
     """The log density of two exponential tails that meet at 0."""
     return alpha * smaller(logit, 0) - beta * larger(logit, 0)
 
 
 @inlined
-def _rounding_off(logit: Any, alpha: float, beta: float) -> Any:
+def _rounding_off(logit: Any, alpha: Any, beta: Any) -> Any:
     """What the log density of a Beta's logit has beyond `_tails`."""
     return (0 - alpha - beta) * log(1 + exp(smaller(logit, 0 - logit)))
 
 
 @inlined
-def _propose(move: int, logit: Any, step: Any, alpha: float, beta: float, stream: np.ndarray) -> Any:
+def _propose(move: int, logit: Any, step: Any, alpha: Any, beta: Any, stream: np.ndarray) -> Any:
     """New logits, and the log of the prior ratio times the Hastings ratio."""
     side, size = uniform(stream), uniform(stream)
     if move == LEAP:
@@ -138,8 +138,8 @@ def update_units(
 ) -> None:
     """Update each cause's value in the units whose ``codes`` (unit, cell) are given.
 
-    ``logits``, ``steps`` and the values ``own`` are (cause, padded unit). The other factor, ``theirs``, is
-    (padded cell, cause). ``streams`` has one for every WIDTH units.
+    ``logits``, ``steps``, the values ``own`` and the prior's two arrays are (cause, padded unit). The other
+    factor, ``theirs``, is (padded cell, cause). ``streams`` has one for every WIDTH units.
     """
     alphas, betas, low = prior
     n_causes, group_size = len(own), int(np.sqrt(len(own))) + 1
@@ -165,8 +165,8 @@ def update_units(
                 tally = _with_votes(_load_tally(outside, cell), mine, theirs, cell, start, cause)
                 _store_tally(tallies, cell, _with_votes(tally, mine, theirs, cell, cause + 1, stop))
 
-            at, alpha, beta = cause * own.shape[1] + unit, alphas[cause], betas[cause]
-            logit, step = load(logits, at), load(steps, at)
+            at = cause * own.shape[1] + unit
+            logit, step, alpha, beta = load(logits, at), load(steps, at), load(alphas, at), load(betas, at)
             if cause == 0:
                 rounded, excess = _log_likelihood(mixing, signs, tallies, load(own, at), theirs, cause)
             for move in range(N_MOVES):

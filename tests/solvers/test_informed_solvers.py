@@ -1,0 +1,279 @@
+"""Covariates, labels and fixed profiles: programs against densities by hand, and solvers against both."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from pyro import poutine
+from scipy import special, stats
+
+from inference import NUTS, Gibbs, fit
+from inference.diagnostics.convergence import ess_bulk
+from inference.solvers import classes, newton, regression, solver_for
+from inference.solvers.contract import Ascent
+from inference.solvers.generic.solver import as_tensors
+from inference.solvers.multiple_cause import covariates
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
+
+pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
+
+N_ROWS, N_COLUMNS = 19, 7
+ROWS = pd.DataFrame(
+    {
+        "elev": np.linspace(0, 1, N_ROWS) ** 2,
+        "hours": np.arange(N_ROWS) % 4,
+        "group": ["a", None, "b", None, "c", None, "a", *[None] * (N_ROWS - 7)],
+        "site": np.arange(N_ROWS) % 7,
+    }
+)
+ELEV, HOURS = (stats.zscore(ROWS[name].to_numpy())[:, None] for name in ("elev", "hours"))
+FIXED = pd.DataFrame([np.linspace(0.1, 0.9, N_COLUMNS)], ["c"])
+SET = {"profile_prior": (1.0, 1.0)}
+KNOWN = {"labels": "group", "fixed_profiles": FIXED}
+MODELS = {
+    "covariates": AspectBernoulli(3, covariates="elev", **SET),
+    "labels": AspectBernoulli(3, **KNOWN, **SET),
+    "everything": AspectBernoulli(4, "absence", covariates="elev", effort="hours", **KNOWN, **SET),
+    "mixture": BernoulliMixture(3, covariates="elev", **KNOWN, **SET),
+    "mcmm": MCMM(2, covariates="elev", **SET),
+}
+each_model = pytest.mark.parametrize("name", MODELS)
+
+
+@pytest.fixture
+def float64():
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(before)
+
+
+def solver_on(model, table):
+    bound = model._bound_to(table)
+    return solver_for(bound, bound._units(table))
+
+
+def some_table():
+    rng = np.random.default_rng(1)
+    chances = special.expit(2 * ELEV * np.linspace(-1, 1, N_COLUMNS))
+    cells = np.where(rng.random(chances.shape) < 0.1, np.nan, rng.random(chances.shape) < chances)
+    return BinaryMatrix(cells, metadata=ROWS)
+
+
+def log_joint(model, table, sites):
+    return poutine.trace(poutine.condition(model.hierarchical, sites)).get_trace(table).log_prob_sum()
+
+
+def random_point(solver):
+    density, generator = solver.density({}, learns=True), torch.Generator().manual_seed(0)
+    coordinates = density.coordinates
+    free = {
+        name: torch.randn(coordinates.centre(name, solver.data.shape[0]).shape, generator=generator)
+        for name in coordinates.parameters
+    }
+    return density, free, {name: coordinates.transforms[name](point) for name, point in free.items()}
+
+
+def by_hand(name, v, x):
+    """The log joint as the manual states it. The profiles' prior is flat."""
+    model, label_of = MODELS[name], ROWS["group"].map({"a": 0, "b": 1, "c": 2}).dropna().astype(int)
+    total = sum(stats.norm.logpdf(v[each]).sum() for each in v if each.endswith("effect"))
+    total += sum(
+        stats.lognorm(2, scale=0.3).logpdf(v[each]).sum() for each in v if each.endswith(("pha", "eta"))
+    )
+    pull = ELEV * v["covariate_effect"].T if model.covariates else np.zeros((N_ROWS, 1))
+
+    def cells(ones):
+        return np.nansum(special.xlogy(x, ones) + special.xlogy(1 - x, 1 - ones), -1)
+
+    if name == "mcmm":
+        prior = stats.beta(v["membership_alpha"] * np.exp(pull / 2), v["membership_beta"] * np.exp(-pull / 2))
+        ones = model.probability(as_tensors(v)).numpy()
+        return (
+            total + prior.logpdf(v["memberships"]).sum() + cells(ones).sum() - v["profiles"].size * np.log(2)
+        )
+    profiles = np.vstack([v["profiles"], FIXED]) if model.labels else v["profiles"]
+    if name == "mixture":
+        joint = special.log_softmax(np.log(v["weights"]) + pull, 1) + cells(profiles[:, None]).T
+        rows = special.logsumexp(joint, 1)
+        rows[label_of.index] = joint[label_of.index, label_of]
+        return total + rows.sum() + stats.dirichlet([1, 1, 1]).logpdf(v["weights"])
+    gamma, shares = v["membership_alpha"] * np.exp(pull), v["memberships"][:, :3]
+    if model.labels:
+        total += np.log(gamma[label_of.index, label_of] / gamma[label_of.index, :3].sum(1)).sum()
+        gamma[label_of.index, :3] = np.eye(3)[label_of] * (1e6 - 1) + 1
+    kept = shares.sum(1)
+    total += sum(stats.dirichlet(each[:3]).logpdf(s / s.sum()) for each, s in zip(gamma, shares, strict=True))
+    if model.phantoms:
+        lost = stats.beta(gamma[:, 3] * np.exp(HOURS @ v["effort_effect"]), v["signal_alpha"])
+        total += (lost.logpdf(1 - kept) - 2 * np.log(kept)).sum()
+    return total + cells(shares @ profiles).sum()
+
+
+@each_model
+def test_the_program_is_the_density_in_the_manual(name, float64):
+    table = some_table()
+    sites = random_point(solver_on(MODELS[name], table))[2]
+    expected = by_hand(
+        name, {key: value.numpy() for key, value in sites.items()}, table.to_frame().to_numpy()
+    )
+    assert log_joint(MODELS[name], table, sites).item() == pytest.approx(expected, abs=1e-4)
+
+
+def assert_same_density(model, table):
+    density, free, sites = random_point(solver_on(model, table))
+    expected = log_joint(model, table, sites)
+    for name, transform in density.coordinates.transforms.items():
+        expected += transform.log_abs_det_jacobian(free[name], sites[name]).sum()
+    assert density(free, [])[1].item() == pytest.approx(expected.item(), abs=1e-4)
+
+
+@each_model
+def test_the_density_that_methods_use_is_the_programs(name, float64):
+    assert_same_density(MODELS[name], some_table())
+
+
+def test_the_same_holds_for_the_sites_of_repeat_visits(float64):
+    community = AspectBernoulli(3, covariates="site", **KNOWN)
+    assert_same_density(RepeatVisits(community, "site", effort="hours"), some_table())
+
+
+@each_model
+def test_the_mode_is_a_stationary_point_of_that_density(name):
+    solver, rng = solver_on(MODELS[name], some_table()), np.random.default_rng(0)
+    learned = {
+        key: value.double().numpy() / (2 if key.endswith("effect") else 0.5)
+        for key, value in random_point(solver)[2].items()
+        if key in solver.learned_names
+    }
+    start = solver.start(rng, 1) | learned
+    mode = solver.find_mode(start, Ascent(tolerance=1e-11, max_iterations=3000))
+    density = solver.density(learned)
+
+    def height_and_slope(params):
+        free = density.coordinates.free(params)
+        # MCMM's weights may rest on the kink at 0.
+        _, height, slopes = density(free, ["memberships"] if name == "mcmm" else list(free))
+        return height.item(), max(slope.abs().max().item() for slope in slopes.values())
+
+    height, slope = height_and_slope(mode.params)
+    assert mode.trace[-1] == pytest.approx(height, abs=0.05)
+    assert slope < (0.2 if getattr(MODELS[name], "labels", None) else 0.02) < 1 < height_and_slope(start)[1]
+
+
+def draw_world(name, rng):
+    """Every unknown, the labels and the cells, drawn straight from the definition of the model."""
+    model, size = MODELS[name], MODELS[name].n_components
+    is_labelled, truth, pull = ROWS["group"].notna().to_numpy(), {}, np.zeros((N_ROWS, size))
+    if model.covariates:
+        truth["covariate_effect"] = rng.normal(size=(size, 1))
+        pull = ELEV * truth["covariate_effect"].T
+    profiles, labels = rng.random((min(size, 3), N_COLUMNS)), np.zeros(N_ROWS, int)
+    if getattr(model, "labels", None):
+        profiles[2] = FIXED.iloc[0]
+    if name == "mixture":
+        truth["weights"] = rng.dirichlet(np.ones(size))
+        labels = (np.log(truth["weights"]) + pull + rng.gumbel(size=pull.shape)).argmax(1)
+        ones = profiles[labels]
+    elif name == "mcmm":
+        alpha, beta = truth["membership_alpha"], truth["membership_beta"] = rng.lognormal(
+            np.log(0.3), 2, (2, 2)
+        )
+        shapes = np.array([alpha * np.exp(pull / 2), beta * np.exp(-pull / 2)])
+        on, off = np.log(rng.gamma(shapes + 1)) - rng.exponential(size=shapes.shape) / shapes
+        truth["memberships"], truth["logits"] = special.expit(on - off), on - off
+        profiles = 2 * profiles - 1
+        ones = model.probability(as_tensors(truth | {"profiles": profiles})).numpy()
+    else:
+        truth["membership_alpha"] = rng.lognormal(np.log(0.3), 2, size)
+        gamma = truth["membership_alpha"] * np.exp(pull)
+        shares = np.array([rng.dirichlet(row[:3]) for row in gamma])
+        labels = (np.log(gamma[:, :3]) + rng.gumbel(size=shares.shape)).argmax(1)
+        if model.labels:
+            shares[is_labelled] = np.eye(3)[labels[is_labelled]]
+        if model.phantoms:
+            truth["signal_alpha"], truth["effort_effect"] = (
+                rng.lognormal(np.log(0.3), 2, ()),
+                rng.normal(size=1),
+            )
+            lost = rng.beta(gamma[:, 3] * np.exp(HOURS @ truth["effort_effect"]), truth["signal_alpha"])
+            shares, profiles = np.c_[shares * (1 - lost[:, None]), lost], np.r_[profiles, 0 * profiles[:1]]
+        truth["memberships"], ones = shares, shares @ profiles
+    rows = ROWS.assign(group=np.where(is_labelled, np.array(list("abc"))[labels], None))
+    return truth | {"profiles": profiles}, BinaryMatrix(rng.random(ones.shape) < ones, metadata=rows)
+
+
+def calibration_p_value(name, n_worlds):
+    """Geweke's joint test: a chain that starts at the truth must end at another draw of the prior."""
+    rng, changes, bound = np.random.default_rng(0), [], MODELS[name]._bound_to(some_table())
+    for _ in range(n_worlds):
+        truth, table = draw_world(name, rng)
+        solver = solver_for(bound, bound._units(table))
+        chain = solver.chain(truth, rng, "per_component")
+        if name == "mcmm":
+            # A start's values cannot say how far out in a tail they lie.
+            chain._rows.logits[:] = truth.pop("logits").T
+        chain.sweep(8)
+        before, after = (statistics(solver, params) for params in (truth, chain.draw()))
+        changes.append(np.subtract(after, before))
+    return stats.wilcoxon(changes).pvalue.min() * len(changes[0])
+
+
+def statistics(solver, params):
+    shares = params.get("memberships", params.get("weights"))
+    found = [solver.total_log_likelihood(params), shares.var()]
+    for name in sorted(params.keys() - {"memberships", "profiles"}):
+        free = np.ravel(params[name] if name.endswith("effect") else np.log(params[name].clip(1e-30)))
+        found += [free.mean(), (free**2).mean(), free[-1]]
+    if "memberships" in params and "covariate_effect" in params:
+        found.append((shares * ELEV * params["covariate_effect"].T).sum())
+    return found
+
+
+@pytest.mark.parametrize(
+    "name", ["covariates", *(pytest.param(each, marks=pytest.mark.slow) for each in list(MODELS)[1:])]
+)
+def test_gibbs_is_calibrated(name):
+    assert calibration_p_value(name, 300) > 1e-3
+
+
+@pytest.mark.parametrize("name", ["covariates", "mixture", "mcmm"])
+def test_calibration_exposes_steps_that_only_climb(name, monkeypatch):
+    for module in regression, classes, covariates:
+        monkeypatch.setattr(module, "newton_step", lambda *given: newton.newton_step(*given[:4], True))
+    assert calibration_p_value(name, 60) < 1e-3
+
+
+def test_the_rising_factorial_and_its_slopes_match_scipy():
+    starts, counts = np.meshgrid(np.geomspace(1e-6, 1e6, 13), [0.0, 1, 5, 8, 9, 300, 1e5])
+    height, slope, bend = regression.rising(starts, counts)
+    exact = [
+        np.log(start + np.arange(count)).sum() for start, count in zip(starts.flat, counts.flat, strict=True)
+    ]
+    np.testing.assert_allclose(height.ravel(), exact, rtol=1e-8)
+    first, second = (special.polygamma(n, starts + counts) - special.polygamma(n, starts) for n in (0, 1))
+    np.testing.assert_allclose(slope, starts * first, rtol=1e-4)
+    np.testing.assert_allclose(bend, starts * first + starts**2 * second, rtol=1e-3, atol=1e-6)
+
+
+def unordered(result):
+    """Draws (chain, draw, n) of what no order of the components affects."""
+    draws = {name: value.to_numpy().astype(float) for name, value in result.posterior.items()}
+    found = [result._target.probability(as_tensors(draws)).numpy()[:, :, ::6]]
+    if "covariate_effect" in draws:
+        effects = draws["covariate_effect"]
+        found.append(effects.swapaxes(2, 3) @ draws["profiles"])
+    return np.concatenate(found, 2).reshape(*found[0].shape[:2], -1)
+
+
+@pytest.mark.slow
+@each_model
+def test_gibbs_agrees_with_nuts(name):
+    methods = Gibbs(1, 100, 1500, thin=2), NUTS(1, 120, 300, max_tree_depth=5)
+    found = [
+        unordered(fit(MODELS[name], some_table(), each, seed=0, progress=False, n_jobs=1)) for each in methods
+    ]
+    errors = np.hypot(*(each.std((0, 1)) / np.sqrt(ess_bulk(each).clip(min=30)) for each in found))
+    gaps = np.abs(found[0].mean((0, 1)) - found[1].mean((0, 1))) / errors.clip(min=1e-5)
+    print(f"{name}: the largest of {len(gaps)} gaps is {gaps.max():.1f} standard errors")
+    assert gaps.max() < 4
