@@ -86,7 +86,9 @@ def _judged(run: Run, draws: Arrays, names: list[str], log_likelihood: np.ndarra
     run = replace(run, converged=found.is_good, max_r_hat=found.r_hat, min_ess=found.ess)
     if learned := {name: value for name, value in draws.items() if name not in names}:
         found = agreement(learned, None, WATCHED_VALUES)
-        run = replace(run, priors_r_hat=found.r_hat, priors_ess=found.ess)
+        run = replace(
+            run, converged=run.converged and found.is_good, priors_r_hat=found.r_hat, priors_ess=found.ess
+        )
     return run
 
 

@@ -22,6 +22,9 @@ def judge_chains(posterior: Posterior) -> Iterator[Finding]:
         return
     found = Agreement(run.max_r_hat or np.nan, run.min_ess or np.nan)
     figures = f"the parameters' largest aligned R-hat is {found.r_hat:.3f} and smallest ESS {found.ess:,.0f}"
+    if run.priors_r_hat is not None and run.priors_ess is not None:
+        figures += f", and the learned priors' are {run.priors_r_hat:.3f} and {run.priors_ess:,.0f}"
+        found = Agreement(np.maximum(found.r_hat, run.priors_r_hat), np.minimum(found.ess, run.priors_ess))
     if run.selected_chains:
         yield Finding(
             False,
@@ -32,7 +35,6 @@ def judge_chains(posterior: Posterior) -> Iterator[Finding]:
         yield Finding(False, "One chain cannot show whether other modes exist. Use at least chains=2.")
     if found.is_good:
         yield Finding(False, f"The chains agree: {figures}.")
-        yield from _learned_priors(posterior)
     elif np.isnan(found.r_hat):
         yield Finding(True, "Not converged: the chains are too short to judge, or never moved. Raise draws.")
     elif found.r_hat > MAX_R_HAT and len(groups := _groups(posterior)) > 1:
@@ -87,13 +89,3 @@ def _longer(posterior: Posterior, ess: float) -> str:
     if thin is None or posterior.n_draws < 2 * WANTED_ESS:
         return f"fit again with draws={factor * n_draws}, and raise tune"
     return f"fit again with thin={factor * thin}"
-
-
-def _learned_priors(posterior: Posterior) -> Iterator[Finding]:
-    if posterior.run.priors_r_hat is None or posterior.run.priors_ess is None:
-        return
-    found = Agreement(posterior.run.priors_r_hat, posterior.run.priors_ess)
-    text = f"The learned priors' largest R-hat is {found.r_hat:.3f} and smallest ESS {found.ess:,.0f}."
-    if not found.is_good:
-        text += f" They have not converged. Before you quote them, {_longer(posterior, found.ess)}."
-    yield Finding(False, text)

@@ -17,7 +17,7 @@ class Run:
     objective
         What the fit's trace measures.
     converged
-        Whether the optimiser met its stopping rule. For chains, whether they agree.
+        Whether the optimiser met its stopping rule. For chains, whether they agree, learned priors too.
     interrupted
         Whether the run was stopped early by its user.
     restart_objectives, restart_distances
