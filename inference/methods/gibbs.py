@@ -13,11 +13,10 @@ from ..diagnostics.agreement import WATCHED_VALUES, agreement, chain_groups
 from ..posterior.alignment import Components
 from ..runtime.backend import Backend
 from ..runtime.job import Job
-from ..runtime.progress import Progress
 from ..solvers import solver_for
-from ..solvers.contract import Arrays, Chain, RunsGibbs
+from ..solvers.contract import Arrays, RunsGibbs
 from ..solvers.generic import Solver
-from .chain_starts import chain_start
+from .chain_starts import chain_starts
 from .checkpoint import Checkpoint, changed_arguments, check_arguments
 from .draw_counts import count_draws
 from .method import Method, Outcome, Run
@@ -38,7 +37,8 @@ class Gibbs(Method):
     """A compiled sampler for Aspect Bernoulli, MCMM and the Bernoulli mixture.
 
     It samples the posterior of ``model.hierarchical``, learned priors included. Each chain starts
-    from a short search of its own, so chains that can settle in different modes do.
+    from a search of its own, which goes on while its mode is far below another chain's. So chains keep
+    out of poor modes, and still show rival ones.
 
     Parameters
     ----------
@@ -98,7 +98,8 @@ class Gibbs(Method):
             sampling = self._resume(solver, file, record["sampling"], arrays, n_draws, job)
             del arrays
         else:
-            sampling = self._begin(solver_for(Pilot(model, data, job).model, data, backend), n_draws, job)
+            pilot = Pilot(model, data, job)
+            sampling = self._begin(solver_for(pilot.model, data, backend), pilot, n_draws, job)
 
         def save() -> None:
             state, arrays = sampling.state()
@@ -116,11 +117,11 @@ class Gibbs(Method):
             sampling.finish(label, job, file and save, self.checkpoint_every)
         return _outcome(sampling, notes)
 
-    def _begin(self, solver: Solver, n_draws: int, job: Job) -> Sampling:
-        with job.progress("Seeking starts", self.chains) as progress:
-            tasks = [(solver, job.rng("chain", index), index, progress) for index in range(self.chains)]
-            chains, starts = map(list, zip(*job.spread(_new_chain, tasks), strict=True))
-        return Sampling(solver, chains, starts, self.thin or solver.sweeps_per_draw, self.tune, n_draws)
+    def _begin(self, solver: Solver, pilot: Pilot, n_draws: int, job: Job) -> Sampling:
+        starts, notes = chain_starts(solver, pilot, self.chains, job)
+        tasks = [(start, job.rng("chain", index), "per_component") for index, start in enumerate(starts)]
+        chains, thin = job.spread(solver.chain, tasks), self.thin or solver.sweeps_per_draw
+        return Sampling(solver, chains, starts, thin, self.tune, n_draws, notes=notes)
 
     def _resume(
         self, solver: Solver, file: Checkpoint, state: dict[str, Any], arrays: Arrays, n_draws: int, job: Job
@@ -131,14 +132,6 @@ class Gibbs(Method):
         sampling = Sampling.resumed(solver, state, arrays, max(n_draws, state["n_draws"]), job)
         sampling.spread_out(self.thin or sampling.thin)
         return sampling
-
-
-def _new_chain(
-    solver: Solver, rng: np.random.Generator, index: int, progress: Progress
-) -> tuple[Chain, Arrays]:
-    start = chain_start(solver, rng, index)
-    progress.advance()
-    return solver.chain(start, rng, "per_component"), start
 
 
 def _outcome(sampling: Sampling, notes: tuple[str, ...]) -> Outcome:
@@ -172,8 +165,9 @@ def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
     found = agreement(params, log_likelihood, WATCHED_VALUES)
     # Few draws leave R-hat noisy and ESS capped, however well the chains mix.
     target_r_hat = np.clip(1 + 25 / (n_chains * n_draws), *TARGET_R_HAT)
-    worst = np.fmax(found.r_hat, agreement(learned, log_likelihood, WATCHED_VALUES).r_hat)
-    if worst <= target_r_hat and found.ess >= np.clip(n_chains * n_draws / 5, *TARGET_ESS):
+    of_priors = agreement(learned, log_likelihood, WATCHED_VALUES)
+    is_settled = np.fmax(found.r_hat, of_priors.r_hat) <= target_r_hat and of_priors.ess >= TARGET_ESS[0]
+    if is_settled and found.ess >= np.clip(n_chains * n_draws / 5, *TARGET_ESS):
         return False
     return (
         thin < 4 * solver.sweeps_per_draw or len(chain_groups(draws["memberships"], draws["profiles"])) == 1

@@ -73,9 +73,8 @@ class Sampling:
         legs = job.spread(_leg, [(self.solver, chain, *settings) for chain in self.chains])
         for index, (chain, drawn) in enumerate(legs):
             self.chains[index] = chain
-            self.places[index] = {name: value[-1].copy() for name, value in drawn.items()} or self.places[
-                index
-            ]
+            if drawn:
+                self.places[index] = {name: value[-1].copy() for name, value in drawn.items()}
             for name in list(drawn):
                 self._keep(name, index, drawn.pop(name))
         self.n_tune, self.n_kept = self.n_tune - n_tune, self.n_kept + length - n_tune
@@ -111,7 +110,8 @@ class Sampling:
             try:
                 restore(chain, outline, _under(f"chain/{index}/", arrays))
             except OtherChain:
-                chain, sampling.notes = _chain_at(solver, place, rng), (REBUILT,)
+                chain = _chain_at(solver, place, rng)
+                sampling.notes += (REBUILT,) * (REBUILT not in sampling.notes)
             sampling.chains.append(chain)
             sampling.places.append(place)
         for name, value in _under("draws/", arrays).items():

@@ -10,6 +10,7 @@ from inference import EM, SVI, Gibbs, fit, load, report, stability, top_attribut
 from inference.diagnostics.agreement import chain_groups
 from inference.diagnostics.rivals import score_modes
 from inference.methods import gibbs
+from inference.packaging import _judged
 from ppl_models import AspectBernoulli, BernoulliMixture, LogisticPCA
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -30,13 +31,13 @@ def quiet(model, data, method, seed=0):
 def divided():
     """Chains 0 and 2 are started in one mode, and chains 1 and 3 in a poorer one."""
 
-    def start(solver, rng, index, *_):
+    def start(index):
         classes = np.array([BETTER, WORSE][index % 2])[GROUPS]
         profiles = np.array([CELLS[classes == k].mean(0) for k in range(3)]).clip(0.01, 0.99)
         return {"profiles": profiles, "weights": np.bincount(classes) / len(classes)}
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gibbs, "chain_start", start)
+        patch.setattr(gibbs, "chain_starts", lambda *_: (list(map(start, range(4))), ()))
         return quiet(MODEL, CELLS, Gibbs(tune=20, draws=200, thin=1))
 
 
@@ -117,16 +118,23 @@ def test_slow_chains_are_told_from_chains_that_are_held_apart():
 
 def test_slow_mixing_is_answered_with_a_longer_run(sites):
     result = quiet(AspectBernoulli(3), sites, Gibbs(draws=150, thin=1))
-    [problem] = replace(result, run=replace(result.run, min_ess=80.0)).diagnostics().problems
+    slow = replace(result.run, min_ess=200.0, priors_ess=80.0)
+    [problem] = replace(result, run=slow).diagnostics().problems
     assert "mix slowly" in problem
     assert "thin=4" in problem
 
 
-def test_the_learned_priors_convergence_is_reported(by_gibbs):
+def test_the_learned_priors_must_converge_too(by_gibbs):
     learned = by_gibbs.summary(list(by_gibbs._target.learned_priors()))
     assert by_gibbs.run.priors_r_hat == pytest.approx(learned["r_hat"].max())
-    stuck = replace(by_gibbs, run=replace(by_gibbs.run, priors_r_hat=1.3))
-    assert "They have not converged" in " ".join(stuck.diagnostics().notes)
+    draws = {name: value.to_numpy().copy() for name, value in by_gibbs.posterior.items()}
+    draws["membership_alpha"][0] *= 3
+    log_likelihood = by_gibbs.sample_stats["total_log_likelihood"].to_numpy()
+    run = _judged(by_gibbs.run, draws, ["profiles", "memberships"], log_likelihood)
+    assert by_gibbs.run.converged
+    assert not run.converged
+    [problem] = replace(by_gibbs, run=run).diagnostics().problems
+    assert f"the learned priors' are {run.priors_r_hat:.3f}" in problem
 
 
 @pytest.mark.parametrize(
