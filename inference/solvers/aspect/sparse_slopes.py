@@ -1,0 +1,182 @@
+"""The log-likelihood of Aspect Bernoulli and its slopes, at a cost that follows the ones.
+
+Every cell is first counted as a zero, by a series. The ones and the missing cells are then taken back out,
+and the ones counted exactly. So are the zeros of the few columns whose profile values are too large for the
+series. A presence phantom is factored out: with r its share, 1 - p = (1 - r) (1 - p without it).
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..entries import Entries
+from ..lanes import WIDTH, add_to, aligned_zeros, inlined, kernel, load, load_one, spread, store, total
+from .series import series_for
+
+DENSE_CELLS = 2**20
+# Far below any real chance, and the product of several stays within float64.
+FLOOR = 1e-20
+# The zeros' part of a row's counts, in multiples of its expected ones. Less makes momentum overshoot.
+DAMPING = 2.0
+
+#: Maps int8 codes (n, T), memberships and profiles to the log-likelihood, `by_row` and `by_column`.
+Dense = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray, np.ndarray]]
+
+
+def sparse_slopes(
+    entries: Entries, memberships: np.ndarray, profiles: np.ndarray, dense: Dense
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """As the fields of `Slopes`, for float32 arrays.
+
+    A row's slopes matter only up to a constant, but EM's step is shorter the larger that is. Plain EM has
+    one for every zero, so that ten ones among 10,000 zeros move a row by a thousandth. Here the constant is
+    little more than it takes to keep the slopes positive and the step uphill.
+    """
+    size, n_rows = memberships.shape
+    presence = next((k for k in np.flatnonzero(profiles[:, 0] == 1) if (profiles[k] == 1).all()), None)
+    shares, written, kept = memberships, np.zeros(n_rows, np.float32), np.ones(n_rows, np.float32)
+    if presence is not None:
+        shares, profiles, written = memberships.copy(), profiles.copy(), memberships[presence]
+        shares[presence] = profiles[presence] = 0
+        kept = np.maximum(shares.sum(0), np.float32(FLOOR))
+        shares /= kept
+    series, peaks = series_for(size), profiles.max(0)
+    is_light = peaks <= series.bound
+    light = profiles * is_light
+    of_rows, of_columns = series.moments(shares), series.moments(light)
+    costs, by_column = series.slopes(shares, of_columns), np.zeros((2, *profiles.shape), np.float32)
+    by_column[1] = series.slopes(light, of_rows)
+    log_likelihood, by_row, by_written = _correct(
+        entries, shares, written, kept, profiles, is_light, series.degree, costs, by_column
+    )
+    log_likelihood -= series.total(of_rows, of_columns)
+    expected = np.einsum("kn,kn->n", shares, costs)
+    level = costs.max(0) / np.float32(1 - 2 * series.bound) + DAMPING * expected
+    from_zeros = np.subtract(level, costs, out=costs)
+    if len(heavy := np.flatnonzero(~is_light)):
+        log_likelihood += _add_heavy(entries, heavy, shares, profiles, dense, from_zeros, by_column)
+    if presence is None:
+        return log_likelihood, np.add(by_row, from_zeros, out=by_row), by_column, written
+    n_zeros = profiles.shape[1] - np.diff(entries.starts).astype(float)
+    log_kept = np.where(written < 0.5, np.log1p(-written.clip(max=0.5), dtype=float), np.log(kept))
+    by_row += from_zeros / kept
+    by_row[presence] = by_written
+    left_out = (n_zeros - np.einsum("kn,kn->n", shares, from_zeros)).astype(np.float32)
+    is_other = (np.arange(size) != presence)[:, None]
+    return log_likelihood + float((n_zeros * log_kept).sum()), by_row, by_column, is_other * left_out
+
+
+def _add_heavy(
+    entries: Entries,
+    heavy: np.ndarray,
+    shares: np.ndarray,
+    profiles: np.ndarray,
+    dense: Dense,
+    by_row: np.ndarray,
+    by_column: np.ndarray,
+) -> float:
+    """Add the zeros of the heavy columns to the slopes, and return their log-likelihood."""
+    places = np.full(profiles.shape[1], len(heavy), np.uint32)
+    places[heavy] = np.arange(len(heavy))
+    places, own = places[entries.columns], profiles[:, heavy]
+    # One more aspect, which no row uses, has each column's peak. Its slope is the constant to take away.
+    own = np.vstack([own, own.max(0)])
+    log_likelihood, sums, step = 0.0, np.zeros(own.shape), max(64, DENSE_CELLS // len(heavy))
+    for first in range(0, shares.shape[1], step):
+        some = shares[:, first : first + step]
+        codes = _zeros_only(entries, places, len(heavy), first, some.shape[1])
+        part, of_rows, of_columns = dense(codes, np.vstack([some, np.zeros_like(some[0])]), own)
+        by_row[:, first : first + step] += np.maximum(of_rows[:-1] - of_rows[-1], 0)
+        log_likelihood, sums = log_likelihood + part, sums + of_columns[1]
+    by_column[1][:, heavy] = sums[:-1]
+    return log_likelihood
+
+
+@kernel
+def _zeros_only(entries: Entries, places: np.ndarray, n_columns: int, first: int, count: int) -> np.ndarray:
+    """Codes (count, n_columns) in which the ones are missing too. Other columns' entries fall in a spare."""
+    starts, slots, codes = entries.starts, entries.slots, np.zeros((count, n_columns + 1), np.int8)
+    for row in range(count):
+        line = codes[row]
+        for entry in range(starts[first + row], starts[first + row + 1]):
+            line[places[slots[entry]]] = -1
+    return codes[:, :-1]
+
+
+@inlined
+def by_slot(values: Any, columns: Any, width: int) -> Any:
+    """Values (component, attribute) as a flat array (slot, width), so that a column's lie together."""
+    result = aligned_zeros(len(columns) * width)
+    for slot in range(len(columns)):
+        for k in range(len(values)):
+            result[slot * width + k] = values[k, columns[slot]]
+    return result
+
+
+@kernel
+def _correct(
+    entries: Entries,
+    shares: np.ndarray,
+    written: np.ndarray,
+    kept: np.ndarray,
+    profiles: np.ndarray,
+    is_light: np.ndarray,
+    degree: int,
+    costs: np.ndarray,
+    by_column: np.ndarray,
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Take the entries out of the series' slopes, ``costs`` and ``by_column[1]``, and count the ones.
+
+    Returns the change in the log-likelihood, and the ones' slopes in the shares and in ``written``.
+    """
+    (starts, slots, codes, columns), (size, n_rows) = entries, shares.shape
+    width, one, cubic = -(-size // WIDTH) * WIDTH, np.float32(1), np.float32(degree == 3)
+    table, in_series = by_slot(profiles, columns, width), is_light[columns].astype(np.float32)
+    sums, own = aligned_zeros(2 * len(table)), aligned_zeros(3 * width)
+    weights = np.empty(2 * len(columns), np.float32)
+    by_row, by_written = np.empty((size, n_rows), np.float32), np.empty(n_rows, np.float32)
+    log_likelihood, product = 0.0, 1.0
+    for row in range(n_rows):
+        for k in range(size):
+            own[k] = shares[k, row]
+        mine, marks = slots[starts[row] : starts[row + 1]], codes[starts[row] : starts[row + 1]]
+        floor, scale = written[row] + np.float32(FLOOR), kept[row]
+        inverses, taken_back = np.float32(0), np.float32(0)
+        for entry in range(len(mine)):
+            terms = load(own, 0) * load(table, mine[entry] * width)
+            for at in range(WIDTH, width, WIDTH):
+                terms += load(own, at) * load(table, mine[entry] * width + at)
+            p = total(terms)
+            chance = floor + scale * p if marks[entry] > 0 else one
+            inverse, counted = np.float32(marks[entry] > 0) / chance, in_series[mine[entry]]
+            product *= chance
+            if product < 1e-280:
+                log_likelihood, product = log_likelihood + math.log(product), 1.0
+            inverses += inverse
+            taken_back += counted * p * (one + p * (np.float32(1 / 2) + cubic * np.float32(1 / 3) * p))
+            weights[2 * entry], weights[2 * entry + 1] = inverse, counted * (one + p * (one + cubic * p))
+        log_likelihood += taken_back
+        by_written[row] = inverses
+        for at in range(0, width, WIDTH):
+            share, from_ones, from_series = load(own, at), spread(0), spread(0)
+            scaled = share * scale
+            for entry in range(len(mine)):
+                place = mine[entry] * width + at
+                profile, on, off = load(table, place), load_one(weights, 2 * entry), load_one(weights, 2 * entry + 1)
+                from_ones += profile * on
+                from_series += profile * off
+                add_to(sums, 2 * place, scaled * on)
+                add_to(sums, 2 * place + WIDTH, share * off)
+            store(own, width + at, from_ones)
+            store(own, 2 * width + at, from_series)
+        for k in range(size):
+            by_row[k, row] = own[width + k]
+            costs[k, row] = max(costs[k, row] - own[2 * width + k], np.float32(0))
+    for slot in range(len(columns)):
+        for k in range(size):
+            place, column = 2 * (slot * width + k) - k % WIDTH, columns[slot]
+            by_column[0, k, column] = sums[place]
+            by_column[1, k, column] = max(by_column[1, k, column] - sums[place + WIDTH], np.float32(0))
+    return log_likelihood + math.log(product), by_row, by_written

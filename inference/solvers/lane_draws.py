@@ -1,0 +1,86 @@
+"""Random choices and gamma variates on `lanes`."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from .lanes import WIDTH, exp, inlined, intrinsic, kernel, load, log, padded, spread, store, total, uniform, where
+
+
+def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    """Lane WIDTH stands for a zero."""
+    order = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), lanes)
+    return builder.shuffle_vector(vector, ir.Constant(vector.type, [0.0] * WIDTH), order)
+
+
+@intrinsic
+def running_total(_: Any, value: Any) -> Any:
+    """Each lane plus all those before it."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector, shift = args[0], 1
+        while shift < WIDTH:
+            earlier = [lane - shift if lane >= shift else WIDTH for lane in range(WIDTH)]
+            vector, shift = builder.fadd(vector, _shuffled(builder, vector, earlier)), 2 * shift
+        return vector
+
+    return value(value), generate
+
+
+@intrinsic
+def last(_: Any, value: Any) -> Any:
+    """The last lane's value, in every lane."""
+    return value(value), lambda context, builder, _, args: _shuffled(builder, args[0], [WIDTH - 1] * WIDTH)
+
+
+@intrinsic
+def count(_: Any, mask: Any) -> Any:
+    """The number of lanes in which a comparison holds."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bits = builder.ctpop(builder.bitcast(args[0], ir.IntType(WIDTH)))
+        return builder.zext(bits, context.get_value_type(types.intp))
+
+    return types.intp(mask), generate
+
+
+@inlined
+def choose(weights: Any, table: Any, start: int, width: int, level: Any, room: Any) -> int:
+    """A place in proportion to ``weights[:width] * table[start:start + width]``, at a uniform ``level``."""
+    running = running_total(load(weights, 0) * load(table, start))
+    if width == WIDTH:
+        return count(running < last(running) * level)
+    store(room, 0, running)
+    for at in range(WIDTH, width, WIDTH):
+        running = last(running) + running_total(load(weights, at) * load(table, start + at))
+        store(room, at, running)
+    target, place = last(running) * level, 0
+    for at in range(0, width, WIDTH):
+        place += count(load(room, at) < target)
+    return place
+
+
+def log_gammas(shapes: np.ndarray, stream: np.ndarray) -> np.ndarray:
+    """The logarithms of gamma variates, in float32. NumPy's generator takes several times as long."""
+    flat = padded(shapes.ravel(), 1)
+    _draw_log_gammas(flat, stream)
+    return flat[: shapes.size].reshape(shapes.shape)
+
+
+@kernel
+def _draw_log_gammas(values: np.ndarray, stream: np.ndarray) -> None:
+    """Cheng's rejection method for the shape plus one, times a uniform to the power of 1 / shape."""
+    for at in range(0, len(values), WIDTH):
+        shape = load(values, at)
+        raised, found, waiting = shape + 1, spread(0), spread(1)
+        root = exp(0.5 * log(2 * shape + 1))
+        while total(waiting) > 0:
+            u = uniform(stream)
+            logit = log(u / (1 - u))
+            trial = logit / root
+            height = raised * (1 + trial - exp(trial)) + logit - np.log(4)
+            found = where(waiting > 0, trial, found)
+            waiting = where(height < log(u * u * uniform(stream)), waiting, 0)
+        store(values, at, log(raised) + found + log(uniform(stream)) / shape)
