@@ -9,9 +9,11 @@ import numpy as np
 import torch
 
 from ppl_models import BinaryMatrix
+from ppl_models.data.storage import sparse_rows
 
 from ..runtime.backend import Backend
 from ..runtime.memory import budget, work_values
+from .entries import Cost, entries_of, n_stored
 
 #: Sums over a block's rows: floats and NumPy arrays.
 Sums = tuple[Any, ...]
@@ -23,6 +25,8 @@ SMALL_BLOCK = 2**18
 GPU_BLOCK = 2**25
 # Blocks are added up in this many fixed groups, so that rounding does not depend on the threads.
 GROUPS = 32
+# Every block of entries pays for all the columns, so its rows should cost this many times as much.
+ROWS_TO_COLUMNS = 4
 
 
 def on_device(array: np.ndarray, backend: Backend) -> Any:
@@ -48,12 +52,29 @@ def blocks_of(data: BinaryMatrix, backend: Backend, prepare: Callable[[np.ndarra
     return (DaskBlocks if data.storage == "dask" else Blocks)(data, backend, prepare)
 
 
+def blocks_of_entries(data: BinaryMatrix, backend: Backend) -> "Blocks":
+    """Blocks whose steps take `Entries`."""
+    if data.storage == "dask":
+        return DaskBlocks(data, backend, _entries_of_any)
+    return EntryBlocks(data, backend, entries_of)
+
+
+def _entries_of_any(block: Any) -> Any:
+    return entries_of(sparse_rows(block))
+
+
 class Blocks:
     def __init__(self, data: BinaryMatrix, backend: Backend, prepare: Callable[[np.ndarray], Any]) -> None:
         self._data, self._backend, self._prepare = data, backend, prepare
         self.rows = self._cut()
-        self._keeps = data.shape[0] * data.shape[1] <= budget() // 16 or data.storage == "dense"
+        self._keeps = self._has_room()
         self._kept: dict[int, Any] = {}
+
+    def _has_room(self) -> bool:
+        return self._data.shape[0] * self._data.shape[1] <= budget() // 16 or self._data.storage == "dense"
+
+    def _read(self, rows: slice) -> Any:
+        return self._data.codes(rows)
 
     def _cut(self) -> list[slice]:
         n_rows, n_cells = self._data.shape[0], self._data.shape[0] * self._data.shape[1]
@@ -64,7 +85,7 @@ class Blocks:
     def _codes(self, index: int) -> Any:
         codes = self._kept.get(index)
         if codes is None:
-            codes = self._prepare(self._data.codes(self.rows[index]))
+            codes = self._prepare(self._read(self.rows[index]))
             if self._keeps:
                 self._kept[index] = codes
         return codes
@@ -86,6 +107,20 @@ class Blocks:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_kept": {}}
+
+
+class EntryBlocks(Blocks):
+    def _has_room(self) -> bool:
+        return 5 * n_stored(self._data) <= budget()
+
+    def _read(self, rows: slice) -> Any:
+        return self._data._sparse_codes(rows)
+
+    def _cut(self) -> list[slice]:
+        cost = Cost.of(self._data, skips_zeros=True)
+        size = max(min(cost.cells // 8, work_values()), ROWS_TO_COLUMNS * cost.columns, 4 * SMALL_BLOCK)
+        count = round(cost.n_rows * cost.row / size)
+        return even_slices(cost.n_rows, count + count % 2 if count > 1 else 1)
 
 
 class DaskBlocks(Blocks):

@@ -1,11 +1,15 @@
 """Starting profiles: the means of clusters of rows, found in the table's leading principal components."""
 
+from typing import Any
+
 import numpy as np
+from scipy.sparse.linalg import aslinearoperator
 
 from ppl_models import BinaryMatrix
 
 from ..runtime.memory import work_values
 from .baseline import column_means
+from .entries import Cost
 
 ROWS_PER_CLUSTER = 20
 SPARE_DIRECTIONS = 6
@@ -18,17 +22,25 @@ class RowSample:
     """Some of a table's rows (all of a small table's), as cells and as points in a few dimensions."""
 
     def __init__(
-        self, data: BinaryMatrix, n_dimensions: int, rng: np.random.Generator, most_cells: float = np.inf
+        self,
+        data: BinaryMatrix,
+        n_dimensions: int,
+        rng: np.random.Generator,
+        most_cells: float = np.inf,
+        skips_zeros: bool = False,
     ) -> None:
         n_rows, n_columns = data.shape
-        affordable = int(min(most_cells, 1.5 * work_values()) / n_columns)
+        affordable = Cost.of(data, skips_zeros).rows_within(min(most_cells, 1.5 * work_values()))
         size = min(n_rows, max(ROWS_PER_CLUSTER * n_dimensions, affordable))
         self.rows = np.sort(rng.choice(n_rows, size, replace=False))
-        self.codes = data.codes(self.rows)
+        self.codes = data._sparse_codes(self.rows) if skips_zeros else data.codes(self.rows)
         self.means = column_means(data).astype(np.float32)
-        self._centred = np.subtract(self.codes, self.means, dtype=np.float32)
-        if data.n_observed < n_rows * n_columns:
-            self._centred[self.codes < 0] = 0
+        if skips_zeros:
+            self._centred = _less_means(self.codes, self.means)
+        else:
+            self._centred = np.subtract(self.codes, self.means, dtype=np.float32)
+            if data.n_observed < n_rows * n_columns:
+                self._centred[self.codes < 0] = 0
         # A randomised SVD. scikit-learn's is no faster and takes 1.1 s to import, scipy's `svds` takes 2 to 4
         # times as long on large tables, and torch's draws from the generator that all threads share.
         basis = rng.standard_normal((n_columns, n_dimensions + SPARE_DIRECTIONS), np.float32)
@@ -49,6 +61,14 @@ class RowSample:
         offsets = assignments @ self._centred / (assignments.sum(1, keepdims=True) + 1)
         profiles = (self.means + 0.9 * offsets).clip(1e-4, 1 - 1e-4)
         return profiles + 0.05 * profiles * (1 - profiles) * rng.uniform(-1, 1, profiles.shape)
+
+
+def _less_means(codes: Any, means: np.ndarray) -> Any:
+    """A CSR array less its columns' means, with 0 for a missing cell, as an operator that is never dense."""
+    filled = codes.astype(np.float32)
+    filled.data = np.where(codes.data > 0, 1, means[codes.indices])
+    level = aslinearoperator(np.ones((codes.shape[0], 1), np.float32)) @ aslinearoperator(means[None])
+    return aslinearoperator(filled) - level
 
 
 def _k_means(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:

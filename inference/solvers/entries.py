@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_models import BinaryMatrix
+from ppl_models.data.storage import FEWEST_COLUMNS, MOST_STORED
 
-#: Work follows the ones in a table with this many columns, and at most this share of ones and missing cells.
-FEWEST_COLUMNS, MOST_STORED = 500, 0.04
-# What a stored cell and a row then cost, in cells of a dense sweep.
-ENTRY_CELLS, ROW_CELLS = 8, 150
+from .lanes import aligned_zeros, inlined
+
+# What a stored cell, a row and a column cost a sweep that skips the zeros, in cells of a dense sweep.
+ENTRY_CELLS, ROW_CELLS, COLUMN_CELLS = 8, 150, 150
 
 
 def n_stored(data: BinaryMatrix) -> int:
@@ -23,9 +24,32 @@ def is_nearly_empty(data: BinaryMatrix) -> bool:
     return n_columns >= FEWEST_COLUMNS and n_stored(data) <= MOST_STORED * n_rows * n_columns
 
 
-def row_cost(data: BinaryMatrix) -> int:
-    """What a mean row adds to a sweep that skips the zeros, in cells of a dense sweep."""
-    return ROW_CELLS + ENTRY_CELLS * n_stored(data) // data.shape[0]
+def in_memory(data: BinaryMatrix, rows: slice | np.ndarray) -> Any:
+    """The codes of some rows, as a CSR array if the table is nearly empty."""
+    return data._sparse_codes(rows) if is_nearly_empty(data) else data.codes(rows)
+
+
+class Cost(NamedTuple):
+    """The work of a sweep, in cells of a dense one: that of a mean row, and that of all the columns."""
+
+    n_rows: int
+    row: int
+    columns: int
+
+    @classmethod
+    def of(cls, data: BinaryMatrix, skips_zeros: bool) -> "Cost":
+        n_rows, n_columns = data.shape
+        if not skips_zeros:
+            return cls(n_rows, n_columns, 0)
+        return cls(n_rows, ROW_CELLS + ENTRY_CELLS * n_stored(data) // n_rows, COLUMN_CELLS * n_columns)
+
+    @property
+    def cells(self) -> int:
+        return self.n_rows * self.row + self.columns
+
+    def rows_within(self, cells: float) -> int:
+        """How many rows that much work allows. Rows that cost less than the columns would save little."""
+        return int(max(cells, self.columns) / self.row)
 
 
 class Entries(NamedTuple):
@@ -47,3 +71,13 @@ def entries_of(block: Any) -> Entries:
     in_use[block.indices] = True
     slots = (np.cumsum(in_use) - 1).astype(np.uint32)[block.indices]
     return Entries(block.indptr.astype(np.uint64), slots, np.array(block.data), np.flatnonzero(in_use))
+
+
+@inlined
+def by_slot(values: Any, columns: Any, width: int) -> Any:
+    """Values (component, attribute) as a flat array (slot, width), so that a column's lie together."""
+    result = aligned_zeros(len(columns) * width)
+    for slot in range(len(columns)):
+        for k in range(len(values)):
+            result[slot * width + k] = values[k, columns[slot]]
+    return result

@@ -192,6 +192,10 @@ class BinaryMatrix:
         """
         return self._store.read(rows if isinstance(rows, slice) else _positions(rows, self.shape[0], "row"))
 
+    def _sparse_codes(self, rows: slice | np.ndarray = slice(None)) -> Any:
+        """`codes` as a CSR array, which is never dense as a whole."""
+        return self._store.read_sparse(rows)
+
     def row_blocks(self, max_cells: int) -> list[slice]:
         """Cut the rows into slices of at most `max_cells` cells, or of one row where a row has more."""
         return row_slices(self.shape, max_cells)

@@ -8,6 +8,8 @@ from scipy import sparse
 
 MISSING = -1
 BLOCK_CELLS = 2**22
+#: Zeros are worth skipping among this many columns, with at most this share of ones and missing cells.
+FEWEST_COLUMNS, MOST_STORED = 500, 0.04
 
 
 class Counts(NamedTuple):
@@ -38,6 +40,22 @@ def read_only(array: np.ndarray) -> np.ndarray:
 def in_whole_rows(array: Any) -> Any:
     """Rechunk a Dask array so that every block holds whole rows."""
     return array if array.numblocks[1] == 1 else array.rechunk({0: "auto", 1: -1})
+
+
+def sparse_rows(block: Any, rows: slice | np.ndarray = slice(None)) -> sparse.csr_array:
+    """Some rows of a dense or sparse array of codes."""
+    if sparse.issparse(block):
+        return block[rows]
+    positions = np.arange(len(block))[rows]
+    parts = row_slices((max(1, len(positions)), block.shape[1]), BLOCK_CELLS)
+    return sparse.vstack([_stored_cells(block[positions[part]]) for part in parts], format="csr")
+
+
+def _stored_cells(block: np.ndarray) -> sparse.csr_array:
+    # SciPy's own conversion takes several times as long, since it searches in two dimensions.
+    places = np.flatnonzero(block != 0).astype(np.int32)
+    starts = places.searchsorted(np.arange(len(block) + 1) * block.shape[1]).astype(np.int32)
+    return sparse.csr_array((block.ravel()[places], places % block.shape[1], starts), block.shape)
 
 
 def _count_block(block: np.ndarray) -> Counts:
@@ -92,6 +110,9 @@ class DenseStore:
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
         return self.codes[rows].copy() if isinstance(rows, slice) else self.codes[rows]
 
+    def read_sparse(self, rows: slice | np.ndarray) -> sparse.csr_array:
+        return sparse_rows(self.codes, rows)
+
     def count(self) -> Counts:
         return _combine(
             [_count_block(self.codes[rows]) for rows in row_slices(self.codes.shape, BLOCK_CELLS)]
@@ -124,6 +145,9 @@ class SparseStore:
 
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
         return self.codes[rows].toarray()
+
+    def read_sparse(self, rows: slice | np.ndarray) -> sparse.csr_array:
+        return self.codes[rows]
 
     def count(self) -> Counts:
         n_rows = self.codes.shape[0]
@@ -159,6 +183,12 @@ class DaskStore:
 
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
         return np.array(self.codes[rows].compute(), order="C")
+
+    def read_sparse(self, rows: slice | np.ndarray) -> sparse.csr_array:
+        import dask
+
+        blocks = self.codes[rows].to_delayed().ravel()
+        return sparse.vstack(dask.compute(*map(dask.delayed(sparse_rows), blocks)), format="csr")
 
     def count(self) -> Counts:
         import dask

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from ...runtime.backend import Backend
+from ..entries import Entries, entries_of
 from ..lanes import (
     SUMS,
     WIDTH,
@@ -26,6 +28,7 @@ from ..lanes import (
     store,
     total,
 )
+from .sparse_slopes import sparse_slopes
 
 # Rows come in multiples of PADDING, whatever SUMS is on the machine that reads them. CHUNK rows of a tile of
 # WIDTH columns stay in the first cache.
@@ -38,15 +41,28 @@ FLOOR = 1e-7
 
 
 class Slopes(NamedTuple):
-    """``by_row`` is (component, observation), and ``by_column`` (2, component, attribute)."""
+    """``by_row`` is (component, observation), and ``by_column`` (2, component, attribute).
+
+    ``unsplit`` (component, observation), if any, holds each row's count of cells that ``by_row`` leaves out.
+    They belong to the components in which it is not 0, and say nothing of the shares among those.
+    """
 
     log_likelihood: float
     by_row: Any
     by_column: Any
+    unsplit: np.ndarray | None = None
+
+    def gradient(self, memberships: Any) -> Any:
+        """In the memberships, but for a constant in each row."""
+        if self.unsplit is None:
+            return self.by_row
+        return self.by_row + self.unsplit / (memberships * (self.unsplit != 0)).sum(0).clip(min=FLOOR)
 
 
-def prepared(codes: np.ndarray, backend: Backend) -> Any:
-    """Codes (n, T) as `slopes` takes them: a tensor, or for the kernel whole tiles filled up as missing."""
+def prepared(codes: Any, backend: Backend) -> Any:
+    """Codes (n, T) as `slopes` takes them: a CSR array's entries, a tensor, or whole tiles for the kernel."""
+    if sparse.issparse(codes):
+        return entries_of(codes)
     if not backend.compiled:
         return torch.tensor(codes, device=backend.device)
     n_rows, n_columns = codes.shape
@@ -56,9 +72,11 @@ def prepared(codes: np.ndarray, backend: Backend) -> Any:
 
 
 def slopes(codes: Any, memberships: Any, profiles: Any) -> Slopes:
-    """By the float32 kernel for NumPy arrays, and by matrix products for tensors."""
-    if isinstance(codes, np.ndarray):
-        arrays = (np.ascontiguousarray(array, np.float32) for array in (memberships, profiles))
+    """By float32 kernels for NumPy arrays and entries, and by matrix products for tensors."""
+    if isinstance(codes, np.ndarray | Entries):
+        arrays = [np.ascontiguousarray(array, np.float32) for array in (memberships, profiles)]
+        if isinstance(codes, Entries):
+            return Slopes(*sparse_slopes(codes, arrays[0], arrays[1], _of_codes))
         return Slopes(*_slopes(codes, *arrays))
     chance = memberships.T @ profiles
     ones, zeros = codes == 1, codes == 0
@@ -69,6 +87,10 @@ def slopes(codes: Any, memberships: Any, profiles: Any) -> Slopes:
         profiles @ on.T + (1 - profiles) @ off.T,
         torch.stack([memberships @ on, memberships @ off]),
     )
+
+
+def _of_codes(codes: np.ndarray, memberships: np.ndarray, profiles: np.ndarray) -> Any:
+    return slopes(prepared(codes, Backend()), memberships, profiles)[:3]
 
 
 @kernel

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ..entries import Entries
+from ..entries import Entries, by_slot
 from ..lane_draws import choose
 from ..lanes import WIDTH, add_to, aligned_zeros, kernel, load, load_one, spread, store, uniform
-from .sparse_slopes import by_slot
 
 
 @kernel

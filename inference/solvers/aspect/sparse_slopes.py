@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..entries import Entries
-from ..lanes import WIDTH, add_to, aligned_zeros, inlined, kernel, load, load_one, spread, store, total
+from ..entries import Entries, by_slot
+from ..lanes import WIDTH, add_to, aligned_zeros, kernel, load, load_one, spread, store, total
 from .series import series_for
 
 DENSE_CELLS = 2**20
@@ -25,9 +25,14 @@ DAMPING = 2.0
 Dense = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 
+def presence_phantom(profiles: np.ndarray) -> int | None:
+    """The place of a profile (component, attribute) that is 1 everywhere."""
+    return next((int(k) for k in np.flatnonzero(profiles[:, 0] == 1) if (profiles[k] == 1).all()), None)
+
+
 def sparse_slopes(
     entries: Entries, memberships: np.ndarray, profiles: np.ndarray, dense: Dense
-) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray | None]:
     """As the fields of `Slopes`, for float32 arrays.
 
     A row's slopes matter only up to a constant, but EM's step is shorter the larger that is. Plain EM has
@@ -35,7 +40,7 @@ def sparse_slopes(
     little more than it takes to keep the slopes positive and the step uphill.
     """
     size, n_rows = memberships.shape
-    presence = next((k for k in np.flatnonzero(profiles[:, 0] == 1) if (profiles[k] == 1).all()), None)
+    presence = presence_phantom(profiles)
     shares, written, kept = memberships, np.zeros(n_rows, np.float32), np.ones(n_rows, np.float32)
     if presence is not None:
         shares, profiles, written = memberships.copy(), profiles.copy(), memberships[presence]
@@ -58,7 +63,7 @@ def sparse_slopes(
     if len(heavy := np.flatnonzero(~is_light)):
         log_likelihood += _add_heavy(entries, heavy, shares, profiles, dense, from_zeros, by_column)
     if presence is None:
-        return log_likelihood, np.add(by_row, from_zeros, out=by_row), by_column, written
+        return log_likelihood, np.add(by_row, from_zeros, out=by_row), by_column, None
     n_zeros = profiles.shape[1] - np.diff(entries.starts).astype(float)
     log_kept = np.where(written < 0.5, np.log1p(-written.clip(max=0.5), dtype=float), np.log(kept))
     by_row += from_zeros / kept
@@ -103,16 +108,6 @@ def _zeros_only(entries: Entries, places: np.ndarray, n_columns: int, first: int
         for entry in range(starts[first + row], starts[first + row + 1]):
             line[places[slots[entry]]] = -1
     return codes[:, :-1]
-
-
-@inlined
-def by_slot(values: Any, columns: Any, width: int) -> Any:
-    """Values (component, attribute) as a flat array (slot, width), so that a column's lie together."""
-    result = aligned_zeros(len(columns) * width)
-    for slot in range(len(columns)):
-        for k in range(len(values)):
-            result[slot * width + k] = values[k, columns[slot]]
-    return result
 
 
 @kernel

@@ -1,6 +1,7 @@
 """What every solver offers, and the version that works for any model."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from ppl_models.model import cells_from_codes, rows_log_likelihood
 from ...runtime.backend import Backend
 from ...runtime.memory import work_values
 from ..contract import Arrays, Ascent, Chain, FusesGradient, Mode, PriorLearning, RowChain, RunsEM, RunsGibbs
+from ..entries import Cost
 from .ascent import climb, climb_rows
 from .coordinates import Coordinates
 from .density import Density
@@ -31,9 +33,9 @@ class Solver:
     """
 
     #: Sweeps between the kept draws of a chain, at the least.
-    sweeps_per_draw: ClassVar[int] = 1
-    #: What one sweep costs, in passes over the table.
-    sweep_passes: int = 1
+    sweeps_per_draw: int = 1
+    #: Whether the work follows the table's ones and missing cells.
+    skips_zeros: bool = False
     #: The tolerance of an `Ascent` whose user gave none.
     usual_tolerance: ClassVar[float] = Ascent.tolerance
 
@@ -45,6 +47,14 @@ class Solver:
         self.declared, self.model = model, model.with_priors(self.training_density)
         self.data, self.backend = data, backend
         self.learned_names = tuple(model.learned_priors())
+
+    @cached_property
+    def cost(self) -> Cost:
+        return Cost.of(self.data, self.skips_zeros)
+
+    def codes(self, rows: np.ndarray) -> Any:
+        """Some rows as `log_likelihood` takes them best: a NumPy array, or a CSR array if it skips zeros."""
+        return self.data._sparse_codes(rows) if self.skips_zeros else self.data.codes(rows)
 
     def learned_in(self, arrays: Arrays) -> Arrays:
         """Those of the arrays that are values of learned priors."""
