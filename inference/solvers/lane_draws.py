@@ -1,12 +1,11 @@
-"""Random choices and gamma variates on `lanes`."""
+"""Random choices on `lanes`."""
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 
-from .lanes import WIDTH, exp, inlined, intrinsic, kernel, load, log, padded, spread, store, total, uniform, where
+from .lanes import WIDTH, inlined, intrinsic, load, store
 
 
 def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
@@ -60,27 +59,3 @@ def choose(weights: Any, table: Any, start: int, width: int, level: Any, room: A
     for at in range(0, width, WIDTH):
         place += count(load(room, at) < target)
     return place
-
-
-def log_gammas(shapes: np.ndarray, stream: np.ndarray) -> np.ndarray:
-    """The logarithms of gamma variates, in float32. NumPy's generator takes several times as long."""
-    flat = padded(shapes.ravel(), 1)
-    _draw_log_gammas(flat, stream)
-    return flat[: shapes.size].reshape(shapes.shape)
-
-
-@kernel
-def _draw_log_gammas(values: np.ndarray, stream: np.ndarray) -> None:
-    """Cheng's rejection method for the shape plus one, times a uniform to the power of 1 / shape."""
-    for at in range(0, len(values), WIDTH):
-        shape = load(values, at)
-        raised, found, waiting = shape + 1, spread(0), spread(1)
-        root = exp(0.5 * log(2 * shape + 1))
-        while total(waiting) > 0:
-            u = uniform(stream)
-            logit = log(u / (1 - u))
-            trial = logit / root
-            height = raised * (1 + trial - exp(trial)) + logit - np.log(4)
-            found = where(waiting > 0, trial, found)
-            waiting = where(height < log(u * u * uniform(stream)), waiting, 0)
-        store(values, at, log(raised) + found + log(uniform(stream)) / shape)

@@ -6,6 +6,9 @@ from ..entries import Entries, by_slot
 from ..lane_draws import choose
 from ..lanes import WIDTH, add_to, aligned_zeros, kernel, load, load_one, spread, store, uniform
 
+# Beyond this many counts a component, a Poisson draw for each is quicker than a choice for each count.
+MOST_CHOICES = 4
+
 
 @kernel
 def assign(
@@ -65,18 +68,44 @@ def assign(
 
 
 @kernel
-def sums_over_zeros(entries: Entries, values: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """For each row, the sums (component, row) over its zeros of values (component, attribute)."""
-    (starts, slots, _, columns), size = entries, len(values)
+def add_stand_ins(
+    entries: Entries,
+    shares: np.ndarray,
+    hazards: np.ndarray,
+    totals: np.ndarray,
+    counts: np.ndarray,
+    stream: np.ndarray,
+    seed: int,
+) -> np.ndarray:
+    """The counts (component, row) plus Poisson ones at the rates s (max c - c).
+
+    c is the sum over a row's zeros of ``hazards`` (component, attribute), whose ``totals`` include the rest.
+    """
+    np.random.seed(seed)  # noqa: NPY002
+    (starts, slots, _, columns), size = entries, len(hazards)
     width = -(-size // WIDTH) * WIDTH
-    table, own = by_slot(values, columns, width), aligned_zeros(width)
-    result = np.empty((size, len(starts) - 1), np.float32)
+    table, own, gaps = by_slot(hazards, columns, width), aligned_zeros(width), aligned_zeros(width)
+    levels, room, result = aligned_zeros(WIDTH), aligned_zeros(width), counts.copy()
     for row in range(len(starts) - 1):
         for at in range(0, width, WIDTH):
             stored = spread(0)
             for slot in slots[starts[row] : starts[row + 1]]:
                 stored += load(table, slot * width + at)
-            store(own, at, stored)
+            store(gaps, at, stored)
+        largest, rate = 0.0, 0.0
         for k in range(size):
-            result[k, row] = max(totals[k] - own[k], 0)
+            gaps[k] = max(totals[k] - gaps[k], 0)
+            largest = max(largest, gaps[k])
+        for k in range(size):
+            own[k], gaps[k] = shares[k, row], largest - gaps[k]
+            rate += own[k] * gaps[k]
+        if rate > MOST_CHOICES * size:
+            for k in range(size):
+                result[k, row] += np.random.poisson(own[k] * gaps[k])  # noqa: NPY002
+            continue
+        for done in range(np.random.poisson(rate)):  # noqa: NPY002
+            if done % WIDTH == 0:
+                store(levels, 0, uniform(stream))
+            k = min(choose(own, gaps, 0, width, load_one(levels, done % WIDTH), room), size - 1)
+            result[np.uintp(k), row] += 1
     return result

@@ -63,10 +63,27 @@ def _pick(cumulative: Any) -> int:
 @inlined
 def _order(value: float) -> int:
     """A draw of j >= 2 in proportion to value^j / j."""
+    while value > 0.5:
+        order = np.random.logseries(value)  # noqa: NPY002
+        if order > 1:
+            return order
     left, order, power = _uniform() * (-math.log1p(-value) - value), 2, value * value
     while left > power / order and power > 1e-18:
         left, order, power = left - power / order, order + 1, power * value
     return order
+
+
+@inlined
+def _add_partners(members: Any, count: int, cumulative: Any) -> None:
+    if count <= len(members):
+        for _ in range(count):
+            members[_pick(cumulative)] += 1
+        return
+    # A value near 1 can lead millions.
+    for k in range(len(members) - 1, -1, -1):
+        joined = np.random.binomial(count, 1 - cumulative[k - 1] / cumulative[k]) if k and count else count  # noqa: NPY002
+        members[k] += joined
+        count -= joined
 
 
 @inlined
@@ -108,8 +125,7 @@ def draw_events(
             members = found[n_found, 2:]
             members[:] = 0
             members[leader] = 1
-            for _ in range(_order(by_column[column, leader]) - 1):
-                members[_pick(joining)] += 1
+            _add_partners(members, _order(by_column[column, leader]) - 1, joining)
             if _uniform() < remainder(members, by_column[column]) and not _is_entry(entries, row, column):
                 for k in range(size):
                     counts[k, row] += members[k]

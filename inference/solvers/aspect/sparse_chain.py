@@ -1,0 +1,202 @@
+"""The sampler for nearly empty tables. It is exact, and its work follows the ones.
+
+Ones get aspects as usual, and so do the zeros of the few "heavy" columns. All other zeros come down to the
+rare events of `zero_events` and the factor exp(-sum s.h). For a column that is a power of 1 - a. For a row
+it is exp(-s.c), which is in proportion to exp(s.(max c - c)), a sum over Poisson counts.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ppl_models import BinaryMatrix
+
+from ...runtime.backend import Backend
+from ..blocks import Sums, blocks_of_entries
+from ..contract import Arrays
+from ..entries import Entries
+from ..gammas import log_gammas
+from ..lanes import padded, random_stream
+from ..sampled_priors import SWEEPS_PER_PRIOR_UPDATE, SampledPriors
+from .sparse_counts import add_stand_ins, assign
+from .sparse_slopes import presence_phantom
+from .zero_events import Events, draw_events, move_involved, tally
+
+# The product of two values stays a normal float32, and 1 - a keeps a digit.
+LIMITS = (1e-18, 1 - 1e-6)
+# A column's zeros get aspects if more than this share of them would propose an event, which costs far more.
+MOST_EVENTS = 0.005
+# So many imagined cells hold a profile value still, to within rounding, while its prior moves.
+HOLDING_CELLS = 10**9
+
+
+class SparseChain:
+    def __init__(
+        self,
+        data: BinaryMatrix,
+        backend: Backend,
+        start: Arrays,
+        priors: SampledPriors,
+        fixed: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        """``fixed`` holds the profiles (n, attribute) of the last n components, which are not sampled."""
+        self.priors, self.rng, self._backend = priors, rng, backend
+        self._data, self._blocks = data, blocks_of_entries(data, backend)
+        self._n_free = len(start["profiles"]) - len(fixed)
+        self._profiles = np.vstack([start["profiles"][: self._n_free].clip(*LIMITS), fixed], dtype=np.float64)
+        memberships = start["memberships"].T.astype(np.float32).clip(min=LIMITS[0])
+        self._memberships = [np.ascontiguousarray(memberships[:, rows]) for rows in self._blocks.rows]
+        presence = presence_phantom(self._profiles[priors.n_real :])
+        self._presence = None if presence is None else priors.n_real + presence
+        self._choose_heavy()
+
+    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
+        for done in range(n_sweeps):
+            moves_priors = bool(self.priors.moving) and done % SWEEPS_PER_PRIOR_UPDATE == 0
+            if tuning and done % SWEEPS_PER_PRIOR_UPDATE == 0:
+                self._choose_heavy()
+            light = self._light()
+            rates = np.cumsum(-np.log1p(-light) - light, axis=1)
+            profiles = self._profiles.astype(np.float32)
+            shared = profiles, self._heavy, np.ascontiguousarray(light.T), rates, self._presence
+            states = self._with_seeds(self._memberships)
+            by_row, (by_column, events) = self._blocks.sweep(_count_block, states, *shared)
+            if self._n_free:
+                self._draw_profiles(by_column, events, moves_priors)
+            hazards = -np.log1p(-self._light()).astype(np.float32)
+            states = self._with_seeds(self._memberships, self._blocks.fetch(by_row))
+            shared_hazards = hazards, hazards.sum(1, dtype=np.float64), self._presence
+            by_row = self._blocks.fetch(self._blocks.sweep(_complete_block, states, *shared_hazards)[0])
+            if moves_priors:
+                self._update_row_priors(np.hstack(by_row))
+            self._draw_memberships(by_row)
+
+    def draw(self) -> Arrays:
+        shares = np.hstack(self._memberships, dtype=np.float64)
+        return {"profiles": self._profiles.copy(), "memberships": (shares / shares.sum(0)).T} | self.priors.draw()
+
+    def hold(self, shared: Arrays) -> None:
+        self._profiles = shared["profiles"].astype(np.float64)
+        self.priors.adopt(shared)
+
+    def _with_seeds(self, *parts: list[np.ndarray]) -> list[tuple[Any, ...]]:
+        return [(*each, int(self.rng.integers(2**32))) for each in zip(*parts, strict=True)]
+
+    def _light(self) -> np.ndarray:
+        """The profiles as the events see them: with zeros for the heavy columns and the presence phantom."""
+        light = self._profiles.clip(max=LIMITS[1])
+        light[:, self._heavy] = 0
+        if self._presence is not None:
+            light[self._presence] = 0
+        return light
+
+    def _choose_heavy(self) -> None:
+        """Any choice is exact, provided that it does not follow the state once tuning is over."""
+        self._heavy, n_rows = np.empty(0, np.int64), self._data.shape[0]
+        use, light = sum(block.sum(1) for block in self._memberships) / n_rows, self._light()
+        n_zeros = self._data.column_observed - self._data.column_ones
+        # The few zeros of a column would be lost to rounding in the difference of two large sums.
+        is_heavy = (use @ (-np.log1p(-light) - light) > MOST_EVENTS) | (n_zeros < n_rows // 2)
+        self._heavy = np.flatnonzero(is_heavy)
+
+    def _draw_profiles(self, counts: np.ndarray, by_block: list[Events], moves_priors: bool) -> None:
+        joined = Events(*map(np.concatenate, zip(*by_block, strict=True)))
+        order = np.argsort(joined.columns, kind="stable")
+        events, free = Events(*(part[order] for part in joined)), self._profiles[: self._n_free]
+        involved = tally(events, counts[0])[: self._n_free]
+        if moves_priors and "profile_alpha" in self.priors.moving:
+            self._update_column_priors(counts, np.nonzero(involved))
+        betas = counts[:, : self._n_free] + self.priors.of_columns()
+        proposals = _dirichlet(betas, random_stream(self.rng))[0].astype(np.float64).clip(*LIMITS)
+        np.copyto(free, proposals, where=~involved)
+        by_column = np.ascontiguousarray(self._profiles.T)
+        move_involved(events, by_column, betas, proposals, LIMITS, int(self.rng.integers(2**32)))
+        free[:] = by_column.T[: self._n_free]
+
+    def _update_column_priors(self, counts: np.ndarray, involved: tuple[np.ndarray, ...]) -> None:
+        """The update integrates the profiles out, which the remainders of events do not allow."""
+        ones, held = self.rng.binomial(HOLDING_CELLS, self._profiles[involved]), padded(counts, 0)
+        sides = np.stack([ones, HOLDING_CELLS - ones]) + counts[:, *involved]
+        held[:, *involved] = sides
+        self.priors.update_columns(held)
+        self._profiles[involved] = self.rng.beta(*sides + self.priors.of_columns()[:, *involved]).clip(*LIMITS)
+
+    def _update_row_priors(self, counts: np.ndarray) -> None:
+        """Under a presence phantom, each row's power of 1 - r is first written as a sum over more counts."""
+        if self._presence is None:
+            return self.priors.update_rows(counts)
+        shares = _without(np.hstack(self._memberships, dtype=np.float64), self._presence)
+        kept = np.delete(np.hstack(self._memberships), self._presence, 0).sum(0).clip(1e-6, 1)
+        power = self._data.row_observed - counts.sum(0, dtype=np.int64)
+        more = self.rng.multinomial(power.clip(min=0), shares.T).T.astype(np.float32)
+        more[self._presence, power < 0] = self.rng.negative_binomial(-power[power < 0], kept[power < 0])
+        if self.priors.signal is None:
+            return self.priors.update_rows(counts + more)
+        unsplit, more[: self.priors.n_real] = more[: self.priors.n_real].sum(0), 0
+        return self.priors.update_rows(counts + more, unsplit)
+
+    def _draw_memberships(self, by_row: list[np.ndarray]) -> None:
+        gamma, n_real, signal = self.priors.of_rows().astype(np.float32), self.priors.n_real, self.priors.signal
+
+        def draw(task: tuple[slice, np.ndarray, int]) -> np.ndarray:
+            rows, counts, seed = task
+            stream = random_stream(np.random.default_rng(seed))
+            shapes = outer = counts + (gamma[:, rows] if gamma.shape[1] > 1 else gamma)
+            if signal is not None:
+                outer = np.vstack([counts[:n_real].sum(0) + np.float32(signal), shapes[n_real:]])
+            if self._presence is None:
+                shares = _dirichlet(outer, stream)
+            else:
+                place = self._presence - len(shapes) + len(outer)
+                others, power = np.delete(outer, place, 0), self._data.row_observed[rows] - counts.sum(0)
+                kept, written = _dirichlet(np.stack([others.sum(0) + power, outer[place]]), stream)
+                shares = np.insert(kept * _dirichlet(others, stream), place, written, 0)
+            if signal is not None:
+                shares = np.vstack([shares[0] * _dirichlet(shapes[:n_real], stream), shares[1:]])
+            return np.maximum(shares, np.float32(LIMITS[0]), order="C")
+
+        self._memberships = self._backend.map(draw, self._with_seeds(self._blocks.rows, by_row))
+
+
+def _dirichlet(shapes: np.ndarray, stream: np.ndarray) -> np.ndarray:
+    """Draws in float32 along the first axis."""
+    logs = log_gammas(padded(shapes, 1), stream)[..., : shapes.shape[-1]]
+    logs -= logs.max(0)
+    weights = np.exp(np.maximum(logs, np.float32(np.log(LIMITS[0])), out=logs))
+    return np.divide(weights, weights.sum(0), out=weights)
+
+
+def _without(memberships: np.ndarray, presence: int | None) -> np.ndarray:
+    """The shares (component, row) among all but the presence phantom."""
+    if presence is None:
+        return memberships
+    shares = memberships * (np.arange(len(memberships)) != presence)[:, None]
+    return shares / shares.sum(0)
+
+
+def _count_block(
+    entries: Entries,
+    state: tuple[np.ndarray, int],
+    profiles: np.ndarray,
+    heavy: np.ndarray,
+    light: np.ndarray,
+    rates: np.ndarray,
+    presence: int | None,
+) -> tuple[np.ndarray, Sums]:
+    (memberships, seed), shares = state, _without(state[0], presence)
+    stream = random_stream(np.random.default_rng(seed))
+    by_row, by_column = assign(entries, memberships, shares, profiles, heavy, stream)
+    return by_row, (by_column, [Events(*draw_events(entries, shares, light, rates, by_row, seed))])
+
+
+def _complete_block(
+    entries: Entries,
+    state: tuple[np.ndarray, np.ndarray, int],
+    hazards: np.ndarray,
+    totals: np.ndarray,
+    presence: int | None,
+) -> tuple[np.ndarray, Sums]:
+    memberships, counts, seed = state
+    stream = random_stream(np.random.default_rng(seed))
+    return add_stand_ins(entries, _without(memberships, presence), hazards, totals, counts, stream, seed), ()
