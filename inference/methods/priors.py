@@ -12,6 +12,7 @@ from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..solvers import solver_for
 from ..solvers.contract import Arrays, Ascent, PriorLearning, RunsGibbs
+from ..solvers.entries import in_memory
 from ..solvers.generic import Solver
 from ..solvers.generic.solver import as_tensors
 
@@ -41,7 +42,8 @@ class Pilot:
             self.model, self._start = with_found_phantoms(model, self._data, self._start)
 
     def _find_mode(self) -> None:
-        self._data = some_rows(self._data, max(PILOT_ROWS, PILOT_CELLS // self._data.shape[1]), self._rng)
+        n_rows = max(PILOT_ROWS, self._solver().cost.rows_within(PILOT_CELLS))
+        self._data = some_rows(self._data, n_rows, self._rng)
         solver = self._solver()
         self._start = solver.find_mode(solver.promising_start(self._rng), PILOT_ASCENT).params
 
@@ -78,7 +80,7 @@ def some_rows(data: BinaryMatrix, count: int, rng: np.random.Generator) -> Binar
 
 
 def some_rows_at(data: BinaryMatrix, rows: np.ndarray) -> BinaryMatrix:
-    return with_facts(BinaryMatrix.from_codes(data.codes(rows)), facts_of(data, rows))
+    return with_facts(BinaryMatrix.from_codes(in_memory(data, rows)), facts_of(data, rows))
 
 
 def settled_draws(
@@ -91,8 +93,8 @@ def settled_draws(
 ) -> Arrays:
     """The later half (draw, ...) of a short chain."""
     chain, history = solver.chain(start, rng, learning), list[Arrays]()
-    n_sweeps = max(1, PASSES_PER_ROUND // solver.sweep_passes) if isinstance(solver, RunsGibbs) else 1
-    round_terms = PASSES_PER_ROUND * np.prod(solver.data.shape, dtype=float) * solver.model.n_components
+    n_sweeps = SWEEPS_PER_ROUND if isinstance(solver, RunsGibbs) else 1
+    round_terms = SWEEPS_PER_ROUND * solver.cost.cells * solver.model.n_components
     n_rounds = max(PILOT_ROUNDS, min(wanted, int(MOST_TERMS / round_terms)))
     while len(history) < n_rounds:
         with job.progress("Learning the priors", n_rounds - len(history)) as progress:

@@ -37,8 +37,8 @@ class Search(NamedTuple):
         return tuple(float(trace[-1]) for trace in self.traces)
 
 
-def usual_restarts(model: Model, data: BinaryMatrix) -> int:
-    terms = data.shape[0] * data.shape[1] * model.n_components
+def usual_restarts(model: Model, data: BinaryMatrix, backend: Backend) -> int:
+    terms = solver_for(model, data, backend).cost.cells * model.n_components
     return max(FEWEST_RESTARTS, min(MOST_RESTARTS, RESTART_TERMS // terms))
 
 
@@ -52,7 +52,7 @@ def search_modes(
     job: Job,
 ) -> Search:
     """Under these values of the learned priors."""
-    restarts = restarts or usual_restarts(model, data)
+    restarts = restarts or usual_restarts(model, data, backend)
     # A Dask array's blocks, or a GPU, already keep the hardware busy with one restart.
     in_turn = data.storage == "dask" or backend.device != "cpu"
     threads = job.n_jobs if in_turn else job.threads_each(restarts)

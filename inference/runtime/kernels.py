@@ -31,6 +31,12 @@ def inlined(function: Callable[..., Any]) -> Any:
     return njit(forceinline=True, error_model="numpy")(function)
 
 
+def uncounted(function: Callable[..., Any]) -> Any:
+    """`inlined`, for a function that makes no array. Counting references to its arguments would slow it."""
+    _file_digest(function.__module__)
+    return njit(forceinline=True, error_model="numpy", _nrt=False)(function)
+
+
 class _Kernel(CPUDispatcher):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:

@@ -5,7 +5,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from .lanes import WIDTH, inlined, intrinsic, load, store
+from ..runtime.kernels import uncounted
+from .lanes import WIDTH, intrinsic, load, store
 
 
 def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
@@ -45,7 +46,7 @@ def count(_: Any, mask: Any) -> Any:
     return types.intp(mask), generate
 
 
-@inlined
+@uncounted
 def choose(weights: Any, table: Any, start: int, width: int, level: Any, room: Any) -> int:
     """A place in proportion to ``weights[:width] * table[start:start + width]``, at a uniform ``level``."""
     running = running_total(load(weights, 0) * load(table, start))

@@ -147,12 +147,13 @@ class SampledPriors(ConjugatePriors):
 
     def update(self, row_counts: np.ndarray, column_counts: np.ndarray) -> None:
         """Given counts of shape (component, group) and, in float32, (2, component, padded attribute)."""
-        self._update_rows(row_counts)
+        self.update_rows(row_counts)
         self.update_columns(column_counts)
 
-    def _update_rows(self, row_counts: np.ndarray) -> None:
+    def update_rows(self, row_counts: np.ndarray, unsplit: Any = 0) -> None:
+        """``unsplit`` (group,) are further counts of the real components' total, where that is nested."""
         real, rest = slice(self.n_real), slice(self.n_real, None)
-        inner, outer = row_counts[real], np.vstack([row_counts[real].sum(0), row_counts[rest]])
+        inner, outer = row_counts[real], np.vstack([row_counts[real].sum(0) + unsplit, row_counts[rest]])
         if self.members is not None:
             # A labelled row's cells say nothing of gamma, and its label is one draw.
             inner = np.where(self.members.any(0), self.members, inner[:, : self.members.shape[1]])

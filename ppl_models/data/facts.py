@@ -1,11 +1,13 @@
 """What a model needs to know of each row beyond its cells, carried along with the table."""
 
 from hashlib import sha1
+from itertools import pairwise
 
 import numpy as np
 
 from .formula import Design
 from .matrix import BinaryMatrix
+from .storage import FEWEST_COLUMNS, MOST_STORED
 
 #: Arrays by name, each with a first axis of rows.
 Facts = dict[str, np.ndarray]
@@ -62,12 +64,22 @@ def row_keys(table: BinaryMatrix, max_cells: int) -> np.ndarray:
     """A digest (N,) of all that a model sees of each row: never its label or its place."""
     if isinstance(table, TableWithFacts) and table.keys is not None:
         return table.keys
-    return np.concatenate(
-        [
-            np.array(list(map(digest, table.codes(rows), *facts_of(table, rows).values())), "S20")
-            for rows in table.row_blocks(max_cells)
-        ]
-    )
+    (n_rows, n_columns), keys = table.shape, np.empty(table.shape[0], "S20")
+    n_stored = table.row_ones + n_columns - table.row_observed
+    # Each row decides for itself how it is read, so that it has one key in every table.
+    is_thin = (n_stored <= MOST_STORED * n_columns) & (n_columns >= FEWEST_COLUMNS)
+    step = max(1, max_cells // n_columns)
+    for rows in np.split(full := np.flatnonzero(~is_thin), range(step, len(full), step)):
+        if len(rows):
+            keys[rows] = list(map(digest, table.codes(rows), *facts_of(table, rows).values()))
+    step = max(1, max_cells * n_rows // (n_rows + int(n_stored[is_thin].sum())))
+    for rows in np.split(thin := np.flatnonzero(is_thin), range(step, len(thin), step)):
+        if len(rows):
+            block = table._sparse_codes(rows)
+            cells = (block.indices + np.int64(1)) * block.data
+            by_row = (cells[first:stop] for first, stop in pairwise(block.indptr.tolist()))
+            keys[rows] = list(map(digest, by_row, *facts_of(table, rows).values()))
+    return keys
 
 
 def digest(*arrays: np.ndarray) -> bytes:

@@ -9,6 +9,7 @@ from ppl_models import AspectBernoulli, BinaryMatrix
 from ...runtime.backend import Backend
 from ..accelerated_em import (
     IDLE_SLOPE,
+    SMALLEST_SHARE,
     Shares,
     accelerate,
     log_dirichlet,
@@ -18,7 +19,7 @@ from ..accelerated_em import (
 from ..blocks import Blocks, Sums, library_of, on_device, on_host
 from ..contract import Arrays, Ascent, Mode
 from ..sampled_priors import ConjugatePriors
-from .slopes import slopes
+from .slopes import Slopes, slopes
 
 FOLD_IN_STEPS = 400
 # A row is left alone once a step moves the square root of none of its memberships further than this.
@@ -61,12 +62,17 @@ class RowPrior(NamedTuple):
             density += (excess * library.log(memberships[real].sum(0))).sum()
         return float(density)
 
-    def added_to(self, counts: Any) -> Any:
-        """What the best memberships (component, row) are proportional to, given expected counts."""
+    def stepped(self, memberships: Any, found: Slopes) -> Any:
+        """What the next memberships (component, row) are proportional to."""
+        counts = memberships * (found.by_row + IDLE_SLOPE)
         posterior = counts + self.gamma
         if self.signal is not None:
             inner = posterior[: self.n_real]
             inner *= (counts[: self.n_real].sum(0) + self.signal) / inner.sum(0)
+        if found.unsplit is not None:
+            posterior *= (
+                1 + found.unsplit / (posterior * (found.unsplit != 0)).sum(0).clip(min=IDLE_SLOPE)
+            ).clip(min=SMALLEST_SHARE)
         return posterior
 
 
@@ -118,9 +124,9 @@ def _step_rows(
 ) -> tuple[tuple[Shares, RowPrior], Sums]:
     shares, prior = state
     memberships = shares.ahead(momentum)
-    objective, by_row, by_column = slopes(codes, memberships, on_device(profiles, backend))
-    moved = shares.moved_to(prior.added_to(memberships * (by_row + IDLE_SLOPE)))
-    return (moved, prior), (objective + prior.log_density(memberships), on_host(by_column))
+    found = slopes(codes, memberships, on_device(profiles, backend))
+    moved = shares.moved_to(prior.stepped(memberships, found))
+    return (moved, prior), (found.log_likelihood + prior.log_density(memberships), on_host(found.by_column))
 
 
 def fold_in(blocks: Blocks, backend: Backend, profiles: np.ndarray, prior: RowPrior) -> np.ndarray:
@@ -140,9 +146,7 @@ def _settle_rows(
     moving = streak == 0
     for _ in range(FOLD_IN_STEPS):
         memberships = shares.ahead(momentum_after(streak))
-        moved = shares.moved_to(
-            prior.added_to(memberships * (slopes(codes, memberships, profiles).by_row + IDLE_SLOPE))
-        )
+        moved = shares.moved_to(prior.stepped(memberships, slopes(codes, memberships, profiles)))
         pull = moved.roots - memberships**0.5
         streak = (streak + 1) * ((pull * (moved.roots - shares.roots)).sum(0) > 0)
         shares = Shares(library.where(moving, moved.roots, shares.roots), shares.roots)

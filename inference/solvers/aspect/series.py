@@ -10,7 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..lanes import SUMS, WIDTH, add_to, aligned_zeros, inlined, kernel, load, load_one, registers, spread, store, total
+from ..lanes import (
+    SUMS,
+    WIDTH,
+    add_to,
+    aligned_zeros,
+    inlined,
+    kernel,
+    load,
+    load_one,
+    registers,
+    spread,
+    store,
+    total,
+)
 
 #: The series' slope is within this share of the true one in every cell.
 SLOPE_ERROR = 0.0025

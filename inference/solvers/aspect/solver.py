@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from ppl_models import AspectBernoulli, BinaryMatrix
+from ppl_models.data.storage import FEWEST_COLUMNS, MOST_STORED
 
 from ...runtime.backend import Backend
 from ...runtime.memory import budget
-from ..blocks import SMALL_BLOCK, Blocks, Sums, blocks_of, even_slices, on_device
+from ..blocks import SMALL_BLOCK, Blocks, Sums, blocks_of, blocks_of_entries, even_slices, on_device
 from ..clustering import RowSample
-from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning
+from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
+from ..entries import COLUMN_CELLS, ENTRY_CELLS, is_nearly_empty
 from ..generic import Solver
 from ..known import with_labels
 from ..sampled_priors import ConjugatePriors, sampled_priors
@@ -23,6 +26,7 @@ from .assignments import skewed
 from .gibbs import CollapsedChain
 from .pruning import MOST_SPARE, PRUNING_SWEEPS, pruned
 from .slopes import prepared, slopes
+from .sparse_chain import SparseChain
 from .starts import candidate, for_all_rows
 from .streaming import StreamingChain
 from .summed import SummedChain
@@ -35,24 +39,37 @@ MOST_PRUNED_COMPONENTS = 64
 
 
 class AspectSolver(Solver):
-    sweep_passes = 4
     usual_tolerance = 1e-7
+
+    def __init__(
+        self, model: Any, data: BinaryMatrix, backend: Backend, density: float | None = None
+    ) -> None:
+        super().__init__(model, data, backend, density)
+        self.skips_zeros = backend.compiled and is_nearly_empty(data)
+        self._is_large = 32 * data.shape[0] * data.shape[1] > budget()
+        # A pass over a large table is dear.
+        self.sweeps_per_draw = 1 if self._is_large else 4
 
     @cached_property
     def _blocks(self) -> Blocks:
+        return self._blocks_for(self.skips_zeros)
+
+    def _blocks_for(self, skips_zeros: bool) -> Blocks:
+        if skips_zeros:
+            return blocks_of_entries(self.data, self.backend)
         return blocks_of(self.data, self.backend, partial(prepared, backend=self.backend))
 
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
-        sample = RowSample(self.data, self.model.n_components, rng)
+        sample = RowSample(self.data, self.model.n_components, rng, skips_zeros=self.skips_zeros)
         start = for_all_rows(candidate(self.model, sample, attempt, rng), sample, self.data.shape[0])
         return with_labels(start, self.model, self.data)
 
     def promising_start(self, rng: np.random.Generator, attempt: int = 0, use_prior: bool = True) -> Arrays:
-        (n_rows, n_columns), size = self.data.shape, self.model.n_components
+        n_rows, size = self.data.shape[0], self.model.n_components
         if not 1 < size <= MOST_PRUNED_COMPONENTS:
             return self.start(rng, attempt)
-        most_cells = max(START_TERMS / size, START_SWEEPS * n_rows * n_columns) / PRUNING_SWEEPS
-        sample = RowSample(self.data, size + min(size, MOST_SPARE), rng, most_cells)
+        most_cells = max(START_TERMS / size, START_SWEEPS * self.cost.cells) / PRUNING_SWEEPS
+        sample = RowSample(self.data, size + min(size, MOST_SPARE), rng, most_cells, self.skips_zeros)
         some = AspectSolver(
             self.model, BinaryMatrix.from_codes(sample.codes), Backend(threads=self.backend.threads)
         )
@@ -62,7 +79,7 @@ class AspectSolver(Solver):
                 model, some.data, some._blocks, some.backend, start, Ascent(use_prior, iterations)
             )
 
-        count = 1 if attempt else int(np.clip(most_cells / sample.codes.size, 1, MOST_CANDIDATES))
+        count = 1 if attempt else int(np.clip(most_cells / some.cost.cells, 1, MOST_CANDIDATES))
         field = (pruned(self.model, sample, climb, attempt + style, rng) for style in range(count))
         start = for_all_rows(max(field, key=lambda mode: mode.trace[-1]).params, sample, n_rows)
         return with_labels(start, self.model, self.data)
@@ -72,15 +89,19 @@ class AspectSolver(Solver):
 
     def fold_in(self, shared: Arrays, use_prior: bool = True) -> Arrays:
         prior = em.RowPrior.of(ConjugatePriors(self.model, self.data, shared), use_prior)
-        return {"memberships": em.fold_in(self._blocks, self.backend, shared["profiles"], prior)}
+        # The training table decides, so that no row's result depends on those that come with it.
+        is_rare = self.data.shape[1] >= FEWEST_COLUMNS and self.training_density <= MOST_STORED
+        blocks = self._blocks_for(self.backend.compiled and is_rare)
+        return {"memberships": em.fold_in(blocks, self.backend, shared["profiles"], prior)}
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
-        if 32 * self.data.shape[0] * self.data.shape[1] <= budget():
-            pinned = start["profiles"][self.model._n_free :]
-            return SummedChain(self.data, start, sampled_priors(self, start, priors, rng), pinned, rng)
-        blocks = blocks_of(self.data, Backend(threads=self.backend.threads), skewed)
-        pinned = start["profiles"][self.model._n_free :]
-        return StreamingChain(blocks, start, sampled_priors(self, start, priors, rng), pinned, rng)
+        given = start, sampled_priors(self, start, priors, rng), start["profiles"][self.model._n_free :], rng
+        backend = Backend(threads=self.backend.threads)
+        if is_nearly_empty(self.data):
+            return SparseChain(self.data, backend, *given)
+        if self._is_large:
+            return StreamingChain(blocks_of(self.data, backend, skewed), *given)
+        return SummedChain(self.data, *given)
 
     def collapsed_chain(
         self, start: Arrays, rng: np.random.Generator, priors: PriorLearning
@@ -88,10 +109,11 @@ class AspectSolver(Solver):
         pinned = start["profiles"][self.model._n_free :]
         return CollapsedChain(self.data, start, sampled_priors(self, start, priors, rng), pinned, rng)
 
-    def row_chain(self, start: Arrays, rng: np.random.Generator) -> CollapsedChain:
-        return CollapsedChain(
-            self.data, start, sampled_priors(self, start, "fixed", rng), start["profiles"], rng
-        )
+    def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
+        given = start, sampled_priors(self, start, "fixed", rng), start["profiles"], rng
+        if is_nearly_empty(self.data):
+            return SparseChain(self.data, Backend(threads=self.backend.threads), *given)
+        return CollapsedChain(self.data, *given)
 
     def fused_log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
         return _LogLikelihood.apply(params["memberships"], params["profiles"], codes, self.backend)
@@ -131,12 +153,25 @@ class _LogLikelihood(torch.autograd.Function):
         if backend.compiled:
             arrays = [array.numpy() for array in arrays]
         shares, chances = arrays
-        n_parts = min(max(1, codes.size // (2 * SMALL_BLOCK) * 2), 8) if backend.compiled else 1
+        # Every part of a sparse array pays for all the columns.
+        least = (
+            max(SMALL_BLOCK // ENTRY_CELLS, COLUMN_CELLS * codes.shape[1] // ENTRY_CELLS)
+            if sparse.issparse(codes)
+            else SMALL_BLOCK
+        )
+        n_parts = min(max(1, codes.size // (2 * least) * 2), 8) if backend.compiled else 1
+        slices = even_slices(codes.shape[0], n_parts)
         parts = backend.map(
             lambda rows: slopes(prepared(codes[rows], backend), shares[:, rows], chances),
-            even_slices(len(codes), n_parts),
+            slices,
         )
-        by_row = torch.cat([torch.as_tensor(part.by_row) for part in parts], 1).T
+        by_row = torch.cat(
+            [
+                torch.as_tensor(part.gradient(shares[:, rows]))
+                for rows, part in zip(slices, parts, strict=True)
+            ],
+            1,
+        ).T
         on, off = torch.as_tensor(sum(part.by_column for part in parts))
         context.save_for_backward(by_row.to(memberships.dtype), (on - off).to(profiles.dtype))
         return memberships.new_tensor(sum(part.log_likelihood for part in parts))

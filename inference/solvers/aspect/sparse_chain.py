@@ -74,7 +74,10 @@ class SparseChain:
 
     def draw(self) -> Arrays:
         shares = np.hstack(self._memberships, dtype=np.float64)
-        return {"profiles": self._profiles.copy(), "memberships": (shares / shares.sum(0)).T} | self.priors.draw()
+        return {
+            "profiles": self._profiles.copy(),
+            "memberships": (shares / shares.sum(0)).T,
+        } | self.priors.draw()
 
     def hold(self, shared: Arrays) -> None:
         self._profiles = shared["profiles"].astype(np.float64)
@@ -120,7 +123,9 @@ class SparseChain:
         sides = np.stack([ones, HOLDING_CELLS - ones]) + counts[:, *involved]
         held[:, *involved] = sides
         self.priors.update_columns(held)
-        self._profiles[involved] = self.rng.beta(*sides + self.priors.of_columns()[:, *involved]).clip(*LIMITS)
+        self._profiles[involved] = self.rng.beta(*sides + self.priors.of_columns()[:, *involved]).clip(
+            *LIMITS
+        )
 
     def _update_row_priors(self, counts: np.ndarray) -> None:
         """Under a presence phantom, each row's power of 1 - r is first written as a sum over more counts."""
@@ -137,7 +142,11 @@ class SparseChain:
         return self.priors.update_rows(counts + more, unsplit)
 
     def _draw_memberships(self, by_row: list[np.ndarray]) -> None:
-        gamma, n_real, signal = self.priors.of_rows().astype(np.float32), self.priors.n_real, self.priors.signal
+        gamma, n_real, signal = (
+            self.priors.of_rows().astype(np.float32),
+            self.priors.n_real,
+            self.priors.signal,
+        )
 
         def draw(task: tuple[slice, np.ndarray, int]) -> np.ndarray:
             rows, counts, seed = task

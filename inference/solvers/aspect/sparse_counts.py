@@ -26,12 +26,20 @@ def assign(
     """
     (starts, slots, codes, columns), (size, n_rows) = entries, shares.shape
     width = -(-size // WIDTH) * WIDTH
-    table, off_table = by_slot(profiles, columns, width), by_slot(1 - profiles[:, heavy], np.arange(len(heavy)), width)
+    table, off_table = (
+        by_slot(profiles, columns, width),
+        by_slot(1 - profiles[:, heavy], np.arange(len(heavy)), width),
+    )
     places = np.full(profiles.shape[1], len(heavy), np.uint32)
     places[heavy] = np.arange(len(heavy))
     places, last_seen = places[columns], np.full(len(heavy) + 1, -1)
     ones, stored, zeros = aligned_zeros(len(table)), aligned_zeros(len(table)), aligned_zeros(len(off_table))
-    weights, own, room, counts = aligned_zeros(width), aligned_zeros(width), aligned_zeros(width), aligned_zeros(width)
+    weights, own, room, counts = (
+        aligned_zeros(width),
+        aligned_zeros(width),
+        aligned_zeros(width),
+        aligned_zeros(width),
+    )
     levels, used = aligned_zeros(len(columns) + len(heavy) + WIDTH), np.zeros(size)
     by_row = np.empty((size, n_rows), np.float32)
     for row in range(n_rows):

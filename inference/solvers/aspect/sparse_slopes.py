@@ -159,7 +159,11 @@ def _correct(
             scaled = share * scale
             for entry in range(len(mine)):
                 place = mine[entry] * width + at
-                profile, on, off = load(table, place), load_one(weights, 2 * entry), load_one(weights, 2 * entry + 1)
+                profile, on, off = (
+                    load(table, place),
+                    load_one(weights, 2 * entry),
+                    load_one(weights, 2 * entry + 1),
+                )
                 from_ones += profile * on
                 from_series += profile * off
                 add_to(sums, 2 * place, scaled * on)

@@ -27,7 +27,10 @@ class StreamingChain(Counts):
         self._blocks, self._params = blocks, start
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
-        """A pass over such a table is dear, so one pass stands for any number of sweeps."""
+        for _ in range(n_sweeps):
+            self._sweep()
+
+    def _sweep(self) -> None:
         memberships, profiles = self._params["memberships"], self._params["profiles"]
         states = [(memberships[rows], random_stream(self.rng)) for rows in self._blocks.rows]
         by_row, (self.by_column,) = self._blocks.sweep(_count_block, states, profiles)

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...runtime.kernels import uncounted
 from ..entries import Entries
 from ..lanes import inlined, kernel
 
@@ -39,7 +40,7 @@ def _uniform() -> float:
     return np.random.random()  # noqa: NPY002
 
 
-@inlined
+@uncounted
 def remainder(members: Any, values: Any) -> float:
     """One less the ratio of the geometric to the plain mean of the members' values to the power j."""
     order, peak = 0, 0.0
@@ -86,7 +87,7 @@ def _add_partners(members: Any, count: int, cumulative: Any) -> None:
         count -= joined
 
 
-@inlined
+@uncounted
 def _is_entry(entries: Entries, row: int, column: int) -> bool:
     low, high = np.intp(entries.starts[row]), np.intp(entries.starts[row + 1])
     while low < high:
@@ -100,7 +101,12 @@ def _is_entry(entries: Entries, row: int, column: int) -> bool:
 
 @kernel
 def draw_events(
-    entries: Entries, shares: np.ndarray, by_column: np.ndarray, rates: np.ndarray, counts: np.ndarray, seed: int
+    entries: Entries,
+    shares: np.ndarray,
+    by_column: np.ndarray,
+    rates: np.ndarray,
+    counts: np.ndarray,
+    seed: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The fields of `Events` for the zeros of some rows, whose ``counts`` (component, row) they add to.
 
