@@ -7,7 +7,6 @@ series. A presence phantom is factored out: with r its share, 1 - p = (1 - r) (1
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 

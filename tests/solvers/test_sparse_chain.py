@@ -1,0 +1,84 @@
+"""The chain that skips the zeros, forced on tables small enough to solve, and with planted bugs."""
+
+import numpy as np
+import pytest
+
+from inference.solvers import solver_for
+from inference.solvers.aspect import sparse_chain
+from inference.solvers.aspect.streaming import StreamingChain
+from ppl_models import AspectBernoulli, BinaryMatrix
+from tests.solvers.test_samplers import (
+    ALPHA,
+    BETA,
+    GAMMA,
+    LEARNERS,
+    MOST_STANDARD_ERRORS,
+    TINY,
+    TINY_MODELS,
+    calibration_p_value,
+    exact_chances,
+    standard_errors_off,
+)
+
+
+@pytest.fixture(autouse=True)
+def skip_zeros(monkeypatch):
+    """In every column but those that have few."""
+    monkeypatch.setattr("inference.solvers.aspect.solver.is_nearly_empty", lambda _: True)
+    monkeypatch.setattr(sparse_chain, "MOST_EVENTS", np.inf)
+
+
+def plant_no_events(monkeypatch):
+    """Take a zero's probability for exp(-s.h)."""
+    draw = sparse_chain.draw_events
+    monkeypatch.setattr(
+        sparse_chain, "draw_events", lambda *given: draw(*given[:3], 0 * given[3], *given[4:])
+    )
+
+
+def plant_no_stand_ins(monkeypatch):
+    monkeypatch.setattr(sparse_chain, "add_stand_ins", lambda *given: given[4])
+
+
+@pytest.mark.parametrize("model", TINY_MODELS[:2], ids=repr)
+def test_the_chain_matches_the_exact_posterior(model):
+    assert standard_errors_off(solver_for(model, BinaryMatrix(TINY)), 4000) < MOST_STANDARD_ERRORS
+
+
+def test_so_it_does_with_heavy_columns_and_a_phantoms_own_rate(monkeypatch):
+    monkeypatch.setattr(sparse_chain, "MOST_EVENTS", 0.1)
+    learned = {"membership_alpha": np.array([GAMMA, GAMMA, 2.0]), "signal_alpha": np.array(8.0)}
+    solver = solver_for(AspectBernoulli(3, "absence", (ALPHA, BETA)), BinaryMatrix(TINY))
+    exact = exact_chances(solver.model, own_rate=(2.0, 8.0))
+    assert standard_errors_off(solver, 4000, learned, exact) < MOST_STANDARD_ERRORS
+
+
+@pytest.mark.parametrize("plant", [plant_no_events, plant_no_stand_ins])
+def test_the_exact_posterior_exposes_a_planted_bug(plant, monkeypatch):
+    plant(monkeypatch)
+    assert standard_errors_off(solver_for(TINY_MODELS[1], BinaryMatrix(TINY)), 4000) > MOST_STANDARD_ERRORS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", LEARNERS[:3], ids=repr)
+def test_the_chain_is_calibrated_with_sampled_priors(model):
+    assert calibration_p_value(model, "per_component") > 1e-3
+
+
+@pytest.mark.slow
+def test_calibration_exposes_a_planted_bug(monkeypatch):
+    plant_no_events(monkeypatch)
+    assert calibration_p_value(LEARNERS[0], "per_component") < 1e-3
+
+
+def test_the_chain_for_large_dense_tables_makes_every_sweep(monkeypatch):
+    monkeypatch.setattr("inference.solvers.aspect.solver.is_nearly_empty", lambda _: False)
+    monkeypatch.setattr("inference.solvers.aspect.solver.budget", lambda: 0)
+    solver = solver_for(TINY_MODELS[0], BinaryMatrix(TINY))
+    start = solver.start(np.random.default_rng(0))
+    at_once, singly = (solver.chain(start, np.random.default_rng(1)) for _ in range(2))
+    at_once.sweep(3)
+    for _ in range(3):
+        singly.sweep(1)
+    assert isinstance(at_once, StreamingChain)
+    np.testing.assert_array_equal(at_once.draw()["profiles"], singly.draw()["profiles"])
