@@ -150,7 +150,7 @@ def _outcome(sampling: Sampling, notes: tuple[str, ...]) -> Outcome:
 def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
     model, log_likelihood = solver.declared, draws[LOG_LIKELIHOOD]
     n_chains, n_draws = log_likelihood.shape
-    terms = 2 * thin * n_draws * solver.cost.cells * model.n_components
+    terms = 2 * thin * n_draws * solver.sweep_passes * solver.cost.cells * model.n_components
     if thin >= MOST_LENGTHENING * solver.sweeps_per_draw or terms > MOST_TERMS or n_draws < 100:
         return False
     labelled = {name: value for name, value in draws.items() if value is not log_likelihood}

@@ -93,8 +93,8 @@ def settled_draws(
 ) -> Arrays:
     """The later half (draw, ...) of a short chain."""
     chain, history = solver.chain(start, rng, learning), list[Arrays]()
-    n_sweeps = SWEEPS_PER_ROUND if isinstance(solver, RunsGibbs) else 1
-    round_terms = SWEEPS_PER_ROUND * solver.cost.cells * solver.model.n_components
+    n_sweeps = max(1, PASSES_PER_ROUND // solver.sweep_passes) if isinstance(solver, RunsGibbs) else 1
+    round_terms = PASSES_PER_ROUND * solver.cost.cells * solver.model.n_components
     n_rounds = max(PILOT_ROUNDS, min(wanted, int(MOST_TERMS / round_terms)))
     while len(history) < n_rounds:
         with job.progress("Learning the priors", n_rounds - len(history)) as progress:

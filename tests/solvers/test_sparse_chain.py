@@ -23,7 +23,7 @@ from tests.solvers.test_samplers import (
 
 @pytest.fixture(autouse=True)
 def skip_zeros(monkeypatch):
-    """In every column but those that have few."""
+    """In all columns but those that have few, or a value near 1."""
     monkeypatch.setattr("inference.solvers.aspect.solver.is_nearly_empty", lambda _: True)
     monkeypatch.setattr(sparse_chain, "MOST_EVENTS", np.inf)
 

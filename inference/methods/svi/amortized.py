@@ -74,7 +74,8 @@ class AmortizedGuide(NormalGuide):
             return shared | {site: torch.cat([block[site] for block in blocks]) for site in self._own}
         if batch.step < self.warm_up:
             shared = {site: weights.detach() for site, weights in shared.items()}
-        return shared | self._of_rows(batch.codes, batch.facts)
+        codes = batch.codes.toarray() if self.solver.skips_zeros else batch.codes
+        return shared | self._of_rows(codes, batch.facts)
 
     def _of_rows(self, codes: np.ndarray, facts: Mapping[str, Tensor]) -> dict[Site, Tensor]:
         found = _split(self._own, _network(self._layers(), codes, [facts[name] for name in self._known]))

@@ -1,17 +1,16 @@
 """The rows and the random numbers of each step, which follow from the seed and the step's number alone."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from ppl_models import BinaryMatrix
 from ppl_models.data.facts import facts_of, with_facts
 
 from ...runtime.job import Job
-from ...runtime.memory import require, work_values
+from ...runtime.memory import require
 from ...solvers.contract import FusesGradient
 from ...solvers.generic import Solver
 
@@ -23,10 +22,10 @@ BATCH_ROWS = (256, 4096)
 
 
 class Batch(NamedTuple):
-    """Positions (n,) of rows in rising order, their int8 codes (n, T) and facts, and a random stream."""
+    """Positions (n,) of rows in rising order, their `Solver.codes` (n, T) and facts, and a random stream."""
 
     rows: Tensor
-    codes: np.ndarray
+    codes: Any
     facts: dict[str, Tensor]
     step: int
     rng: np.random.Generator
@@ -34,6 +33,8 @@ class Batch(NamedTuple):
 
 def usual_batch_size(solver: Solver, guide: object) -> int:
     n_rows, n_columns = solver.data.shape
+    if solver.skips_zeros and guide != "amortized":
+        n_columns = solver.cost.row
     if not isinstance(guide, str):
         return n_rows
     is_compiled = isinstance(solver, FusesGradient) and solver.backend.compiled and guide != "amortized"
@@ -44,11 +45,11 @@ def usual_batch_size(solver: Solver, guide: object) -> int:
 class Batches:
     """Each pass shuffles the rows, and cuts them into nearly equal batches of at most ``size``."""
 
-    def __init__(self, data: BinaryMatrix, size: int, job: Job, device: str) -> None:
-        self.data, self.job, self.device = data, job, device
-        self.per_pass = -(-data.shape[0] // size)
+    def __init__(self, solver: Solver, size: int, job: Job) -> None:
+        self.data, self.job, self.device, self._read = solver.data, job, solver.backend.device, solver.codes
+        self.per_pass = -(-self.data.shape[0] // size)
         self._pass = -1
-        self._cuts = [np.arange(data.shape[0])]
+        self._cuts = [np.arange(self.data.shape[0])]
 
     def at(self, step: int) -> Batch:
         this_pass, place = divmod(step, self.per_pass)
@@ -61,7 +62,7 @@ class Batches:
             name: torch.tensor(value, dtype=torch.float64, device=self.device)
             for name, value in facts_of(self.data, rows).items()
         }
-        return Batch(positions, self.data.codes(rows), facts, step, self.job.rng("step", step))
+        return Batch(positions, self._read(rows), facts, step, self.job.rng("step", step))
 
 
 def in_memory(data: BinaryMatrix) -> BinaryMatrix:
@@ -73,5 +74,4 @@ def in_memory(data: BinaryMatrix) -> BinaryMatrix:
     require(min(n_cells, sparse_bytes), "SVI's copy of the Dask table", "Use EM, which leaves it in blocks")
     if n_cells <= sparse_bytes:
         return with_facts(BinaryMatrix.from_codes(data.codes()), facts_of(data))
-    blocks = [sparse.csr_array(data.codes(rows)) for rows in data.row_blocks(work_values())]
-    return with_facts(BinaryMatrix.from_codes(sparse.vstack(blocks, format="csr")), facts_of(data))
+    return with_facts(BinaryMatrix.from_codes(data._sparse_codes()), facts_of(data))

@@ -118,7 +118,7 @@ def run_svi(settings: Settings, model: Model, data: BinaryMatrix, job: Job) -> O
 
 def prepare(settings: Settings, solver: Solver, start: Arrays, batch_size: int, job: Job) -> Training:
     """The guide and its training, before the first step. Call it inside `isolated_pyro`."""
-    batches = Batches(solver.data, batch_size, job, solver.backend.device)
+    batches = Batches(solver, batch_size, job)
     has_rows = any(parameter.per_row for parameter in solver.model.parameters().values())
     guide: Guide
     if not isinstance(settings.guide, str):

@@ -45,7 +45,7 @@ class Guide(ABC):
 
     def _weight(self, batch: Batch) -> float:
         """How many of the table's rows each of the batch's stands for."""
-        return self.n_rows / len(batch.codes)
+        return self.n_rows / len(batch.rows)
 
     def _observe(self, params: Mapping[str, Tensor], batch: Batch) -> None:
         # The solver sums over rows, so the factor stands outside their plate and is scaled here.

@@ -28,6 +28,8 @@ def find_start(solver: Solver, priors: Arrays, restarts: int | None, with_rows: 
     """Search some of a large table's rows. Then fold in all of them if the guide starts ``with_rows``."""
     model, data = solver.declared, solver.data
     n_rows = int(np.clip(SEARCH_CELLS // data.shape[1], *SEARCH_ROWS))
+    if solver.skips_zeros:
+        n_rows = max(n_rows, solver.cost.rows_within(SEARCH_CELLS))
     some = (
         data
         if data.shape[0] <= n_rows

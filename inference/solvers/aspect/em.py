@@ -62,17 +62,20 @@ class RowPrior(NamedTuple):
             density += (excess * library.log(memberships[real].sum(0))).sum()
         return float(density)
 
-    def stepped(self, memberships: Any, found: Slopes) -> Any:
-        """What the next memberships (component, row) are proportional to."""
-        counts = memberships * (found.by_row + IDLE_SLOPE)
+    def added_to(self, counts: Any) -> Any:
+        """What the best memberships (component, row) are proportional to, given expected counts."""
         posterior = counts + self.gamma
         if self.signal is not None:
             inner = posterior[: self.n_real]
             inner *= (counts[: self.n_real].sum(0) + self.signal) / inner.sum(0)
+        return posterior
+
+    def stepped(self, memberships: Any, found: Slopes) -> Any:
+        """`added_to` the counts that the slopes at these memberships stand for."""
+        posterior = self.added_to(memberships * (found.by_row + IDLE_SLOPE))
         if found.unsplit is not None:
-            posterior *= (
-                1 + found.unsplit / (posterior * (found.unsplit != 0)).sum(0).clip(min=IDLE_SLOPE)
-            ).clip(min=SMALLEST_SHARE)
+            totals = (posterior * (found.unsplit != 0)).sum(0).clip(min=IDLE_SLOPE)
+            posterior *= (1 + found.unsplit / totals).clip(min=SMALLEST_SHARE)
         return posterior
 
 

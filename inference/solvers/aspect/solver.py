@@ -47,8 +47,9 @@ class AspectSolver(Solver):
         super().__init__(model, data, backend, density)
         self.skips_zeros = backend.compiled and is_nearly_empty(data)
         self._is_large = 32 * data.shape[0] * data.shape[1] > budget()
-        # A pass over a large table is dear.
-        self.sweeps_per_draw = 1 if self._is_large else 4
+        self.sweep_passes = 2 if self.skips_zeros else 4
+        # The sparse chain's sweeps move less far than those that sum the aspects out, and cost less.
+        self.sweeps_per_draw = 4 if self.skips_zeros and not self._is_large else 1
 
     @cached_property
     def _blocks(self) -> Blocks:

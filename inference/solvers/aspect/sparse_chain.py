@@ -26,6 +26,9 @@ from .zero_events import Events, draw_events, move_involved, tally
 LIMITS = (1e-18, 1 - 1e-6)
 # A column's zeros get aspects if more than this share of them would propose an event, which costs far more.
 MOST_EVENTS = 0.005
+# So do they in a sweep in which this many imagined cells of one aspect are all ones. Every other value has
+# then seen a zero, which keeps it from 1, where an event would have millions of members.
+TRIAL_CELLS = 8
 # So many imagined cells hold a profile value still, to within rounding, while its prior moves.
 HOLDING_CELLS = 10**9
 
@@ -56,6 +59,7 @@ class SparseChain:
             moves_priors = bool(self.priors.moving) and done % SWEEPS_PER_PRIOR_UPDATE == 0
             if tuning and done % SWEEPS_PER_PRIOR_UPDATE == 0:
                 self._choose_heavy()
+            streaks = self._draw_heavy()
             light = self._light()
             rates = np.cumsum(-np.log1p(-light) - light, axis=1)
             profiles = self._profiles.astype(np.float32)
@@ -63,6 +67,7 @@ class SparseChain:
             states = self._with_seeds(self._memberships)
             by_row, (by_column, events) = self._blocks.sweep(_count_block, states, *shared)
             if self._n_free:
+                by_column += np.stack([streaks, streaks < TRIAL_CELLS])
                 self._draw_profiles(by_column, events, moves_priors)
             hazards = -np.log1p(-self._light()).astype(np.float32)
             states = self._with_seeds(self._memberships, self._blocks.fetch(by_row))
@@ -100,8 +105,19 @@ class SparseChain:
         use, light = sum(block.sum(1) for block in self._memberships) / n_rows, self._light()
         n_zeros = self._data.column_observed - self._data.column_ones
         # The few zeros of a column would be lost to rounding in the difference of two large sums.
-        is_heavy = (use @ (-np.log1p(-light) - light) > MOST_EVENTS) | (n_zeros < n_rows // 2)
-        self._heavy = np.flatnonzero(is_heavy)
+        self._always_heavy = (use @ (-np.log1p(-light) - light) > MOST_EVENTS) | (n_zeros < n_rows // 2)
+
+    def _draw_heavy(self) -> np.ndarray:
+        """Imagine cells of each value up to the first zero. Return their ones (component, attribute)."""
+        levels, streaks = 1 - self.rng.random(self._profiles.shape), np.zeros(self._profiles.shape, np.int8)
+        if self._presence is not None:
+            levels[self._presence] = 1
+        begun = np.nonzero(levels < self._profiles)
+        streaks[begun] = (
+            levels[begun][:, None] < self._profiles[begun][:, None] ** np.arange(1, 1 + TRIAL_CELLS)
+        ).sum(1)
+        self._heavy = np.flatnonzero(self._always_heavy | (streaks == TRIAL_CELLS).any(0))
+        return streaks
 
     def _draw_profiles(self, counts: np.ndarray, by_block: list[Events], moves_priors: bool) -> None:
         joined = Events(*map(np.concatenate, zip(*by_block, strict=True)))

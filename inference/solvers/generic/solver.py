@@ -34,6 +34,8 @@ class Solver:
 
     #: Sweeps between the kept draws of a chain, at the least.
     sweeps_per_draw: int = 1
+    #: What one sweep costs, in passes over the table.
+    sweep_passes: int = 1
     #: Whether the work follows the table's ones and missing cells.
     skips_zeros: bool = False
     #: The tolerance of an `Ascent` whose user gave none.
