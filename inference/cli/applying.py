@@ -29,9 +29,25 @@ from .outputs import (
     write_csv,
 )
 
+#: The options that apply to a file of metadata alone.
+READS_METADATA = ("metadata", "decimal", "encoding", "quotes", "max_megabytes")
 
-def transform(saved: Path, file: Path, reader: ReaderOptions, out: Path | None, force: bool) -> None:
-    _apply(Fit.transform, saved, file, reader, out, force)
+
+def transform(
+    saved: Path, file: Path, reader: ReaderOptions, out: Path | None, force: bool, interval: float | None
+) -> None:
+    _apply(partial(Fit.transform, interval=interval), saved, file, reader, out, force)
+
+
+def predict(
+    saved: Path,
+    file: Path | None,
+    reader: ReaderOptions,
+    out: Path | None,
+    force: bool,
+    interval: float | None,
+) -> None:
+    _apply(partial(Fit.predict, interval=interval), saved, file, reader, out, force, takes_blank_rows=True)
 
 
 def denoise(
@@ -88,13 +104,18 @@ def _apply(
     reader: ReaderOptions,
     out: Path | None,
     force: bool,
+    takes_blank_rows: bool = False,
 ) -> Fit:
-    if file is None and (given := reader.given()):
+    given = reader.given()
+    are_blank = takes_blank_rows and file is None and "metadata" in given
+    for name in READS_METADATA * are_blank:
+        given.pop(name, None)
+    if file is None and given:
         raise ValueError(f"{flag(next(iter(given)))} says how to read a FILE, but there is none. Give one.")
     if out is not None:
         _check_output(out, [_fit_file(saved), *arguments.input_files(file, reader)], force)
     result = load(_fit_file(saved))
-    rows = result.data
+    rows = _blank_rows(result, reader) if are_blank else result.data
     if file is not None:
         read = arguments.table(file, reader)
         rows = result.data.match_columns(read)
@@ -104,8 +125,31 @@ def _apply(
             say(f"The file lacks {lacking:,} of {rows.shape[1]:,} attributes, which count as {meaning}.")
     # A site's visits must be answered together.
     parts = rows.row_blocks(work_values()) if result.model._unit_labels(rows) is None else [slice(None)]
-    _write((by_observation(answer(result, rows.take(part))) for part in parts), out)
+    _write((by_observation(_with_one_header(answer(result, rows.take(part)))) for part in parts), out)
     return result
+
+
+def _blank_rows(result: Fit, reader: ReaderOptions) -> BinaryMatrix:
+    """The rows of a file of metadata, with every cell missing."""
+    if not result._target._reads_metadata():
+        raise ValueError("This fit has no covariates, so it needs a FILE of cells to predict from.")
+    options = reader.given()
+    first, *others = options.pop("metadata")
+    if others:
+        raise ValueError("Without a FILE, --metadata takes one file, which has a line for each new row.")
+    metadata = arguments.frame("metadata", Path(first), result.data.observations, **options)
+    return result.data.match_columns(
+        BinaryMatrix(metadata[[]].reindex(columns=result.data.attributes[:1]), metadata=metadata)
+    )
+
+
+def _with_one_header(table: pd.DataFrame) -> pd.DataFrame:
+    """Bounds follow the estimates, under names such as "oak (lower)"."""
+    if table.columns.nlevels == 1:
+        return table
+    return table.set_axis(
+        [name if part == "estimate" else f"{name} ({part})" for part, name in table], axis=1
+    )
 
 
 def _write(blocks: Iterable[pd.DataFrame], out: Path | None) -> None:

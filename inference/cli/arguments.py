@@ -1,9 +1,12 @@
 """From the text of options to the API's models, methods and tables."""
 
 import re
+import warnings
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from ppl_models import (
     MCMM,
@@ -15,6 +18,8 @@ from ppl_models import (
     RepeatVisits,
     read_table,
 )
+from ppl_models.data.readers.metadata import read_metadata
+from ppl_models.data.readers.options import Options
 
 from ..methods.method import Method
 from ..methods.pairing import METHODS
@@ -73,8 +78,19 @@ def models(name: str, components: str, options: ModelOptions) -> list[Model]:
         given[prior] = _prior(prior, given[prior])
     if "phantoms" in given:
         given["phantoms"] = ",".join(given["phantoms"]).replace("both", "absence,presence").split(",")
+    if options.fixed_profiles:
+        given["fixed_profiles"] = frame("fixed_profiles", options.fixed_profiles, pd.Index([]))
     communities = [MODELS[name](count, **given) for count in whole_numbers("n_components", components)]
     return [RepeatVisits(each, **of_visits) for each in communities] if of_visits else communities
+
+
+def frame(role: str, file: Path, like: pd.Index, **options: Any) -> pd.DataFrame:
+    """A file of values other than 0-1 cells, whose rows are labelled in the way of ``like``."""
+    doubts: list[str] = []
+    found = read_metadata(file.expanduser(), like, Options(**options), doubts, role)
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=2)
+    return found
 
 
 def method(name: str, options: MethodOptions, out: Path) -> Method:
@@ -84,9 +100,9 @@ def method(name: str, options: MethodOptions, out: Path) -> Method:
     return kinds[name](**usual | options.given())
 
 
-def input_files(file: Path | None, options: ReaderOptions) -> list[Path]:
-    """The table and its second tables of metadata."""
-    paths = [Path(item).expanduser() for item in options.metadata or ()]
+def input_files(file: Path | None, options: ReaderOptions, other: Path | None = None) -> list[Path]:
+    """The table, its second tables of metadata, and any other file that is read."""
+    paths = [Path(item).expanduser() for item in (*(options.metadata or ()), other) if item]
     return [*([file.expanduser()] if file else []), *filter(Path.is_file, paths)]
 
 

@@ -23,6 +23,9 @@ _TABLE_HELP = (
     "A table: CSV or other delimited text, plain or .gz, a workbook, Parquet, Stata or Matrix Market."
 )
 Table = Annotated[Path, typer.Argument(help=_TABLE_HELP, metavar="FILE", show_default=False)]
+OwnOrOtherTable = Annotated[
+    Path | None, typer.Argument(help=f"{_TABLE_HELP} By default, the fit's own.", metavar="[FILE]")
+]
 SavedFit = Annotated[
     Path,
     typer.Argument(help="A saved fit, or the folder that holds fit.nc.", metavar="FIT", show_default=False),
@@ -34,6 +37,9 @@ Spreadsheet = Annotated[
 ]
 Detection = Annotated[
     float | None, typer.Option(help="The share of what is there that the fullest rows record.", metavar="X")
+]
+Interval = Annotated[
+    float | None, typer.Option(help="Add the bounds of an interval, such as 0.9.", metavar="X")
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier results.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
@@ -100,7 +106,7 @@ def fit(
     from . import arguments, results, training
 
     out = out.expanduser()
-    results.check_apart(out, arguments.input_files(file, reader))
+    results.check_apart(out, arguments.input_files(file, reader, model_options.fixed_profiles))
     models = arguments.models(model, components, model_options)
     plan = training.Plan(models, arguments.method(method, method_options, out), comparison, page)
     job = Job.checked(seed, not quiet, jobs)
@@ -111,12 +117,36 @@ def fit(
 @with_groups
 @plain_messages()
 def transform(
-    *, saved: SavedFit, file: Table, out: Spreadsheet = None, force: Force = False, reader: ReaderOptions
+    *,
+    saved: SavedFit,
+    file: Table,
+    out: Spreadsheet = None,
+    force: Force = False,
+    interval: Interval = None,
+    reader: ReaderOptions,
 ) -> None:
     """Give the memberships of a file's rows under a saved fit."""
     from . import applying
 
-    applying.transform(saved, file, reader, out, force)
+    applying.transform(saved, file, reader, out, force, interval)
+
+
+@app.command()
+@with_groups
+@plain_messages()
+def predict(
+    *,
+    saved: SavedFit,
+    file: OwnOrOtherTable = None,
+    out: Spreadsheet = None,
+    force: Force = False,
+    interval: Interval = None,
+    reader: ReaderOptions,
+) -> None:
+    """Give each cell's probability of a 1. With --metadata and no FILE, from the covariates alone."""
+    from . import applying
+
+    applying.predict(saved, file, reader, out, force, interval)
 
 
 @app.command()
@@ -125,9 +155,7 @@ def transform(
 def denoise(
     *,
     saved: SavedFit,
-    file: Annotated[
-        Path | None, typer.Argument(help=f"{_TABLE_HELP} By default, the fit's own.", metavar="[FILE]")
-    ] = None,
+    file: OwnOrOtherTable = None,
     out: Spreadsheet = None,
     force: Force = False,
     detection: Detection = None,

@@ -88,6 +88,13 @@ class ModelOptions(Group):
     effort: Annotated[
         Text, _model("A formula for the absence phantom's share; with --site, for detection.", "FORMULA")
     ] = None
+    covariates: Annotated[
+        Text, _model("A formula over the metadata that explains the memberships.", "FORMULA")
+    ] = None
+    labels: Annotated[Text, _model("The metadata column that names some rows' components.", "NAME")] = None
+    fixed_profiles: Annotated[
+        Path | None, _model("Known components, laid out as profiles.csv is.", "FILE")
+    ] = None
 
 
 @dataclass

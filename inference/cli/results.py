@@ -15,7 +15,8 @@ from .outputs import COMPARISON, CORRECTED, FIT, REPORT, SUSPECTS, check_free, c
 
 TABLES = ("components.csv", "profiles.csv", "memberships.csv", "top_attributes.csv", SUSPECTS)
 SURVEY_TABLES = ("detectability.csv", "richness.csv")
-RESULT_FILES = (FIT, COMPARISON, *TABLES, CORRECTED, *SURVEY_TABLES, REPORT)
+EFFECTS = "effects.csv"
+RESULT_FILES = (FIT, COMPARISON, *TABLES, CORRECTED, *SURVEY_TABLES, EFFECTS, REPORT)
 LOCK = ".ppl-models.lock"
 
 

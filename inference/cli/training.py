@@ -13,6 +13,7 @@ from ppl_models import BinaryMatrix, Model
 from ..analysis.attributes import top_attributes
 from ..analysis.checks import usual_details, verdicts
 from ..analysis.comparison import compare
+from ..analysis.effects import covariates_of, effects
 from ..analysis.noise import denoise
 from ..analysis.occupancy import detectability, richness
 from ..diagnostics.display import LINE_WIDTH, NEXT_STEP, overview
@@ -26,7 +27,7 @@ from . import corrections
 from .messages import flag, say, with_flags
 from .options import ComparisonOptions, ReportOptions
 from .outputs import CHECKPOINT, COMPARISON, CORRECTED, FIT, REPORT, by_observation
-from .results import SURVEY_TABLES, TABLES, claimed, write_all
+from .results import EFFECTS, SURVEY_TABLES, TABLES, claimed, write_all
 
 
 class Plan(NamedTuple):
@@ -130,5 +131,9 @@ def write_results(result: Fit, scores: pd.DataFrame | None, page: ReportOptions,
     if result.model._community is not result.model:
         makers_of_visits = lambda: detectability(result), lambda: by_observation(richness(result))
         tables |= zip(SURVEY_TABLES, makers_of_visits, strict=True)
+    if names := covariates_of(result):
+        tables[EFFECTS] = lambda: pd.concat(
+            {name: effects(result, name) for name in names}, names=["covariate"]
+        ).droplevel(1)
     write_all(out, result, tables, lambda path: report(result, path, comparison=scores, **page.given()))
     return corrections.account(result, suspects(), out)

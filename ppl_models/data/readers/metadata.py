@@ -53,14 +53,19 @@ def joined_metadata(
     """Return the matrix's own metadata beside that of each second table."""
     parts, observations = [matrix.metadata], matrix.observations
     for table in tables:
-        frame = _read_metadata(table, observations, options, doubts) if isinstance(table, Path) else table
+        frame = read_metadata(table, observations, options, doubts) if isinstance(table, Path) else table
         parts.append(join_metadata(frame, observations))
     return pd.concat(parts, axis=1)
 
 
-def _read_metadata(
-    path: Path, observations: pd.Index, table_options: Options, table_doubts: list[str]
+def read_metadata(
+    path: Path,
+    observations: pd.Index,
+    table_options: Options,
+    table_doubts: list[str],
+    role: str = "metadata",
 ) -> pd.DataFrame:
+    """A file's typed columns, labelled by the one that has the name of ``observations``, or the first."""
     options = Options(
         decimal=table_options.decimal,
         encoding=table_options.encoding,
@@ -82,8 +87,8 @@ def _read_metadata(
         )
         if is_numbered and not observations.astype(str).isin(cells.texts[grid.ids[:, key]]).any():
             key = 1  # The line numbers that R and pandas write come before the labels.
-        table_doubts.extend(f"metadata {path}: {doubt}" for doubt in cells.doubts)
+        table_doubts.extend(f"{role} {path}: {doubt}" for doubt in cells.doubts)
         columns = {name: grid.ids[:, n] for n, name in enumerate(names) if n != key and name}
         return metadata_frame(cells, columns, cells.labels(grid.ids[:, key]), options)
     except ValueError as error:
-        raise ValueError(f"metadata {path}: {error}") from None
+        raise ValueError(f"{role} {path}: {error}") from None
