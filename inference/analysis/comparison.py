@@ -143,7 +143,11 @@ def compare(
         holdout = "sites" if by_rows else "visits"
     n_fits = len(candidates) * len(parts)
     fold_jobs = [
-        Job(int(job.rng("fold", index).integers(2**32)), n_jobs=job.threads_each(n_fits))
+        Job(
+            int(job.rng("fold", index).integers(2**32)),
+            n_jobs=job.threads_each(n_fits),
+            needs_intervals=False,
+        )
         for index in range(len(parts))
     ]
     # Compiled kernels release the interpreter's lock. Pyro and torch's small steps need processes.

@@ -11,7 +11,7 @@ from ppl_models.data.facts import facts_of
 from ppl_models.priors import sample_exactly
 
 from ..methods.draw_counts import count_draws
-from ..methods.modes import draws_around
+from ..methods.mode_draws import draws_around
 from ..posterior.axes import with_derived, with_facts_of
 from ..posterior.draws import Posterior
 from ..posterior.prediction import draws_by_block, training_positions
@@ -54,7 +54,7 @@ def _draws_around_estimate(
     model, table, axes = posterior.model, solver.data, posterior.axes
     mode = axes.at_rows(posterior.estimate(), training_positions(posterior, table))
     n_draws = count_draws(None, limit, model, table)
-    chain = draws_around(solver, mode, n_draws, Job(int(rng.integers(2**32))))
+    chain = draws_around(solver, mode, n_draws, Job(int(rng.integers(2**32)), needs_intervals=False))
     draws = with_derived(model, table, {name: value[0] for name, value in chain.items()})
     for block in table.row_blocks(work_values()):
         yield np.arange(block.start, block.stop), with_facts_of(axes.at_rows(draws, block), table, block)

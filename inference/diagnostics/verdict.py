@@ -11,6 +11,7 @@ from ..posterior.roles import empty_components
 from ..posterior.truth import level_of
 from .chains import judge_chains
 from .finding import Finding, listed
+from .short_chain import FEWEST_EFFECTIVE, effective_draws
 from .stability import duplicates, has_structure, stable_components
 from .structure import gain_over_column_means
 
@@ -65,6 +66,7 @@ def diagnose(posterior: Posterior) -> Diagnostics:
         _components,
         _stability,
         _intervals,
+        _short_chain,
         _unusual_mode,
         _level,
     )
@@ -173,6 +175,18 @@ def _intervals(posterior: Posterior) -> Iterator[Finding]:
     }
     if posterior.run.kind in caveats:
         yield Finding(False, caveats[posterior.run.kind])
+
+
+def _short_chain(posterior: Posterior) -> Iterator[Finding]:
+    if posterior.run.kind != "around_mode":
+        return
+    if (size := effective_draws(posterior.draws["profiles"].to_numpy()[0])) < FEWEST_EFFECTIVE:
+        yield Finding(
+            True,
+            f"The intervals may be too narrow: the chain around the mode mixes slowly, and a quarter of the "
+            f"profile values have {size:.0f} effective draws or fewer. The mode itself is not affected. Fit "
+            f"again with draws={8 * posterior.n_draws}, or use Gibbs.",
+        )
 
 
 def _unusual_mode(posterior: Posterior) -> Iterator[Finding]:

@@ -36,8 +36,7 @@ def chain_starts(solver: Solver, pilot: Pilot, n_chains: int, job: Job) -> Start
     with job.progress("Seeking starts", n_chains) as progress:
         tasks = [(solver, rng, own, progress) for rng, own in zip(rngs, attempts, strict=True)]
         modes = job.spread(_first_mode, tasks)
-    terms = np.prod(solver.data.shape, dtype=float) * solver.model.n_components
-    n_starts = min(MOST_STARTS, int(MOST_TERMS / terms))
+    n_starts = min(MOST_STARTS, int(MOST_TERMS / (solver.cost.cells * solver.model.n_components)))
     if np.ptp(_heights(modes)) <= SAME_HEIGHT or n_starts <= FIRST_STARTS:
         return Starts([mode.params for mode in modes])
     # Under the fixed priors that stand in for the learned ones, a poor mode can be the highest.

@@ -14,17 +14,15 @@ from ..runtime.backend import backend_on, device_name
 from ..runtime.job import Job
 from ..runtime.memory import work_values
 from ..solvers import solver_for, solver_type
-from ..solvers.contract import Arrays, Ascent, RunsEM
-from ..solvers.generic import Solver
+from ..solvers.contract import Ascent, RunsEM
 from . import explaining
-from .draw_counts import count_draws, keep_draw
+from .draw_counts import count_draws
 from .method import Method, Outcome, Run
+from .mode_draws import draws_around
 from .priors import Pilot
 from .restarts import search_modes
 
 USUAL_DRAWS = 200
-# Rows pass slowly between components that are much alike, so with this many the chain runs twice as long.
-MANY_COMPONENTS = 12
 HELD = (
     "For the mode, the learned priors were held at their centre in a short chain, alike for all components."
 )
@@ -37,6 +35,7 @@ class MAP(Method):
 
     MCMM is fitted by Saund's alternating ascent, the models that have `EM` by that, and the rest by L-BFGS.
     The draws come from a short Markov chain that starts at the mode, and samples the learned priors too.
+    Where it mixes slowly, as on a tall table with few columns, it is made up to 16 times as long.
 
     Parameters
     ----------
@@ -120,17 +119,3 @@ class EM(MAP):
     """
 
     _needs: ClassVar[type] = RunsEM
-
-
-def draws_around(solver: Solver, mode: Arrays, n_draws: int, job: Job) -> Arrays:
-    warm_up = min(max(n_draws // 4, 20), 50)
-    n_sweeps = solver.sweeps_per_draw * (1 + (solver.model.n_components >= MANY_COMPONENTS))
-    chain = solver.chain(mode, job.rng("draws"), "per_component")
-    kept: Arrays = {}
-    with job.progress("Drawing around the mode", warm_up + n_draws) as progress:
-        for index in range(-warm_up, n_draws):
-            chain.sweep(n_sweeps, tuning=index < 0)
-            if index >= 0:
-                keep_draw(kept, chain.draw(), index, n_draws)
-            progress.advance()
-    return {name: value[None] for name, value in kept.items()}

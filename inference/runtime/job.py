@@ -22,6 +22,8 @@ class Job:
     seed: int
     show_progress: bool = False
     n_jobs: int = 1
+    #: False where only predictions are wanted, which settle long before intervals do.
+    needs_intervals: bool = True
 
     @classmethod
     def checked(cls, seed: int | None, progress: bool, n_jobs: int | None) -> "Job":
