@@ -14,6 +14,8 @@ NAMES = (
     "held_out",
     "other_tables",
     "coverage",
+    "tall_coverage",
+    "modes",
     "false_absences",
     "repeat_visits",
     "scale",
