@@ -1,12 +1,16 @@
-"""Random choices on `lanes`."""
+"""Random choices and Poisson counts on `lanes`."""
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
 from ..runtime.kernels import uncounted
-from .lanes import WIDTH, intrinsic, load, store
+from .lanes import WIDTH, exp, intrinsic, kernel, larger, load, smaller, spread, store, uniform, where
+
+# exp(-rate) is the first term of a Poisson distribution, and must stay well within float32.
+LARGEST_RATE = 60
 
 
 def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
@@ -60,3 +64,27 @@ def choose(weights: Any, table: Any, start: int, width: int, level: Any, room: A
     for at in range(0, width, WIDTH):
         place += count(load(room, at) < target)
     return place
+
+
+@kernel
+def poissons(rates: np.ndarray, stream: np.ndarray, seed: int) -> np.ndarray:
+    """For float32 ``rates`` whose last axis is padded: by inversion, which is quick where they are small."""
+    # Numba keeps a generator of its own for each thread, apart from NumPy's.
+    np.random.seed(seed)  # noqa: NPY002
+    counts = np.empty_like(rates)
+    for at in range(0, rates.size, WIDTH):
+        rate = where(load(rates, at) > LARGEST_RATE, 0, load(rates, at))
+        chance, found, step = exp(0 - rate), spread(0), np.float32(0)
+        left = uniform(stream) - chance
+        while count(left > 0):
+            found += where(left > 0, 1, 0)
+            step += np.float32(1)
+            chance = larger(chance * rate * (np.float32(1) / step), 1e-30)
+            # Rounding can leave a remainder that the tail never covers.
+            left = where(chance < 1e-9 * smaller(step - rate, 1), 0, left - chance)
+        store(counts, at, found)
+    flat_rates, flat = rates.reshape(-1), counts.reshape(-1)
+    for at in range(len(flat)):
+        if flat_rates[at] > LARGEST_RATE:
+            flat[at] = np.random.poisson(flat_rates[at])  # noqa: NPY002
+    return counts

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from inference.solvers import solver_for
 from inference.solvers.aspect import sparse_chain
 from inference.solvers.aspect.streaming import StreamingChain
+from inference.solvers.lane_draws import poissons
+from inference.solvers.lanes import random_stream
 from ppl_models import AspectBernoulli, BinaryMatrix
 from tests.solvers.test_samplers import (
     ALPHA,
@@ -37,7 +40,7 @@ def plant_no_events(monkeypatch):
 
 
 def plant_no_stand_ins(monkeypatch):
-    monkeypatch.setattr(sparse_chain, "add_stand_ins", lambda *given: given[4])
+    monkeypatch.setattr(sparse_chain, "poissons", lambda rates, *_: 0 * rates)
 
 
 @pytest.mark.parametrize("model", TINY_MODELS[:2], ids=repr)
@@ -69,6 +72,16 @@ def test_the_chain_is_calibrated_with_sampled_priors(model):
 def test_calibration_exposes_a_planted_bug(monkeypatch):
     plant_no_events(monkeypatch)
     assert calibration_p_value(LEARNERS[0], "per_component") < 1e-3
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.8, 7, 59, 200])
+def test_poisson_counts_follow_their_distribution(rate):
+    rates = np.tile(np.float32([rate, 0, 30, 1e-20]), 40_000)
+    counts = poissons(rates, random_stream(np.random.default_rng(0)), 0).reshape(-1, 4)
+    points = np.arange(300)
+    found = (counts[:, 0, None] <= points).mean(0)
+    assert np.abs(found - stats.poisson.cdf(points, rate)).max() < 2 / np.sqrt(len(counts))
+    assert not counts[:, 1::2].any()
 
 
 def test_the_chain_for_large_dense_tables_makes_every_sweep(monkeypatch):

@@ -76,7 +76,7 @@ def slopes(codes: Any, memberships: Any, profiles: Any) -> Slopes:
     if isinstance(codes, np.ndarray | Entries):
         arrays = [np.ascontiguousarray(array, np.float32) for array in (memberships, profiles)]
         if isinstance(codes, Entries):
-            return Slopes(*sparse_slopes(codes, arrays[0], arrays[1], _of_codes))
+            return Slopes(*sparse_slopes(codes, *arrays))
         return Slopes(*_slopes(codes, *arrays))
     chance = memberships.T @ profiles
     ones, zeros = codes == 1, codes == 0
@@ -87,10 +87,6 @@ def slopes(codes: Any, memberships: Any, profiles: Any) -> Slopes:
         profiles @ on.T + (1 - profiles) @ off.T,
         torch.stack([memberships @ on, memberships @ off]),
     )
-
-
-def _of_codes(codes: np.ndarray, memberships: np.ndarray, profiles: np.ndarray) -> Any:
-    return slopes(prepared(codes, Backend()), memberships, profiles)[:3]
 
 
 @kernel

@@ -16,9 +16,11 @@ from ..blocks import Sums, blocks_of_entries
 from ..contract import Arrays
 from ..entries import Entries
 from ..gammas import log_gammas
+from ..lane_draws import poissons
 from ..lanes import padded, random_stream
 from ..sampled_priors import SWEEPS_PER_PRIOR_UPDATE, SampledPriors
-from .sparse_counts import add_stand_ins, assign
+from .heavy_zeros import assign_zeros
+from .sparse_counts import assign_ones, sums_over_zeros
 from .sparse_slopes import presence_phantom
 from .zero_events import Events, draw_events, move_involved, tally
 
@@ -71,8 +73,9 @@ class SparseChain:
                 self._draw_profiles(by_column, events, moves_priors)
             hazards = -np.log1p(-self._light()).astype(np.float32)
             states = self._with_seeds(self._memberships, self._blocks.fetch(by_row))
-            shared_hazards = hazards, hazards.sum(1, dtype=np.float64), self._presence
-            by_row = self._blocks.fetch(self._blocks.sweep(_complete_block, states, *shared_hazards)[0])
+            by_row = self._blocks.fetch(
+                self._blocks.sweep(_complete_block, states, hazards, self._presence)[0]
+            )
             if moves_priors:
                 self._update_row_priors(np.hstack(by_row))
             self._draw_memberships(by_row)
@@ -211,17 +214,17 @@ def _count_block(
 ) -> tuple[np.ndarray, Sums]:
     (memberships, seed), shares = state, _without(state[0], presence)
     stream = random_stream(np.random.default_rng(seed))
-    by_row, by_column = assign(entries, memberships, shares, profiles, heavy, stream)
+    by_row, by_column = assign_ones(entries, memberships, shares, profiles, stream)
+    assign_zeros(entries, heavy, memberships, profiles, stream, by_row, by_column[1])
     return by_row, (by_column, [Events(*draw_events(entries, shares, light, rates, by_row, seed))])
 
 
 def _complete_block(
-    entries: Entries,
-    state: tuple[np.ndarray, np.ndarray, int],
-    hazards: np.ndarray,
-    totals: np.ndarray,
-    presence: int | None,
+    entries: Entries, state: tuple[np.ndarray, np.ndarray, int], hazards: np.ndarray, presence: int | None
 ) -> tuple[np.ndarray, Sums]:
-    memberships, counts, seed = state
-    stream = random_stream(np.random.default_rng(seed))
-    return add_stand_ins(entries, _without(memberships, presence), hazards, totals, counts, stream, seed), ()
+    """Add the Poisson counts that stand for exp(-s.c)."""
+    (memberships, counts, seed), costs = state, sums_over_zeros(entries, hazards)
+    rates = padded(_without(memberships, presence) * (costs.max(0) - costs), 0)
+    return counts + poissons(rates, random_stream(np.random.default_rng(seed)), seed)[
+        :, : counts.shape[1]
+    ], ()

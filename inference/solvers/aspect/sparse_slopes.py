@@ -6,22 +6,18 @@ series. A presence phantom is factored out: with r its share, 1 - p = (1 - r) (1
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from ..entries import Entries, by_slot
 from ..lanes import WIDTH, add_to, aligned_zeros, kernel, load, load_one, spread, store, total
+from .heavy_zeros import add_slopes
 from .series import series_for
 
-DENSE_CELLS = 2**20
 # Far below any real chance, and the product of several stays within float64.
 FLOOR = 1e-20
 # The zeros' part of a row's counts, in multiples of its expected ones. Less makes momentum overshoot.
 DAMPING = 2.0
-
-#: Maps int8 codes (n, T), memberships and profiles to the log-likelihood, `by_row` and `by_column`.
-Dense = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 
 def presence_phantom(profiles: np.ndarray) -> int | None:
@@ -30,7 +26,7 @@ def presence_phantom(profiles: np.ndarray) -> int | None:
 
 
 def sparse_slopes(
-    entries: Entries, memberships: np.ndarray, profiles: np.ndarray, dense: Dense
+    entries: Entries, memberships: np.ndarray, profiles: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray | None]:
     """As the fields of `Slopes`, for float32 arrays.
 
@@ -60,7 +56,7 @@ def sparse_slopes(
     level = costs.max(0) / np.float32(1 - 2 * series.bound) + DAMPING * expected
     from_zeros = np.subtract(level, costs, out=costs)
     if len(heavy := np.flatnonzero(~is_light)):
-        log_likelihood += _add_heavy(entries, heavy, shares, profiles, dense, from_zeros, by_column)
+        log_likelihood += add_slopes(entries, heavy, shares, profiles, from_zeros, by_column[1])
     if presence is None:
         return log_likelihood, np.add(by_row, from_zeros, out=by_row), by_column, None
     n_zeros = profiles.shape[1] - np.diff(entries.starts).astype(float)
@@ -70,43 +66,6 @@ def sparse_slopes(
     left_out = (n_zeros - np.einsum("kn,kn->n", shares, from_zeros)).astype(np.float32)
     is_other = (np.arange(size) != presence)[:, None]
     return log_likelihood + float((n_zeros * log_kept).sum()), by_row, by_column, is_other * left_out
-
-
-def _add_heavy(
-    entries: Entries,
-    heavy: np.ndarray,
-    shares: np.ndarray,
-    profiles: np.ndarray,
-    dense: Dense,
-    by_row: np.ndarray,
-    by_column: np.ndarray,
-) -> float:
-    """Add the zeros of the heavy columns to the slopes, and return their log-likelihood."""
-    places = np.full(profiles.shape[1], len(heavy), np.uint32)
-    places[heavy] = np.arange(len(heavy))
-    places, own = places[entries.columns], profiles[:, heavy]
-    # One more aspect, which no row uses, has each column's peak. Its slope is the constant to take away.
-    own = np.vstack([own, own.max(0)])
-    log_likelihood, sums, step = 0.0, np.zeros(own.shape), max(64, DENSE_CELLS // len(heavy))
-    for first in range(0, shares.shape[1], step):
-        some = shares[:, first : first + step]
-        codes = _zeros_only(entries, places, len(heavy), first, some.shape[1])
-        part, of_rows, of_columns = dense(codes, np.vstack([some, np.zeros_like(some[0])]), own)
-        by_row[:, first : first + step] += np.maximum(of_rows[:-1] - of_rows[-1], 0)
-        log_likelihood, sums = log_likelihood + part, sums + of_columns[1]
-    by_column[1][:, heavy] = sums[:-1]
-    return log_likelihood
-
-
-@kernel
-def _zeros_only(entries: Entries, places: np.ndarray, n_columns: int, first: int, count: int) -> np.ndarray:
-    """Codes (count, n_columns) in which the ones are missing too. Other columns' entries fall in a spare."""
-    starts, slots, codes = entries.starts, entries.slots, np.zeros((count, n_columns + 1), np.int8)
-    for row in range(count):
-        line = codes[row]
-        for entry in range(starts[first + row], starts[first + row + 1]):
-            line[places[slots[entry]]] = -1
-    return codes[:, :-1]
 
 
 @kernel
