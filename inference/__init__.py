@@ -56,6 +56,7 @@ __all__ = [
     "stability",
     "suspect_cells",
     "top_attributes",
+    "top_unseen",
     "typical_rows",
 ]
 
@@ -63,6 +64,7 @@ __all__ = [
 _HOMES = {
     "expand_query": "analysis.attributes",
     "top_attributes": "analysis.attributes",
+    "top_unseen": "analysis.unseen",
     "typical_rows": "analysis.attributes",
     "coherence": "analysis.attributes",
     "explain_cell": "analysis.explanation",

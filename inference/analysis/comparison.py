@@ -12,6 +12,7 @@ import pandas as pd
 
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import one_of, whole_number
+from ppl_models.data.storage import row_slices
 
 from ..diagnostics.stability import SAME_COMPONENT
 from ..fitting import ConvergenceWarning, check_arguments
@@ -19,6 +20,7 @@ from ..methods.gibbs import Gibbs
 from ..methods.method import Method
 from ..methods.modes import MAP
 from ..posterior.prediction import PREDICTION_DRAWS, draws_by_block
+from ..posterior.screening import probability_at
 from ..posterior.visits import recorded_probability
 from ..result import Fit
 from ..runtime.isolation import default_settings
@@ -31,7 +33,7 @@ from ..solvers.contract import RunsGibbs
 from .evidence import SMALLEST_CHANCE, row_log_evidence
 from .refitting import refit
 from .reproducibility import AGREE, DISAGREE, NOT_RUN, Solution, reproducibility, try_chains
-from .splits import CellFold, RowFold, cell_folds, row_folds, site_folds, visit_folds
+from .splits import FEW, CellFold, RowFold, cell_folds, row_folds, site_folds, visit_folds
 
 # A model is as good as the best one unless it is this many paired standard errors worse.
 CLEARLY_WORSE = 2.0
@@ -213,6 +215,13 @@ def _predict(result: Fit, fold: CellFold) -> np.ndarray:
         visits, among = np.unique(fold.rows, return_inverse=True)
         return recorded_probability(result._core, result.data.take(visits), None)[among, fold.columns]
     solver, chances = result._core.solver(), np.empty(len(fold.rows))
+    if solver.skips_zeros and len(fold.rows) < FEW * result.data.n_observed:
+        draws = result._core.pooled(PREDICTION_DRAWS)
+        for cells in row_slices((len(chances), len(draws["profiles"])), work_values()):
+            chances[cells] = probability_at(
+                result._target, draws, fold.rows[cells], fold.columns[cells]
+            ).mean(0)
+        return chances
     for block, draws in draws_by_block(result._core, None, PREDICTION_DRAWS):
         cells = slice(*np.searchsorted(fold.rows, (block[0], block[-1] + 1)))
         chances[cells] = solver.mean_probability(draws)[fold.rows[cells] - block[0], fold.columns[cells]]

@@ -8,12 +8,15 @@ from scipy import sparse
 from ppl_models import BinaryMatrix
 
 from ..runtime.memory import work_values
+from ..solvers.entries import is_nearly_empty
 
 # A fold scores at most this many cells. More would add little precision, and fill a sparse table with gaps.
 MOST_CELLS = 1_000_000
 # Integrating a row's memberships out costs far more for each cell.
 MOST_CELLS_IN_ROWS = 100_000
 FEWEST_ROWS = 100
+# A smaller share of the cells is drawn without a look at the others.
+FEW = 0.1
 
 
 class CellFold(NamedTuple):
@@ -40,15 +43,28 @@ def cell_folds(data: BinaryMatrix, n_folds: int, rng: np.random.Generator) -> li
     """Deal the observed cells, or on a large table a sample of them, into folds of equal size."""
     _require_enough(data.n_observed, n_folds, "observed cells")
     rate = min(1, n_folds * MOST_CELLS / data.n_observed)
+    cells = (_few_cells if is_nearly_empty(data) and rate < FEW else _some_cells)(data, rate, rng)
+    fold_of = rng.permutation(len(cells[0])) % n_folds
+    return [CellFold(*(part[fold_of == fold] for part in cells)) for fold in range(n_folds)]
+
+
+def _some_cells(data: BinaryMatrix, rate: float, rng: np.random.Generator) -> CellFold:
     places, values = [], []
     for rows in data.row_blocks(work_values()):
         codes = data.codes(rows).ravel()
         chosen = np.flatnonzero((rng.random(codes.size) < rate) & (codes >= 0))
         places.append(rows.start * data.shape[1] + chosen)
         values.append(codes[chosen])
-    cells = (*np.divmod(np.concatenate(places), data.shape[1]), np.concatenate(values))
-    fold_of = rng.permutation(len(cells[0])) % n_folds
-    return [CellFold(*(part[fold_of == fold] for part in cells)) for fold in range(n_folds)]
+    return CellFold(*np.divmod(np.concatenate(places), data.shape[1]), np.concatenate(values))
+
+
+def _few_cells(data: BinaryMatrix, rate: float, rng: np.random.Generator) -> CellFold:
+    """As `_some_cells`, by drawing the gaps between them."""
+    n_cells = data.shape[0] * data.shape[1]
+    places = rng.geometric(rate, int(rate * n_cells + 10 * (rate * n_cells) ** 0.5)).cumsum() - 1
+    rows, columns = np.divmod(places[places < n_cells], data.shape[1])
+    values = data._sparse_codes()[rows, columns]
+    return CellFold(rows[values >= 0], columns[values >= 0], values[values >= 0])
 
 
 def row_folds(data: BinaryMatrix, n_folds: int, rng: np.random.Generator) -> list[RowFold]:

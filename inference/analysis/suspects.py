@@ -1,17 +1,19 @@
 """The recorded cells that are most likely to be wrong."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from ppl_models.arguments import one_of, share, whole_number
+from ppl_models.data.storage import row_slices
 
 from ..posterior.intervals import bounds
+from ..posterior.screening import high_patches
 from ..posterior.truth import NOISE_DRAWS, Truth, level_of
 from ..result import Fit
 from ..runtime.isolation import default_settings
-from ..runtime.memory import require
+from ..runtime.memory import require, work_values
 from .arguments import truth_of
 
 #: The value that was recorded, for each kind of error.
@@ -19,7 +21,8 @@ ERRORS = {"false absence": 0, "added presence": 1}
 BY_PHANTOM, BY_MODEL = "probability of noise", "model probability"
 # Beyond this many cells times draws, cells are screened at the posterior mean before any draw is used.
 MOST_TERMS = 2e8
-SCREENING_MARGIN = 10
+# So many more are kept for each that is wanted, since the draws may rank them otherwise.
+SPARE_SHARE, MOST_SPARE = 9, 10_000
 
 
 @default_settings()
@@ -81,6 +84,7 @@ class Suspicion:
         if not is_explained:
             self._truth = Truth(posterior, used=False)
         self._n_draws = min(NOISE_DRAWS, posterior.n_draws)
+        self._values_per_draw = 4 * result.model.n_components if self._truth.skips_zeros else 1
         self._screens = self._n_draws * np.prod(self._data.shape, dtype=float) > MOST_TERMS
 
     def scores(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -95,39 +99,64 @@ class Suspicion:
     def worst(self, top: int, interval: float) -> pd.DataFrame:
         """The highest scores, indexed by rank."""
         data = self._data
-        count = min(top * (SCREENING_MARGIN if self._screens else 1), data.n_observed)
-        require(16 * count * self._n_draws, f"Intervals for {count:,} cells", "Lower top")
+        count = min(top + self._screens * min(top * SPARE_SHARE, MOST_SPARE + top), data.n_observed)
+        require(100 * count, f"A list of {count:,} cells", "Lower top")
         rows, columns = np.divmod(self._highest(count), data.shape[1])
-        draws = np.abs(self._recorded - self._cell_draws(rows, columns))
-        lower, upper = bounds(draws, interval)
+        found = np.empty((3, len(rows)))
+        for cells in self._in_parts(len(rows), self._n_draws):
+            draws = np.abs(self._recorded - self._cell_draws(rows[cells], columns[cells]))
+            found[0, cells], found[1:, cells] = draws.mean(0), bounds(draws, interval)
         table = pd.DataFrame(
             {
                 "observation": data.observations[rows],
                 "attribute": data.attributes[columns],
                 "recorded": self._recorded,
                 "kind": self._kind,
-                "probability": draws.mean(0),
-                "lower": lower,
-                "upper": upper,
+                "probability": found[0],
+                "lower": found[1],
+                "upper": found[2],
                 "ranked_by": self.ranked_by,
             }
         )
         return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True).head(top)
 
+    def _in_parts(self, n_cells: int, n_draws: int) -> list[slice]:
+        return row_slices((n_cells, n_draws * self._values_per_draw), work_values())
+
     def _highest(self, count: int) -> np.ndarray:
         best_places, best = np.empty(0, int), np.empty(0)
-        for places, scores in self.scores():
-            contends = scores > (best.min(initial=np.inf) if len(best) == count else -1)
+
+        def least() -> float:
+            return best.min(initial=np.inf) if len(best) == count else -1
+
+        for places, scores in self._contenders(least) if self._truth.skips_zeros else self.scores():
+            contends = scores > least()
             best_places, best = np.r_[best_places, places[contends]], np.r_[best, scores[contends]]
             if len(best) > count:
                 kept = np.argpartition(-best, count)[:count]
                 best_places, best = best_places[kept], best[kept]
         return np.sort(best_places)
 
+    def _contenders(self, least: Callable[[], float]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """As `scores`, but leaving out most of the zeros that are no higher than ``least()``."""
+        truth, codes = self._truth, self._data._sparse_codes()
+        draws = truth.all_draws()
+        if self._screens:
+            draws = {name: value.mean(0, keepdims=True) for name, value in draws.items()}
+        if self._recorded:
+            rows, columns = (each.astype(np.int64) for each in (codes == 1).nonzero())
+            for cells in self._in_parts(len(rows), len(draws["profiles"])):
+                chances = truth.at(draws, rows[cells], columns[cells], 1).mean(0)
+                yield rows[cells] * codes.shape[1] + columns[cells], 1 - chances
+            return
+        for patch in high_patches(truth.mean, draws, codes, least):
+            row, column = cells_left = np.nonzero((patch.codes == 0) & (patch.scores > least()))
+            yield patch.rows[row] * codes.shape[1] + patch.columns[column], patch.scores[cells_left]
+
     def _cell_draws(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """P(truly 1) of shape (draw, cell), for cells in the order of their rows."""
-        if not len(rows):
-            return np.empty((1, 0))
+        if self._truth.skips_zeros:
+            return self._truth.at(self._truth.all_draws(), rows, columns, self._recorded)
         distinct, among = np.unique(rows, return_inverse=True)
         parts = []
         for block, codes, draws in self._truth.blocks(self._data.take(distinct)):

@@ -20,6 +20,7 @@ from ..solvers.generic.solver import as_tensors
 from .draws import Posterior
 from .prediction import NEW_ROW_DRAWS, draws_by_block
 from .roles import has_aspects
+from .screening import at_cells, probability_at
 
 NOISE_DRAWS = 400
 #: The share of the rows that set the level.
@@ -76,6 +77,23 @@ class Truth:
     @property
     def is_plain(self) -> bool:
         return not (self._has_phantoms or self._has_visits)
+
+    @property
+    def skips_zeros(self) -> bool:
+        """Whether `at` serves, and `mean` takes some of the columns and rises with their values."""
+        return self._solver.skips_zeros and self._model._community is self._model
+
+    def all_draws(self) -> Arrays:
+        """Those of `blocks`, for all the training rows."""
+        draws = self._posterior.pooled(NOISE_DRAWS)
+        return draws | {"floor": self._floors[len(draws["profiles"])]}
+
+    def at(self, draws: Arrays, rows: np.ndarray, columns: np.ndarray, recorded: int) -> np.ndarray:
+        """The probabilities (draw, cell) of cells that have one recorded value."""
+        if not self._has_phantoms:
+            return probability_at(self._model, draws, rows, columns).clip(0, 1)
+        cells = at_cells(draws, rows, columns) | {"floor": draws["floor"].repeat(len(rows), 0)}
+        return self._despite_phantoms(cells, np.full((1, 1), recorded)).reshape(-1, len(rows))
 
     def blocks(
         self, rows: BinaryMatrix | None = None, cells: int | None = None

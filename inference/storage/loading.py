@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ppl_models import BinaryMatrix, Model
 from ppl_models.data.description import Reading
-from ppl_models.data.storage import row_slices
+from ppl_models.data.storage import row_slices, sparse_rows
 
 from ..methods.pairing import METHODS
 from ..posterior.draws import arrays_of
@@ -138,7 +138,7 @@ def _read_data(cells: Any, stored_metadata: xr.Dataset, saved: dict[str, Any]) -
     )
     if saved["storage"] == "sparse" or (saved["storage"] == "dask" and saved["density"] < SPARSE_DENSITY):
         blocks = row_slices(cells.shape, work_values())
-        codes = sparse.vstack([sparse.csr_array(cells[rows].to_numpy()) for rows in blocks], format="csr")
+        codes = sparse.vstack([sparse_rows(cells[rows].to_numpy()) for rows in blocks], format="csr")
     else:
         codes = cells.to_numpy()
     metadata = None

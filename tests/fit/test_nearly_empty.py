@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from inference import EM, SVI, Gibbs, fit, match_components
+from inference import EM, SVI, Gibbs, fit, match_components, suspect_cells, top_unseen
+from inference.analysis.comparison import _predict
+from inference.analysis.splits import cell_folds
+from inference.posterior.truth import Truth
 from ppl_models import AspectBernoulli, BinaryMatrix
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -43,3 +46,42 @@ def test_the_dense_path_finds_the_same_mode():
     one, other = (fitted(model, EM(2, 0, compiled=compiled)) for compiled in (True, False))
     assert one.run.restart_objectives[0] == pytest.approx(other.run.restart_objectives[0], abs=2)
     assert match_components(one, other)["similarity"].min() > 0.99
+
+
+@pytest.fixture(
+    scope="module",
+    params=[AspectBernoulli(3), AspectBernoulli(5, ("absence", "presence"))],
+    ids=["plain", "phantoms"],
+)
+def result(request):
+    return fitted(request.param, EM(1, 20))
+
+
+def test_top_unseen_is_the_top_of_predict(result):
+    new = BinaryMatrix.from_codes(np.roll(CODES[:7], 1, axis=1))
+    for rows, codes in (None, CODES), (new, new.codes()):
+        chances = np.where(codes == 1, -1, result.predict(rows))
+        found = top_unseen(result, rows, top=4)
+        np.testing.assert_allclose(found["probability"], -np.sort(-chances)[:, :4].ravel(), rtol=1e-5)
+        np.testing.assert_allclose(
+            found["probability"], chances[found["observation"], found["attribute"]], rtol=1e-5
+        )
+    assert len(top_unseen(result, top=10**4)) == (CODES != 1).sum()
+
+
+@pytest.mark.parametrize("kind", ["false absence", "added presence"])
+def test_suspect_cells_are_those_of_a_search_through_all(result, kind, monkeypatch):
+    found = suspect_cells(result, 30, kind=kind)
+    monkeypatch.setattr(Truth, "skips_zeros", False)
+    numbers = ["probability", "lower", "upper"]
+    np.testing.assert_allclose(found[numbers], suspect_cells(result, 30, kind=kind)[numbers], atol=1e-5)
+
+
+def test_a_few_held_out_cells_are_drawn_and_scored_in_place(result, monkeypatch):
+    monkeypatch.setattr("inference.analysis.splits.MOST_CELLS", 3000)
+    fold, _ = cell_folds(TABLE, 2, np.random.default_rng(0))
+    assert len(fold.rows) == pytest.approx(3000, rel=0.05)
+    assert fold.rows.mean() == pytest.approx(150, abs=6)
+    np.testing.assert_array_equal(fold.values, CODES[fold.rows, fold.columns].clip(min=0))
+    expected = result.predict().to_numpy()[fold.rows, fold.columns]
+    np.testing.assert_allclose(_predict(result, fold), expected, rtol=1e-4)

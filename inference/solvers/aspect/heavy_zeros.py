@@ -41,7 +41,7 @@ def _places(entries: Entries, heavy: Any, n_columns: int) -> Any:
 
 @uncounted
 def _read(entries: Entries, places: Any, values: Any, first: int, tile: Any, is_zero: Any) -> int:
-    """Fill in the values (component, CHUNK) and the mask of the rows from ``first`` on. Return their number."""
+    """Fill in the values (component, CHUNK) and the mask of the rows from ``first`` on. Count the rows."""
     count = min(CHUNK, values.shape[1] - first)
     for row in range(CHUNK):
         is_zero[row] = row < count
@@ -65,7 +65,7 @@ def add_slopes(
     by_row: np.ndarray,
     by_column: np.ndarray,
 ) -> float:
-    """Return the zeros' log-likelihood. Add to ``by_row`` and set in ``by_column`` their slopes, as in `Slopes`.
+    """Return the zeros' log-likelihood. Add their slopes to ``by_row``, and set those in ``by_column``.
 
     The rows' slopes are taken from each column's largest value, and not from 1.
     """
@@ -128,7 +128,7 @@ def assign_zeros(
     by_row: np.ndarray,
     by_column: np.ndarray,
 ) -> None:
-    """Draw the zeros' aspects. Add the counts to ``by_row`` (component, row), and set them in ``by_column``."""
+    """Draw the zeros' aspects. Add their counts to ``by_row``, and set those in ``by_column``."""
     (size, n_rows), places = memberships.shape, _places(entries, heavy, profiles.shape[1])
     off = np.empty((len(heavy), size), np.float32)
     for place in range(len(heavy)):
