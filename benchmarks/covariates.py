@@ -22,6 +22,7 @@ from ppl_models.data.formula import Design
 from .measuring import Row, log_loss, quiet_fit
 
 Predictor = Callable[[BinaryMatrix, pd.DataFrame, str], np.ndarray]
+SHORT_CHAIN = Gibbs(chains=1, tune=30, draws=100, thin=4)
 ARAVO = "Snow + I(Snow**2) + Slope + Aspect + PhysD + C(Form) + C(ZoogD)"
 
 
@@ -108,7 +109,7 @@ def run() -> Iterator[Row]:
     for name, data, tests, formula, size in tasks():
         predictors = {
             "`EM()`": partial(ours, size, EM()),
-            "`Gibbs(1, 100, 200, thin=4)`": partial(ours, size, Gibbs(1, 100, 200, thin=4)),
+            "One short chain": partial(ours, size, SHORT_CHAIN),
             "Logistic regressions": logistic,
             "Hmsc": hmsc,
         }

@@ -12,10 +12,12 @@ from .newton import CLIMBS, Shape, newton_step, weighted_grams
 
 # This many factors of a rising factorial are taken one by one, and the rest by Stirling's series.
 EXACT_FACTORS = 8
+# The counts change slowly, so one step a call keeps up with them. One in this many moves all categories.
+CYCLE = 3
 
 
 def concentrations_at(logs: np.ndarray) -> np.ndarray:
-    return np.exp(logs.clip(*np.log(CONCENTRATION_RANGE)))
+    return np.exp(logs.clip(*map(math.log, CONCENTRATION_RANGE)))
 
 
 def coefficient_prior(n_concentrations: int, n_terms: int) -> tuple[np.ndarray, np.ndarray]:
@@ -34,7 +36,7 @@ class DirichletRegression:
 
     def __init__(self, terms: np.ndarray, moves: np.ndarray, rng: np.random.Generator) -> None:
         self._design, self._moves, self._rng = np.c_[np.ones(len(terms)), terms], moves, rng
-        self._prior, self._has_begun = coefficient_prior(1, terms.shape[1]), False
+        self._prior, self._n_calls = coefficient_prior(1, terms.shape[1]), 0
 
     def __call__(
         self, gamma: np.ndarray, effects: np.ndarray, counts: np.ndarray
@@ -42,10 +44,11 @@ class DirichletRegression:
         """The next gamma (category,) and effects (category, term), given counts (category, padded row)."""
         points = np.c_[np.log(gamma), effects]
         counts = np.ascontiguousarray(counts[:, : len(self._design)], np.float64)
-        n_climbs = 0 if self._has_begun or effects.any() else CLIMBS
-        self._has_begun = True
-        for climbs in [True] * n_climbs + [False]:
-            points = self._move_together(self._move_each(points, counts, climbs), counts, climbs)
+        for _ in range(0 if self._n_calls or effects.any() else CLIMBS):
+            points = self._move_together(self._move_each(points, counts, True), counts, True)
+        self._n_calls += 1
+        is_joint = self._n_calls % CYCLE == 0 and self._moves.all(0).any()
+        points = (self._move_together if is_joint else self._move_each)(points, counts, False)
         return np.where(self._moves[:, 0], np.exp(points[:, 0]), gamma), points[:, 1:]
 
     def _move_each(self, points: np.ndarray, counts: np.ndarray, climbs: bool) -> np.ndarray:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ def parse(argument: str, text: Any) -> tuple[Term, ...]:
             f"not a {type(text).__name__}."
         )
     try:
-        return _terms(text)
+        return _terms(str(text))
     except Refusal as refusal:
         raise refusal.of(argument, text) from None
 
@@ -118,6 +119,8 @@ def options_of(call: ast.Call) -> dict[str, Any]:
     return options
 
 
+# Every copy of a model checks its formula again, and a fit makes hundreds.
+@lru_cache(maxsize=64)
 def _terms(text: str) -> tuple[Term, ...]:
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
