@@ -58,7 +58,7 @@ class AspectBernoulli(Informed):
     covariates
         A formula over the metadata, such as "elev + I(elev**2) + C(habitat)". Each aspect's gamma in a row is
         multiplied by exp(covariate_effect[k] @ terms), with standardised terms and a learned
-        "covariate_effect" (component, covariate) ~ Normal(0, 1).
+        "covariate_effect" (component, covariate) ~ Normal(0, sd), where each term's sd is learned too.
     labels
         A metadata column. A row with a label belongs wholly, but for phantoms, to the aspect of that name,
         and its label counts as one draw from its gamma. Rows with a missing value are free.

@@ -41,7 +41,7 @@ class BernoulliMixture(Informed):
     covariates
         A formula over the metadata. A row's class k then has a chance in proportion to
         w[k] exp(covariate_effect[k] @ terms), with standardised terms and the parameter "covariate_effect"
-        (component, covariate) ~ Normal(0, 1).
+        (component, covariate), whose prior is as under `AspectBernoulli`.
     labels
         A metadata column. A row with a label is in the class of that name. Rows without one are free.
     fixed_profiles

@@ -125,7 +125,7 @@ class Informed(Model):
     def _effect(self) -> dict[str, Parameter]:
         """Declare the coefficients of the covariates, if there are any."""
         terms = self._covariates()
-        return {"covariate_effect": priors.covariate_effects(len(terms))} if terms else {}
+        return {"covariate_effect": priors.covariate_effects(self.n_components, len(terms))} if terms else {}
 
     def _members(self, labels: Tensor) -> Tensor:
         """One-hot components (row, component), from the fact "labels"."""

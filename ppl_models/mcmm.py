@@ -51,7 +51,7 @@ class MCMM(Informed):
     covariates
         A formula over the metadata. With u = covariate_effect[k] @ terms, a row's activity has the prior
         Beta(alpha exp(u / 2), beta exp(-u / 2)), so u adds to the log-odds of its mean. The terms are
-        standardised, and "covariate_effect" (component, covariate) ~ Normal(0, 1) is learned.
+        standardised, and "covariate_effect" (component, covariate) is learned as under `AspectBernoulli`.
     """
 
     mixing: str = "signed"

@@ -21,8 +21,10 @@ HYPERPRIOR_LOG_MEDIAN = math.log(0.3)
 HYPERPRIOR_LOG_SD = 2.0
 #: A column's weights are log-normal, with a median of 1.
 WEIGHT_LOG_SD = 1.0
-#: What one standard deviation of a covariate does to log-odds is normal, with a mean of 0.
+#: What one standard deviation of effort does to log-odds is normal, with a mean of 0.
 EFFECT_SD = 1.0
+#: A covariate's effects share an unknown standard deviation: 90% of it lies between 0.3 and 1.5.
+COVARIATE_DF, COVARIATE_SCALE = 3.0, 0.5
 #: A labelled row's Dirichlet has this for its component and 1 for the others, which leaves each a millionth.
 #: A tiny value for the others would not do: enough cells overrule it, and a mode ignores it.
 MEMBER_CONCENTRATION = 1e6
@@ -51,9 +53,12 @@ def effects(n_terms: int) -> Parameter:
     return Parameter(("term",), dist.Normal(torch.zeros(n_terms), EFFECT_SD))
 
 
-def covariate_effects(n_terms: int) -> Parameter:
+def covariate_effects(n_components: int, n_terms: int) -> Parameter:
     """Declare each component's coefficients of the covariates' standardised terms."""
-    return Parameter(("component", "covariate"), dist.Normal(torch.zeros(n_terms), EFFECT_SD))
+    prior = ColumnsStudentT(
+        torch.tensor(COVARIATE_DF), torch.tensor(COVARIATE_SCALE), (n_components, n_terms)
+    )
+    return Parameter(("component", "covariate"), prior)
 
 
 def moved(concentration: Tensor, pull: Tensor) -> Tensor:
@@ -162,6 +167,38 @@ class NestedDirichlet(dist.TorchDistribution):
         inner, outer = self.levels()
         tilt = (outer[..., 0] - inner.sum(-1)) * logs[..., : self.n_inner].logsumexp(-1)
         return (self.concentration * logs).sum(-1) + tilt - log_beta(inner) - log_beta(outer)
+
+
+class ColumnsStudentT(dist.TorchDistribution):
+    """A matrix whose columns are normal about 0, each with an unknown variance that is integrated out.
+
+    ::
+
+        1 / variance[j] ~ Gamma(df / 2, rate df scale^2 / 2)        value[i, j] ~ Normal(0, variance[j])
+
+    So a term that moves no component is shrunk hard, and one that moves many is left free.
+    """
+
+    arg_constraints: ClassVar[dict] = {"df": constraints.positive, "scale": constraints.positive}
+    support = constraints.independent(constraints.real, 2)
+    has_rsample = True
+
+    def __init__(self, df: Tensor, scale: Tensor, shape: Sequence[int], batch: Sequence[int] = ()) -> None:
+        self.df, self.scale = df, scale
+        super().__init__(torch.Size(batch), torch.Size(shape))
+
+    def expand(self, batch_shape: Sequence[int], _instance: object = None) -> "ColumnsStudentT":
+        return ColumnsStudentT(self.df, self.scale, self.event_shape, batch_shape)
+
+    def _columns(self, like: Tensor) -> dist.MultivariateStudentT:
+        root = self.scale.to(like) * torch.eye(self.event_shape[0]).to(like)
+        return dist.MultivariateStudentT(self.df.to(like), 0 * root[0], root, validate_args=False)
+
+    def rsample(self, sample_shape: torch.Size = torch.Size()) -> Tensor:  # type: ignore[override]  # noqa: B008
+        return self._columns(self.df).rsample((*sample_shape, *self.batch_shape, self.event_shape[1])).mT
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._columns(value).log_prob(value.mT).sum(-1) + value.new_zeros(self.batch_shape)
 
 
 def log_beta(concentration: Tensor) -> Tensor:

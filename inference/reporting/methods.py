@@ -10,7 +10,7 @@ from pyro.distributions import AffineBeta
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 from ppl_models.data.facts import facts_of
 from ppl_models.model import site_priors
-from ppl_models.priors import unwrapped
+from ppl_models.priors import ColumnsStudentT, unwrapped
 
 from ..posterior.draws import arrays_of
 from ..result import Fit
@@ -104,6 +104,8 @@ def _law(prior: Any) -> str:
     values = [", ".join(f"{v:.3g}" for v in getattr(prior, each).unique()) for each in names]
     if isinstance(prior, AffineBeta):
         return f"Beta({', '.join(values[:2])}) stretched over [{prior.low:g}, {prior.high:g}]"
+    if isinstance(prior, ColumnsStudentT):
+        return f"multivariate t within a term, with {prior.df:g} degrees of freedom and scale {prior.scale:g}"
     return f"{type(prior).__name__}({', '.join(values)})"
 
 

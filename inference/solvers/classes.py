@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit, log_softmax, logsumexp
+from scipy.special import expit, log_expit, log_softmax
 
 from ppl_models import BinaryMatrix
 from ppl_models.data.facts import facts_of
-from ppl_models.priors import EFFECT_SD
 
 from .known import members_of
 from .newton import Shape, newton_step, weighted_grams
+from .regression import effect_precisions
 
 SMALLEST_CHANCE = 1e-300
 M_STEP_ITERATIONS = 8
@@ -39,12 +39,13 @@ class Classes:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Part of the M-step, a multinomial regression on the expected ``classes`` (component, row)."""
         design: Any = self.design
-        start, precision = np.c_[np.log(weights), effects], use_prior / EFFECT_SD**2
+        # The effects' precisions are missing data, as the classes are.
+        start, precision = np.c_[np.log(weights), effects], use_prior * effect_precisions(effects)
 
         def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
             points = flat.reshape(start.shape)
             logs, log_weights = log_softmax(points @ design.T, 0), log_softmax(points[:, 0])
-            height = (classes * logs).sum() + gamma @ log_weights - precision * (points[:, 1:] ** 2).sum() / 2
+            height = (classes * logs).sum() + gamma @ log_weights - (precision * points[:, 1:] ** 2).sum() / 2
             of_prior = np.c_[gamma - gamma.sum() * np.exp(log_weights), -precision * points[:, 1:]]
             return -height, -((classes - np.exp(logs)) @ design + of_prior).ravel()
 
@@ -67,17 +68,24 @@ class Classes:
         log_total = np.log(rng.standard_gamma(gamma.sum() + 1)) - rng.standard_exponential() / gamma.sum()
         points = np.c_[np.log(weights.clip(min=SMALLEST_CHANCE)) + log_total, effects]
         logits, moves = points @ design.T, np.ones((1, design.shape[1]), bool)
+        precisions = effect_precisions(effects, rng)
         for k in range(len(points) if len(points) > 1 else 0):
-            shape_at = partial(_logistic, design, classes[k], logsumexp(np.delete(logits, k, 0), 0), gamma[k])
+            rivals = np.logaddexp.reduce(np.delete(logits, k, 0), 0)
+            shape_at = partial(_logistic, design, classes[k], rivals, gamma[k], precisions)
             points[k] = newton_step(points[k, None], shape_at, moves, rng)
             logits[k] = design @ points[k]
         # The classes see only differences, so the effects' mean is a draw from its prior.
-        level = rng.normal(0, EFFECT_SD / np.sqrt(len(points)), effects.shape[1]) - points[:, 1:].mean(0)
+        level = rng.normal(0, (len(points) * precisions) ** -0.5) - points[:, 1:].mean(0)
         return np.exp(log_softmax(points[:, 0])), points[:, 1:] + level
 
 
 def _logistic(
-    design: np.ndarray, is_in: np.ndarray, rivals: np.ndarray, gamma: float, point: np.ndarray
+    design: np.ndarray,
+    is_in: np.ndarray,
+    rivals: np.ndarray,
+    gamma: float,
+    precisions: np.ndarray,
+    point: np.ndarray,
 ) -> Shape:
     logits, is_intercept = point @ design.T - rivals, np.arange(design.shape[1]) == 0
     chances, weight = expit(logits), np.exp(point[:, 0].clip(max=100))
@@ -85,4 +93,4 @@ def _logistic(
         log_expit((2 * is_in - 1) * logits).sum(1) + gamma * point[:, 0] - weight,
         (is_in - chances) @ design + is_intercept * (gamma - weight),
         weighted_grams(design, chances * (1 - chances)) + np.diag(is_intercept * np.maximum(weight, gamma)),
-    ).with_prior(point, np.zeros(1), ~is_intercept / EFFECT_SD**2)
+    ).with_prior(point, np.zeros(1), np.r_[0, precisions])

@@ -4,10 +4,9 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy.stats import norm
+import torch
 
 from ppl_models import BinaryMatrix
-from ppl_models.priors import EFFECT_SD
 
 from ..runtime.backend import Backend
 from .accelerated_em import IDLE_SLOPE, Shares, accelerate, log_dirichlet, log_normaliser
@@ -47,7 +46,10 @@ class MixtureSolver(Solver):
         priors, classes = ConjugatePriors(self.model, self.data, start), self._classes
         constant = log_normaliser(priors.of_columns()) + log_normaliser(priors.gamma)
         betas, gamma = priors.of_columns() * ascent.use_prior, priors.gamma * ascent.use_prior
-        fixed = _on_off(start)[:, priors.n_free :]
+        fixed, of_effects = (
+            _on_off(start)[:, priors.n_free :],
+            self.model.parameters().get("covariate_effect"),
+        )
 
         def step(state: tuple[Shares, Shares, Any], momentum: float) -> tuple[float, Any]:
             on_off, weights, effects = state[0].ahead(momentum), state[1].ahead(momentum), state[2]
@@ -55,7 +57,7 @@ class MixtureSolver(Solver):
             objective, cells, rows = _sweep(self._blocks, classes, whole, weights, effects, self.backend)
             if ascent.use_prior:
                 objective += constant + log_dirichlet(on_off, betas) + log_dirichlet(weights, gamma)
-                objective += 0 if effects is None else norm.logpdf(effects, 0, EFFECT_SD).sum()
+                objective += float(of_effects.prior.log_prob(torch.tensor(effects))) if of_effects else 0
             if effects is None:
                 weights = rows + gamma
             else:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ppl_models.arguments import CONCENTRATION_RANGE
-from ppl_models.priors import EFFECT_SD, HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+from ppl_models.priors import COVARIATE_DF, COVARIATE_SCALE, HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
 from .lanes import kernel
 from .newton import CLIMBS, Shape, newton_step, weighted_grams
@@ -20,12 +20,20 @@ def concentrations_at(logs: np.ndarray) -> np.ndarray:
     return np.exp(logs.clip(*map(math.log, CONCENTRATION_RANGE)))
 
 
-def coefficient_prior(n_concentrations: int, n_terms: int) -> tuple[np.ndarray, np.ndarray]:
-    """The means and precisions of some log concentrations followed by some effects."""
-    sizes = n_concentrations, n_terms
-    return np.repeat([HYPERPRIOR_LOG_MEDIAN, 0], sizes), np.repeat(
-        [HYPERPRIOR_LOG_SD, EFFECT_SD], sizes
-    ) ** -2
+def coefficient_prior(n_concentrations: int, precisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means and precisions of some log concentrations, followed by effects with these precisions."""
+    means = np.repeat([HYPERPRIOR_LOG_MEDIAN, 0], (n_concentrations, len(precisions)))
+    return means, np.r_[[HYPERPRIOR_LOG_SD**-2] * n_concentrations, precisions]
+
+
+def effect_precisions(effects: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+    """A draw of each term's precision (term,) given the effects (component, term), or else its mean."""
+    if not effects.any():
+        # Effects that have not begun to move say nothing of their spread, and must not be held at 0.
+        return np.ones(effects.shape[1])
+    shape = COVARIATE_DF + len(effects)
+    squares = shape if rng is None else rng.chisquare(shape, effects.shape[1])
+    return squares / (COVARIATE_DF * COVARIATE_SCALE**2 + (effects**2).sum(0))
 
 
 class DirichletRegression:
@@ -36,13 +44,13 @@ class DirichletRegression:
 
     def __init__(self, terms: np.ndarray, moves: np.ndarray, rng: np.random.Generator) -> None:
         self._design, self._moves, self._rng = np.c_[np.ones(len(terms)), terms], moves, rng
-        self._prior, self._n_calls = coefficient_prior(1, terms.shape[1]), 0
+        self._prior, self._n_calls = coefficient_prior(1, np.ones(terms.shape[1])), 0
 
     def __call__(
-        self, gamma: np.ndarray, effects: np.ndarray, counts: np.ndarray
+        self, gamma: np.ndarray, effects: np.ndarray, counts: np.ndarray, precisions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The next gamma (category,) and effects (category, term), given counts (category, padded row)."""
-        points = np.c_[np.log(gamma), effects]
+        points, self._prior = np.c_[np.log(gamma), effects], coefficient_prior(1, precisions)
         counts = np.ascontiguousarray(counts[:, : len(self._design)], np.float64)
         for _ in range(0 if self._n_calls or effects.any() else CLIMBS):
             points = self._move_together(self._move_each(points, counts, True), counts, True)

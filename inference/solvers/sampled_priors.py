@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl_models import BinaryMatrix
 from ppl_models.data.facts import facts_of
-from ppl_models.priors import MEMBER_CONCENTRATION
+from ppl_models.priors import EFFECT_SD, MEMBER_CONCENTRATION
 
 from .accelerated_em import log_normaliser
 from .column_priors import update_column_priors
@@ -16,7 +16,7 @@ from .contract import Arrays, PriorLearning
 from .generic import Solver
 from .known import members_of
 from .lanes import padded, random_stream
-from .regression import DirichletRegression, concentrations_at
+from .regression import DirichletRegression, concentrations_at, effect_precisions
 
 # Updating the concentrations can cost more than a sweep, and they move little faster than the counts do.
 SWEEPS_PER_PRIOR_UPDATE = 4
@@ -157,11 +157,18 @@ class SampledPriors(ConjugatePriors):
         if self.members is not None:
             # A labelled row's cells say nothing of gamma, and its label is one draw.
             inner = np.where(self.members.any(0), self.members, inner[:, : self.members.shape[1]])
+        precisions = np.full(self.effects.shape[1], EFFECT_SD**-2)
+        if self._regressions:
+            precisions[: self._n_covariates] = effect_precisions(
+                self.effects[:, : self._n_covariates], self._rng
+            )
         if "whole" in self._regressions:
             counts = np.vstack([inner, row_counts[rest, : inner.shape[1]]])
-            self.gamma, self.effects = self._regressions["whole"](self.gamma, self.effects, counts)
+            self.gamma, self.effects = self._regressions["whole"](
+                self.gamma, self.effects, counts, precisions
+            )
         elif "inner" in self._regressions:
-            found = self._regressions["inner"](self.gamma[real], self.effects[real], inner)
+            found = self._regressions["inner"](self.gamma[real], self.effects[real], inner, precisions)
             self.gamma[real], self.effects[real] = found
         elif "membership_alpha" in self.moving:
             self.gamma[real] = resampled(self.gamma[real], inner, self._tied, self._rng)
@@ -169,7 +176,7 @@ class SampledPriors(ConjugatePriors):
             gamma = np.r_[self.signal, self.gamma[rest]]
             if "outer" in self._regressions:
                 effects = np.vstack([np.zeros(self.effects.shape[1]), self.effects[rest]])
-                gamma, effects = self._regressions["outer"](gamma, effects, outer)
+                gamma, effects = self._regressions["outer"](gamma, effects, outer, precisions)
                 self.effects[rest] = effects[1:]
             else:
                 gamma = resampled(gamma, outer, False, self._rng)

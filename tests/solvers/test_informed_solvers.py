@@ -77,7 +77,11 @@ def random_point(solver):
 def by_hand(name, v, x):
     """The log joint as the manual states it. The profiles' prior is flat."""
     model, label_of = MODELS[name], ROWS["group"].map({"a": 0, "b": 1, "c": 2}).dropna().astype(int)
-    total = sum(stats.norm.logpdf(v[each]).sum() for each in v if each.endswith("effect"))
+    total = stats.norm.logpdf(v.get("effort_effect", [])).sum()
+    if model.covariates:
+        total += stats.multivariate_t(shape=np.eye(model.n_components) / 4, df=3).logpdf(
+            v["covariate_effect"].T
+        )
     total += sum(
         stats.lognorm(2, scale=0.3).logpdf(v[each]).sum() for each in v if each.endswith(("pha", "eta"))
     )
@@ -166,7 +170,7 @@ def draw_world(name, rng):
     model, size = MODELS[name], MODELS[name].n_components
     is_labelled, truth, pull = ROWS["group"].notna().to_numpy(), {}, np.zeros((N_ROWS, size))
     if model.covariates:
-        truth["covariate_effect"] = rng.normal(size=(size, 1))
+        truth["covariate_effect"] = rng.normal(size=(size, 1)) / 2 / np.sqrt(rng.chisquare(3) / 3)
         pull = ELEV * truth["covariate_effect"].T
     profiles, labels = rng.random((min(size, 3), N_COLUMNS)), np.zeros(N_ROWS, int)
     if getattr(model, "labels", None):
@@ -241,7 +245,7 @@ def test_gibbs_is_calibrated(name):
 def test_calibration_exposes_steps_that_only_climb(name, monkeypatch):
     for module in regression, classes, covariates:
         monkeypatch.setattr(module, "newton_step", lambda *given: newton.newton_step(*given[:4], True))
-    assert calibration_p_value(name, 60) < 1e-3
+    assert calibration_p_value(name, 120) < 1e-3
 
 
 def test_the_rising_factorial_and_its_slopes_match_scipy():

@@ -9,7 +9,7 @@ from ppl_models.data.facts import facts_of
 from ...runtime.backend import Backend
 from ..contract import Arrays, PriorLearning
 from ..newton import CLIMBS, Shape, newton_step
-from ..regression import coefficient_prior, concentrations_at
+from ..regression import coefficient_prior, concentrations_at, effect_precisions
 from .chain import ActivityChain, FullChain
 from .factors import LOGIT_LIMIT, Prior, activity_prior
 
@@ -91,7 +91,8 @@ def regressed(
     """The next points. As in `update_concentrations`, far ``logits`` are integrated out and drawn afresh."""
     below, above = logits < -LOGIT_LIMIT, logits > LOGIT_LIMIT
     seen = logits.clip(-LOGIT_LIMIT, LOGIT_LIMIT).astype(np.float64)
-    log_on, log_off, prior = log_expit(seen), log_expit(-seen), coefficient_prior(2, terms.shape[1])
+    log_on, log_off = log_expit(seen), log_expit(-seen)
+    prior = coefficient_prior(2, effect_precisions(points[:, 2:], rng))
 
     def shape_at(points: np.ndarray) -> Shape:
         alpha, beta, _ = _prior_at(points, terms)
