@@ -18,6 +18,8 @@ NAMES = (
     "modes",
     "false_absences",
     "repeat_visits",
+    "covariates",
+    "effect_bands",
     "scale",
 )
 
