@@ -1,21 +1,69 @@
-"""The manual: its examples run, its links lead somewhere, and its API page lists every public name."""
+"""The manual: its examples run, its links lead somewhere, and its API page lists every public name.
 
+``python tests/test_docs.py [PAGE ...]`` renews the output under each example, and the pictures that they save.
+"""
+
+import io
 import re
+import shlex
+import shutil
+import sys
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from textwrap import fill
 
 import matplotlib.pyplot as plt
+import pandas as pd
 import pyro
 import pytest
+from typer.testing import CliRunner
 
 import inference
 import ppl_models
+from inference.cli.commands import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NEED_FOSSILS = ("tutorial.md", "command-line.md")
+FOR_LOOKING_UP = ("api.md", "benchmarks.md", "development.md", "glossary.md")
+EXAMPLE = re.compile(
+    r"^```(?P<language>python|console)\n(?P<code>.*?)^```\n(?:\n?```output\n(?P<output>.*?)^```\n)?",
+    re.DOTALL | re.MULTILINE,
+)
+WIDTH = 120
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def outputs(page):
+    """Run a page's examples in the present folder, and yield each with what it printed."""
+    names = {"__name__": "__main__"}
+    if page.name == "command-line.md":
+        exec(EXAMPLE.search(page.with_name("tutorial.md").read_text())["code"], {})
+    wide = pd.option_context("display.width", WIDTH, "display.max_columns", None)
+    with pyro.get_param_store().scope(), wide:
+        for example in EXAMPLE.finditer(page.read_text()):
+            with redirect_stdout(io.StringIO()) as printed:
+                if example["language"] == "python":
+                    exec(compile(example["code"], page.name, "exec"), names)
+                else:
+                    done = CliRunner().invoke(app, shlex.split(example["code"])[1:], catch_exceptions=False)
+                    assert done.exit_code == 0, done.stderr
+                    print(done.stdout, end="")
+            lines = printed.getvalue().splitlines()
+            yield example, "".join(f"{fill(line, WIDTH).rstrip()}\n" for line in lines)
+    plt.close("all")
+
+
+def renew(page):
+    text = page.read_text()
+    with TemporaryDirectory() as folder, chdir(folder):
+        for example, printed in reversed(list(outputs(page))):
+            if example["output"] is not None:
+                text = text[: example.start("output")] + printed + text[example.end("output") :]
+        for picture in Path().glob("*.png"):
+            if f"]({picture.name})" in text:
+                shutil.copy(picture, page.parent)
+    page.write_text(text)
 
 
 def anchors(page):
@@ -25,14 +73,26 @@ def anchors(page):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+)
+def test_a_pages_examples_run_in_order(page, request, tmp_path, monkeypatch):
+    if page.name in NEED_FOSSILS:
+        monkeypatch.setenv("PPL_MODELS_DATA", str(request.getfixturevalue("shared_data").resolve()))
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"}
-    with pyro.get_param_store().scope():
-        for example in examples(page):
-            exec(compile(example, page.name, "exec"), names)
-    plt.close("all")
+    for example, printed in outputs(page):
+        # The digits depend on the processor, so they are not compared.
+        assert example["output"] is None or (example["output"] and printed), example["code"]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.name not in FOR_LOOKING_UP], ids=lambda page: page.name
+)
+def test_a_page_opens_with_an_example_and_its_output(page):
+    text = page.read_text()
+    first = EXAMPLE.search(text)
+    assert text[: first.start()].count("\n") < 20
+    assert first["output"] or text[first.end() :].startswith("\n![")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -53,3 +113,8 @@ def test_the_api_page_has_every_public_name():
     page = (ROOT / "docs" / "api.md").read_text()
     modules = ppl_models, ppl_models.datasets, inference, inference.plots
     assert [name for module in modules for name in module.__all__ if not re.search(rf"`{name}\b", page)] == []
+
+
+if __name__ == "__main__":
+    for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
+        renew(page)
