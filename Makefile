@@ -5,16 +5,24 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 LOWEST := .venv-lowest
 RSCRIPT := .venv-r/bin/Rscript
 
-.PHONY: demo test test-lowest lint bench install
+.PHONY: demo test test-slow test-lowest docs lint bench install
 
 demo: install
 	$(BIN)/ppl-models demo
 
 test: install
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 -m 'not slow'
+
+test-slow: install
+	$(BIN)/python -m pytest -n 2 -m slow
 
 test-lowest: $(LOWEST)/install.stamp
 	$(LOWEST)/bin/python -m pytest -n 2 -m 'not slow'
+
+docs: install
+	$(BIN)/python tests/test_docs.py
+	$(BIN)/ppl-models demo --quiet --force
+	cp demo-results/aspect-bernoulli/picture.png docs/demo.png
 
 lint: install
 	$(BIN)/ruff check .

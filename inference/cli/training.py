@@ -107,7 +107,9 @@ def _checked(result: Fit) -> str:
         advice = verdicts(usual_details(result)).attrs["advice"]
     except ValueError as reason:
         advice = f"No predictive checks were made: {reason}"
-    return "\n".join(fill(line, LINE_WIDTH, subsequent_indent="  ") for line in advice.splitlines())
+    return "\n".join(
+        fill(line, LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in advice.splitlines()
+    )
 
 
 def write_results(result: Fit, scores: pd.DataFrame | None, page: ReportOptions, out: Path, job: Job) -> str:

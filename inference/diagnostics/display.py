@@ -105,7 +105,9 @@ def _listing(table: pd.DataFrame) -> str:
     width = max(len(str(label)) for label in [*table.index, "component"])
     heading = f"{'component':<{width}}  {'  '.join(numbers)}  "
     lines, indent = [heading + texts.columns[0]], " " * len(heading)
-    wrapped = partial(fill, width=max(LINE_WIDTH, len(indent) + 40), subsequent_indent=indent + "  ")
+    wrapped = partial(
+        fill, width=max(LINE_WIDTH, len(indent) + 40), subsequent_indent=indent + "  ", break_on_hyphens=False
+    )
     for label, row in table.iterrows():
         cells = [f"{row[name]:{len(name)}.2f}".replace("nan", "   ") for name in numbers]
         first, *others = texts

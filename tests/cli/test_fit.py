@@ -231,6 +231,7 @@ def test_bad_input_gives_one_message_and_no_files(run, table, arguments, words):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_the_demo_is_repeatable_and_its_sentence_is_true(run, blank_report, monkeypatch):
     from inference.cli import demonstration
 
