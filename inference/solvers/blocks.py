@@ -27,6 +27,7 @@ GPU_BLOCK = 2**25
 GROUPS = 32
 # Every block of entries pays for all the columns, so its rows should cost this many times as much.
 ROWS_TO_COLUMNS = 4
+LONGEST_LINE = 10
 
 
 def on_device(array: np.ndarray, backend: Backend) -> Any:
@@ -55,7 +56,7 @@ def blocks_of(data: BinaryMatrix, backend: Backend, prepare: Callable[[np.ndarra
 def blocks_of_entries(data: BinaryMatrix, backend: Backend) -> "Blocks":
     """Blocks whose steps take `Entries`."""
     if data.storage == "dask":
-        return DaskBlocks(data, backend, _entries_of_any)
+        return DaskEntryBlocks(data, backend, _entries_of_any)
     return EntryBlocks(data, backend, entries_of)
 
 
@@ -126,17 +127,23 @@ class EntryBlocks(Blocks):
 class DaskBlocks(Blocks):
     """Each state stays on the worker that has its block. Only the shared arguments and the sums travel.
 
-    Steps are pure functions, so the scheduler can replay those of a worker that is lost.
+    Steps are pure functions, so the scheduler can replay those of a worker that is lost. For that it keeps
+    every step that led to a state, so now and then the states go by way of the client, and begin a new line.
     """
 
+    def _array(self) -> Any:
+        return self._data.stored_codes
+
     def _cut(self) -> list[slice]:
-        self._chunks = self._data.stored_codes.to_delayed().ravel()
+        self._chunks = self._array().to_delayed().ravel()
         edges = np.cumsum([0, *self._data.stored_codes.chunks[0]])
         return [slice(*pair) for pair in pairwise(edges.tolist())]
 
     def sweep(self, step: Step, states: list[Any], *shared: Any) -> tuple[list[Any], Sums]:
         import dask
 
+        if (n_steps := getattr(states, "n_steps", 0)) >= LONGEST_LINE:
+            states, n_steps = self.fetch(states), 0
         arguments = dask.delayed((step, self._prepare, shared), traverse=False)
         steps = [
             dask.delayed(_take_step)(chunk, dask.delayed(state, traverse=False), arguments)
@@ -145,12 +152,25 @@ class DaskBlocks(Blocks):
         sums, *following = dask.persist(
             dask.delayed(_added)([each[1] for each in steps]), *(each[0] for each in steps)
         )
-        return following, sums.compute()
+        return _Line(following, n_steps + 1), sums.compute()
 
     def fetch(self, states: list[Any]) -> list[Any]:
         import dask
 
         return list(dask.compute(*states, traverse=False))
+
+
+class DaskEntryBlocks(DaskBlocks):
+    def _array(self) -> Any:
+        return self._data._store.held
+
+
+class _Line(list):
+    """States, and the number of steps that the scheduler keeps behind them."""
+
+    def __init__(self, states: Iterable[Any], n_steps: int) -> None:
+        super().__init__(states)
+        self.n_steps = n_steps
 
 
 def _take_step(codes: np.ndarray, state: Any, arguments: tuple[Any, ...]) -> tuple[Any, Sums]:

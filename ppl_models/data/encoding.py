@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .storage import BLOCK_CELLS, MISSING, in_whole_rows, is_dask_array, row_slices
+from .storage import (
+    BLOCK_CELLS,
+    MISSING,
+    NO_CELLS,
+    has_sparse_blocks,
+    in_whole_rows,
+    is_dask_array,
+    row_slices,
+)
 
 
 class BadCell(ValueError):
@@ -91,6 +99,8 @@ def encode(table: Any) -> Any:
     A Dask array stays lazy, so it raises only when its codes are computed.
     """
     if is_dask_array(table):
+        if has_sparse_blocks(table):
+            return in_whole_rows(table).map_blocks(_encode_sparse_block, meta=NO_CELLS)
         return in_whole_rows(table).map_blocks(_encode_dask_block, meta=np.empty((0, 0), np.int8))
     if sparse.issparse(table):
         return _encode_sparse(table)
@@ -128,6 +138,10 @@ def _encode_dask_block(block: Any, block_info: Any = None) -> np.ndarray:
     return _encode_array(block.toarray() if sparse.issparse(block) else block, first_row)
 
 
+def _encode_sparse_block(block: Any, block_info: Any = None) -> sparse.csr_array:
+    return _encode_sparse(block, block_info[0]["array-location"][0][0])
+
+
 def _encode_frame(frame: pd.DataFrame) -> Any:
     dtypes = set(frame.dtypes)
     if len(dtypes) == 1 and isinstance(next(iter(dtypes)), np.dtype):
@@ -142,14 +156,14 @@ def _encode_column(column: pd.Series, position: int) -> np.ndarray:
     return _encode_values(column.to_numpy(), lambda row: (row, position))
 
 
-def _encode_sparse(matrix: Any) -> sparse.csr_array:
+def _encode_sparse(matrix: Any, first_row: int = 0) -> sparse.csr_array:
     table = sparse.csr_array(matrix)
     if not table.has_canonical_format:
         table = table.copy()
         table.sum_duplicates()
 
     def locate(entry: int) -> tuple[int, int]:
-        return int(np.searchsorted(table.indptr, entry, side="right")) - 1, table.indices[entry]
+        return first_row + int(np.searchsorted(table.indptr, entry, side="right")) - 1, table.indices[entry]
 
     data = np.empty(table.nnz, dtype=np.int8)
     for entries in row_slices((table.nnz, 1), BLOCK_CELLS):

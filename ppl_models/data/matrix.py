@@ -62,7 +62,7 @@ class BinaryMatrix:
                 _given(image_shape, data.image_shape),
             )
             self._label(data.shape, observations, attributes, metadata, image_shape)
-            self._store, self._reading = make_store(data.stored_codes), data._reading
+            self._store, self._reading = make_store(data._store.held), data._reading
             self._counts = data._counts
             return
         cells, rows, columns = split_labels(data)
@@ -215,7 +215,7 @@ class BinaryMatrix:
     def take(self, rows: slice | np.ndarray) -> BinaryMatrix:
         """Return the rows at a slice or at distinct positions of shape (n,), with their metadata."""
         rows = rows if isinstance(rows, slice) else _positions(rows, self.shape[0], "row")
-        return self._with_codes(self.stored_codes[rows], self._metadata.iloc[rows])._read_as(self._reading)
+        return self._with_codes(self._store.take(rows), self._metadata.iloc[rows])._read_as(self._reading)
 
     def __getitem__(self, rows: Any) -> BinaryMatrix:
         """`take`, in the spelling that scikit-learn's splitters use: ``matrix[rows, ...]``."""
@@ -250,7 +250,7 @@ class BinaryMatrix:
         if isinstance(new_rows, pd.Series):
             new_rows = new_rows.to_frame().T
         new = new_rows if isinstance(new_rows, BinaryMatrix) else BinaryMatrix(new_rows)
-        codes = new.stored_codes
+        codes = new._store.held
         if not (new.has_attribute_labels or self._has_columns_named(new._given_attributes)):
             if new.shape[1] != self.shape[1]:
                 raise ValueError(

@@ -10,6 +10,8 @@ MISSING = -1
 BLOCK_CELLS = 2**22
 #: Zeros are worth skipping among this many columns, with at most this share of ones and missing cells.
 FEWEST_COLUMNS, MOST_STORED = 500, 0.04
+#: What tells Dask that blocks are sparse.
+NO_CELLS = sparse.csr_array((0, 0), dtype=np.int8)
 
 
 class Counts(NamedTuple):
@@ -96,12 +98,13 @@ def _hide_cells(
 
 
 class DenseStore:
-    """Codes in a NumPy array. The other stores have the same methods."""
+    """Codes in a NumPy array. The other stores have the same methods. Each can be made from its ``held``."""
 
     kind = "dense"
 
     def __init__(self, codes: Any) -> None:
         self.codes: Any = read_only(np.ascontiguousarray(codes, dtype=np.int8))
+        self.held = self.codes
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle forgets that an array was read-only.
@@ -112,6 +115,9 @@ class DenseStore:
 
     def read_sparse(self, rows: slice | np.ndarray) -> sparse.csr_array:
         return sparse_rows(self.codes, rows)
+
+    def take(self, rows: slice | np.ndarray) -> Any:
+        return self.codes[rows]
 
     def count(self) -> Counts:
         return _combine(
@@ -139,6 +145,7 @@ class SparseStore:
             self.codes.eliminate_zeros()
         for part in ("data", "indices", "indptr"):
             setattr(self.codes, part, read_only(getattr(self.codes, part)))
+        self.held = self.codes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.codes,)
@@ -148,6 +155,8 @@ class SparseStore:
 
     def read_sparse(self, rows: slice | np.ndarray) -> sparse.csr_array:
         return self.codes[rows]
+
+    take = read_sparse
 
     def count(self) -> Counts:
         n_rows = self.codes.shape[0]
@@ -179,7 +188,10 @@ class DaskStore:
     kind = "dask"
 
     def __init__(self, codes: Any) -> None:
-        self.codes = in_whole_rows(codes).astype(np.int8)
+        self.codes = self.held = in_whole_rows(codes).astype(np.int8)
+
+    def take(self, rows: slice | np.ndarray) -> Any:
+        return self.codes[rows]
 
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
         return np.array(self.codes[rows].compute(), order="C")
@@ -206,10 +218,84 @@ class DaskStore:
         )
 
 
-Store = DenseStore | SparseStore | DaskStore
+class SparseDaskStore:
+    """Codes in a lazy Dask array, ``held``, of CSR blocks with whole rows. ``codes`` has dense blocks."""
+
+    kind = "dask"
+
+    def __init__(self, codes: Any) -> None:
+        self.held = codes
+        self.codes = codes.map_blocks(sparse.csr_array.toarray, meta=np.empty((0, 0), np.int8))
+
+    def read(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.read_sparse(rows).toarray()
+
+    def read_sparse(self, rows: slice | np.ndarray) -> sparse.csr_array:
+        import dask
+
+        return _stacked(dask.compute(*self.take(rows).to_delayed().ravel()))
+
+    def take(self, rows: slice | np.ndarray) -> Any:
+        """Dask's own indexing would join the pieces with NumPy."""
+        import dask
+        import dask.array as da
+
+        (n_rows, n_columns), edges = self.held.shape, np.cumsum([0, *self.held.chunks[0]])
+        positions = np.arange(n_rows)[rows]
+        order = np.argsort(positions, kind="stable")
+        by_block = np.split(positions[order], positions[order].searchsorted(edges[1:-1]))
+        pieces = [
+            (dask.delayed(sparse_rows)(block, own - first), len(own))
+            for block, first, own in zip(self.held.to_delayed().ravel(), edges, by_block, strict=False)
+            if len(own)
+        ]
+        if not pieces:
+            pieces = [(dask.delayed(sparse.csr_array)((0, n_columns), dtype=np.int8), 0)]
+        elif (np.diff(positions) < 0).any():
+            pieces = [(dask.delayed(_stacked)([piece for piece, _ in pieces], np.argsort(order)), len(order))]
+        return da.concatenate(
+            [da.from_delayed(piece, (size, n_columns), meta=NO_CELLS) for piece, size in pieces]
+        )
+
+    def count(self) -> Counts:
+        import dask
+
+        return _combine(
+            list(dask.compute(*map(dask.delayed(_count_sparse_block), self.held.to_delayed().ravel())))
+        )
+
+    def without_cells(self, rows: np.ndarray, columns: np.ndarray) -> Any:
+        return self.held.map_blocks(_hide_sparse_cells, rows=rows, columns=columns, meta=NO_CELLS)
+
+    def select_columns(self, sources: np.ndarray, fill: int) -> Any:
+        chunks = (self.held.chunks[0], (len(sources),))
+        return self.held.map_blocks(
+            _select_sparse_columns, sources=sources, fill=fill, chunks=chunks, meta=NO_CELLS
+        )
+
+
+def _stacked(blocks: Any, rows: slice | np.ndarray = slice(None)) -> sparse.csr_array:
+    return sparse.vstack(blocks, format="csr")[rows]
+
+
+def _hide_sparse_cells(block: Any, rows: np.ndarray, columns: np.ndarray, block_info: Any = None) -> Any:
+    start, stop = block_info[0]["array-location"][0]
+    inside = (rows >= start) & (rows < stop)
+    return SparseStore(SparseStore(block).without_cells(rows[inside] - start, columns[inside])).codes
+
+
+def _select_sparse_columns(block: Any, sources: np.ndarray, fill: int) -> Any:
+    return SparseStore(SparseStore(block).select_columns(sources, fill)).codes
+
+
+def has_sparse_blocks(array: Any) -> bool:
+    return sparse.issparse(array._meta)
+
+
+Store = SparseDaskStore | DenseStore | SparseStore | DaskStore
 
 
 def make_store(codes: Any) -> Store:
     if is_dask_array(codes):
-        return DaskStore(codes)
+        return SparseDaskStore(codes) if has_sparse_blocks(codes) else DaskStore(codes)
     return SparseStore(codes) if sparse.issparse(codes) else DenseStore(codes)

@@ -6,10 +6,11 @@ import signal
 import joblib
 import numpy as np
 import pytest
+from scipy import sparse
 
 from inference import EM, Gibbs, compare, fit, load
 from inference.runtime.progress import Progress
-from ppl_models import AspectBernoulli, BernoulliMixture
+from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -71,6 +72,42 @@ def test_restarts_chains_and_folds_spread_over_the_cluster(client):
         one.posterior.identical(other.posterior) for one, other in zip(fits, expected_fits, strict=True)
     )
     np.testing.assert_allclose(table["log_loss"], expected_table["log_loss"], rtol=1e-9)
+
+
+def test_the_schedulers_graph_stays_level(client, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(
+        Progress,
+        "advance",
+        lambda *_: sizes.append(client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))),
+    )
+    model, cells = AspectBernoulli(5, (), (1, 1), 1), da.from_array(CELLS, (200, -1))
+    with client.as_current():
+        fit(model, cells, EM(1, 0, max_iterations=50, tolerance=1e-15), seed=0, progress=False)
+    assert len(sizes) > 45
+    assert max(sizes[25:]) < 1.3 * max(sizes[:25])
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csr_matrix])
+def test_sparse_blocks_are_never_made_dense(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    cells = rng.random((300, 600)) < rng.beta(0.1, 6, (3, 600))[rng.integers(3, size=300)]
+    cells = np.where(rng.random(cells.shape) < 0.002, np.nan, cells)
+    expected, rows = BinaryMatrix(cells), np.array([250, 3, 120, 4])
+    table = BinaryMatrix(da.from_array(cells, (110, -1)).map_blocks(kind))
+    np.testing.assert_array_equal(table.stored_codes.compute(), expected.codes())
+    for change in (
+        lambda data: data.take(rows),
+        lambda data: data.take(slice(100, 230)),
+        lambda data: data.without_cells(rows, rows + 1),
+        BinaryMatrix(cells[:1, :1].repeat(601, 1), attributes=np.arange(601)[::-1]).match_columns,
+    ):
+        labelled = (BinaryMatrix(data, attributes=np.arange(600)[::-1]) for data in (table, expected))
+        np.testing.assert_array_equal(*(change(data).codes() for data in labelled))
+    in_memory = fit(MODEL, expected, EM(1, 5), seed=0, progress=False)
+    monkeypatch.setattr(sparse.csr_array, "toarray", lambda _: pytest.fail("A block was made dense."))
+    found = fit(MODEL, BinaryMatrix(table), EM(1, 5), seed=0, progress=False)
+    assert found.run.restart_objectives == pytest.approx(in_memory.run.restart_objectives, rel=1e-5)
 
 
 def test_em_on_a_cluster_survives_a_killed_worker(client, monkeypatch):
