@@ -91,7 +91,7 @@ class MCMM(Informed):
                 "leak": Parameter(("attribute",), dist.Beta(*LEAK_PRIOR)),
                 "memberships": activities,
             }
-        weights = dist.AffineBeta(*self.profile_prior, loc=-1.0, scale=2.0)
+        weights = _signed_beta(*self.profile_prior)
         return {"profiles": Parameter(axes, weights), "memberships": activities}
 
     def learned_priors(self) -> dict[str, Parameter]:
@@ -104,7 +104,7 @@ class MCMM(Informed):
         if "profile_alpha" in learned:
             pair = priors.profile_concentrations(learned, self.n_components)
             is_signed = self.mixing != "noisy_or"
-            given["profiles"] = dist.AffineBeta(*pair, loc=-1.0, scale=2.0) if is_signed else dist.Beta(*pair)
+            given["profiles"] = _signed_beta(*pair) if is_signed else dist.Beta(*pair)
         if (pull := pull_of_covariates(learned)) is not None:
             alpha, beta = pull.new_tensor(self.with_priors(0.5).membership_prior)
             alpha, beta = learned.get("membership_alpha", alpha), learned.get("membership_beta", beta)
@@ -137,6 +137,12 @@ class MCMM(Informed):
         vote_on, vote_off = activities @ on, activities @ off
         for_one = vote_on * (2 - _all_silent(activities, on)) + vote_off * _all_silent(activities, off)
         return (for_one + SILENT_VOTE) / (2 * (vote_on + vote_off + SILENT_VOTE))
+
+
+def _signed_beta(alpha: Tensor | float, beta: Tensor | float) -> dist.AffineBeta:
+    """A Beta over [-1, 1]. Pyro would make bounds that are plain numbers into tensors on the CPU."""
+    one = alpha.new_ones(()) if isinstance(alpha, Tensor) else torch.ones(())
+    return dist.AffineBeta(alpha, beta, loc=-one, scale=2 * one)
 
 
 def _all_silent(activities: Tensor, strengths: Tensor) -> Tensor:

@@ -1,17 +1,34 @@
 """Reading a table in fixed blocks of rows."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from ppl_models import BinaryMatrix
+from ppl_models import MCMM, BinaryMatrix
+from ppl_models.data.storage import read_only
 
 from ...runtime.memory import work_values
+from ..entries import is_nearly_empty
 from ..lanes import WIDTH
 
 
 def slices(size: int, step: int) -> list[slice]:
     return [slice(first, min(first + step, size)) for first in range(0, size, step)]
+
+
+def skips_zeros(model: MCMM, data: BinaryMatrix) -> bool:
+    """Only under noisy-or is a zero's log-probability a sum over the causes."""
+    return model.mixing == "noisy_or" and is_nearly_empty(data)
+
+
+def cells_of(codes: Any, units: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some rows of a CSR array as the sparse kernels take them, without a copy of the entries."""
+    return (
+        codes.indptr[units.start : units.stop + 1].astype(np.int64),
+        read_only(codes.indices),
+        read_only(codes.data),
+    )
 
 
 def read_blocks(table: BinaryMatrix) -> Iterator[tuple[slice, np.ndarray]]:

@@ -6,18 +6,22 @@ import numpy as np
 from scipy.special import expit
 
 from ppl_models import MCMM, BinaryMatrix
+from ppl_models.data.facts import facts_of, with_facts
 from ppl_models.mcmm import MIXING_FUNCTIONS
 
 from ...runtime.backend import Backend
 from ..contract import Arrays, PriorLearning
 from ..lanes import WIDTH, padded, random_stream
-from .blocks import read_blocks, slices, transposed
+from .blocks import cells_of, read_blocks, skips_zeros, slices, transposed
 from .concentrations import update_concentrations
 from .factors import Prior, activity_prior, joined_weights, named_weights, weight_prior
 from .metropolis import update_units
+from .silence import moments_of
+from .sparse_kernels import update_sparse_units
 
 # Enough work for one call to outweigh its overhead.
 TASK_CELLS = 2**15
+SPARSE_TASKS = 32
 
 
 class _Factor:
@@ -42,13 +46,23 @@ class _Factor:
     def values(self) -> np.ndarray:
         return self.prior.stretched(expit(self.logits, dtype=np.float64))
 
-    def update(self, mixing: str, other: np.ndarray, adaptation: float, backend: Backend) -> None:
+    def update(
+        self, mixing: str, skips: bool, other: np.ndarray, adaptation: float, backend: Backend
+    ) -> None:
+        """To skip the zeros, the table must be held sparsely."""
         n_cells, theirs = self.table.shape[1], other.T.copy()
         alphas, betas = np.ones((2, *self._logits.shape), np.float32)
         for by_unit, given in (alphas, self.prior.alpha), (betas, self.prior.beta):
             by_unit[:, : self.table.shape[0]] = given.reshape(len(given), -1)
         prior = alphas, betas, self.prior.low
         state = self._logits, self._steps, self.packed, theirs, prior, self._streams, adaptation
+        if skips:
+            cells, moments = self.table.stored_codes, moments_of(other[:, :n_cells].astype(np.float64))
+            parts = slices(self.table.shape[0], WIDTH * max(1, self.table.shape[0] // (WIDTH * SPARSE_TASKS)))
+            backend.map(
+                lambda part: update_sparse_units(cells_of(cells, part), moments, part.start, *state), parts
+            )
+            return
 
         def run(first: int, codes: np.ndarray, part: slice) -> None:
             code = MIXING_FUNCTIONS.index(mixing)
@@ -67,6 +81,9 @@ class ActivityChain:
     ) -> None:
         self._model, self._backend, self._n_tuned = model, backend, 0
         n_causes, prior = len(joined_weights(start)), activity_prior(model, start)
+        self._skips = skips_zeros(model, data)
+        if self._skips:
+            data = with_facts(BinaryMatrix.from_codes(data._sparse_codes()), facts_of(data))
         self._rows = _Factor(data, start["memberships"].T, prior, n_causes, rng)
         self._held = start
 
@@ -84,7 +101,7 @@ class ActivityChain:
 
     def _update(self, adaptation: float) -> None:
         weights = padded(joined_weights(self._held), 0)
-        self._rows.update(self._model.mixing, weights, adaptation, self._backend)
+        self._rows.update(self._model.mixing, self._skips, weights, adaptation, self._backend)
 
 
 class FullChain(ActivityChain):
@@ -102,7 +119,9 @@ class FullChain(ActivityChain):
         model = declared.with_priors(data.density)
         super().__init__(model, data, backend, start, rng)
         weights = joined_weights(start)
-        self._columns = _Factor(transposed(data), weights, weight_prior(model, start), len(weights), rng)
+        self._columns = _Factor(
+            transposed(self._rows.table), weights, weight_prior(model, start), len(weights), rng
+        )
         self._rng, self._shares_priors = rng, priors == "shared"
         self._learners = {
             subject: factor
@@ -118,8 +137,8 @@ class FullChain(ActivityChain):
         return draw
 
     def _update(self, adaptation: float) -> None:
-        self._rows.update(self._model.mixing, self._columns.packed, adaptation, self._backend)
-        self._columns.update(self._model.mixing, self._rows.packed, adaptation, self._backend)
+        self._rows.update(self._model.mixing, self._skips, self._columns.packed, adaptation, self._backend)
+        self._columns.update(self._model.mixing, self._skips, self._rows.packed, adaptation, self._backend)
         # The leak's prior is never learned.
         causes = slice(self._model.n_components)
         for factor in self._learners.values():

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from ppl_models import MCMM
@@ -14,18 +15,25 @@ from ppl_models.model import cells_from_codes
 
 from ...runtime.backend import Backend
 from ...runtime.memory import work_values
+from ..blocks import even_slices
 from ..contract import Arrays
 from ..lanes import WIDTH, padded
-from .blocks import slices
+from .blocks import cells_of, slices
 from .factors import joined_weights, named_weights
 from .kernels import add_chances, score_rows
+from .silence import moments_of, silences
+from .sparse_kernels import correct_scores
 
 # Columns are summed in float32 over this many rows, and in float64 from there on.
 TASK_ROWS = 512
 # The gradient divides by 1 - m |c|, which must not be 0.
 STRONGEST = 1 - 2.0**-24
 
-Blocks = Iterable[tuple[slice, np.ndarray]]
+# The entries of a sparse array go to the threads in at most this many parts.
+MOST_PARTS = 8
+
+#: Rows and their codes, or one CSR array of them all.
+Blocks = Iterable[tuple[slice, np.ndarray]] | sparse.csr_array
 
 
 class Scores(NamedTuple):
@@ -51,6 +59,8 @@ class Likelihood:
         self, blocks: Blocks, activities: np.ndarray, weights: np.ndarray, with_gradient: bool = True
     ) -> tuple[Scores, Scores]:
         """The rows' and the columns' scores, as float64 arrays."""
+        if sparse.issparse(blocks):
+            return self._skipping_zeros(blocks, activities, weights)
         n_causes, n_columns = weights.shape
         mixing, by_row, tiles = self._packed(activities, weights)
         row_totals, row_slopes = np.empty(len(by_row)), np.zeros(by_row.shape)
@@ -69,6 +79,31 @@ class Likelihood:
         return (
             Scores(row_totals, row_slopes.T[: len(activities)]),
             Scores(column_totals[:n_columns], by_cause[:, :n_columns]),
+        )
+
+    def _skipping_zeros(
+        self, codes: Any, activities: np.ndarray, weights: np.ndarray
+    ) -> tuple[Scores, Scores]:
+        (n_rows, n_columns), causes = codes.shape, len(activities)
+        factors = [np.ones((len(weights), n_rows)), np.ascontiguousarray(weights, float).clip(max=STRONGEST)]
+        factors[0][:causes] = activities
+        by_row, by_column = (np.ascontiguousarray(factor.T) for factor in factors)
+        of_columns, row_totals, row_slopes = moments_of(factors[1]), np.empty(n_rows), np.empty(by_row.shape)
+
+        def score(rows: slice) -> tuple[np.ndarray, ...]:
+            own = np.ascontiguousarray(factors[0][:, rows])
+            row_totals[rows], row_slopes.T[:, rows] = silences(own, of_columns)
+            given = cells_of(codes, rows), by_row[rows], by_column, row_totals[rows], row_slopes[rows]
+            return moments_of(own), *correct_scores(*given)
+
+        # Every part pays for all the columns.
+        parts = even_slices(n_rows, int(np.clip(codes.nnz // (40 * n_columns) * 2, 1, MOST_PARTS)))
+        of_rows, totals, slopes = (
+            np.sum(each, 0) for each in zip(*self.backend.map(score, parts), strict=True)
+        )
+        column_totals, column_slopes = silences(factors[1], of_rows)
+        return Scores(row_totals, row_slopes.T[:causes]), Scores(
+            column_totals + totals, column_slopes + slopes.T
         )
 
     def mean_probability(self, draws: Arrays) -> np.ndarray:
@@ -128,9 +163,8 @@ class CompiledLogLikelihood(torch.autograd.Function):
         ctx: Any, likelihood: Likelihood, codes: np.ndarray, activities: Tensor, weights: Tensor
     ) -> Tensor:
         factors = activities.detach().numpy(), weights.detach().numpy()
-        rows, columns = likelihood.compiled(
-            [(slice(0, len(codes)), codes)], *factors, any(ctx.needs_input_grad)
-        )
+        blocks = codes if sparse.issparse(codes) else [(slice(0, len(codes)), codes)]
+        rows, columns = likelihood.compiled(blocks, *factors, any(ctx.needs_input_grad))
         ctx.save_for_backward(
             torch.from_numpy(rows.slopes).to(activities.dtype),
             torch.from_numpy(columns.slopes).to(weights.dtype),

@@ -80,7 +80,7 @@ def _log_likelihood(
 
 
 @inlined
-def _value(logit: Any, low: float) -> Any:
+def value_of(logit: Any, low: float) -> Any:
     return low + (1 - low) / (1 + exp(0 - smaller(larger(logit, -LOGIT_LIMIT), LOGIT_LIMIT)))
 
 
@@ -97,7 +97,7 @@ def _rounding_off(logit: Any, alpha: Any, beta: Any) -> Any:
 
 
 @inlined
-def _propose(move: int, logit: Any, step: Any, alpha: Any, beta: Any, stream: np.ndarray) -> Any:
+def propose(move: int, logit: Any, step: Any, alpha: Any, beta: Any, stream: np.ndarray) -> Any:
     """New logits, and the log of the prior ratio times the Hastings ratio."""
     side, size = uniform(stream), uniform(stream)
     if move == LEAP:
@@ -170,8 +170,8 @@ def update_units(
             if cause == 0:
                 rounded, excess = _log_likelihood(mixing, signs, tallies, load(own, at), theirs, cause)
             for move in range(N_MOVES):
-                new, ratio = _propose(move, logit, step, alpha, beta, stream)
-                found = _log_likelihood(mixing, signs, tallies, _value(new, low), theirs, cause)
+                new, ratio = propose(move, logit, step, alpha, beta, stream)
+                found = _log_likelihood(mixing, signs, tallies, value_of(new, low), theirs, cause)
                 accepted = log(uniform(stream)) < ratio + (found[0] - rounded) - (found[1] - excess)
                 logit = where(accepted, new, logit)
                 rounded, excess = where(accepted, found[0], rounded), where(accepted, found[1], excess)
@@ -180,5 +180,5 @@ def update_units(
                     step = smaller(step * exp(adaptation * surprise), LONGEST_STEP)
             store(logits, at, logit)
             store(steps, at, step)
-            store(own, at, _value(logit, low))
+            store(own, at, value_of(logit, low))
             store(mine, cause * WIDTH, load(own, at))

@@ -1,21 +1,25 @@
 """MCMM on one table: the objective, its mode, and chains."""
 
 from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ppl_models import BinaryMatrix
 from ppl_models.data.facts import facts_of
 
+from ...runtime.backend import Backend
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
 from ..generic import Solver
 from .ascent import Climber, alternate, climb_rows
-from .blocks import read_blocks
+from .blocks import read_blocks, skips_zeros
 from .chain import ActivityChain, FullChain
 from .covariates import ExplainedActivityChain, ExplainedChain, prior_of_rows
 from .factors import joined_weights, named_weights, weight_prior
-from .likelihood import CompiledLogLikelihood, Likelihood, Scores
+from .likelihood import Blocks, CompiledLogLikelihood, Likelihood, Scores
 from .starts import make_start
 
 # A fixed number, so that no row's result depends on how soon the others settle.
@@ -26,6 +30,12 @@ class MultipleCauseSolver(Solver):
     """Without compiled kernels the objective and the ascent run on the backend's device. Chains never do."""
 
     sweeps_per_draw = 3
+
+    def __init__(
+        self, model: Any, data: BinaryMatrix, backend: Backend, density: float | None = None
+    ) -> None:
+        super().__init__(model, data, backend, density)
+        self.skips_zeros = backend.compiled and skips_zeros(model, data)
 
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
         return make_start(self.model, self.data, rng, attempt)
@@ -66,7 +76,7 @@ class MultipleCauseSolver(Solver):
         if not self.backend.compiled:
             return super().total_log_likelihood(params)
         factors = params["memberships"].T, joined_weights(params)
-        rows, _ = self._likelihood.compiled(read_blocks(self.data), *factors, with_gradient=False)
+        rows, _ = self._likelihood.compiled(self._blocks(), *factors, with_gradient=False)
         return float(rows.totals.sum())
 
     def probability(self, draws: Arrays) -> np.ndarray:
@@ -86,5 +96,12 @@ class MultipleCauseSolver(Solver):
     def _likelihood(self) -> Likelihood:
         return Likelihood(self.model, self.backend)
 
+    @cached_property
+    def _entries(self) -> Any:
+        return self.data._sparse_codes()
+
+    def _blocks(self) -> Blocks:
+        return self._entries if self.skips_zeros else read_blocks(self.data)
+
     def _score(self, activities: Tensor, weights: Tensor) -> tuple[Scores, Scores]:
-        return self._likelihood(read_blocks(self.data), activities, weights)
+        return self._likelihood(self._blocks(), activities, weights)
