@@ -35,6 +35,8 @@ N_SLICES = 6
 MOST_TAIL, LEAST_TAIL = 0.25, 0.005
 #: Probabilities are held times SCALE. Then SUMS of them multiply within float32, unless a value is hopeless.
 SCALE = 256.0
+#: A share's logarithm counts as at least this: products of smaller ones are subnormal, and slow to compute.
+LEAST_LOG = -25
 #: What the scratch holds for each slice.
 ODDS, SHARE, FACTOR, TWOS, HEIGHT, N_FIELDS = (WIDTH * field for field in range(6))
 
@@ -46,7 +48,7 @@ def new_scratch() -> np.ndarray:
 
 @inlined
 def sigmoid(odds: Any) -> Any:
-    small = exp(larger(smaller(odds, 0 - odds), -40))
+    small = exp(larger(smaller(odds, 0 - odds), LEAST_LOG))
     return where(odds < 0, small, 1) / (1 + small)
 
 
@@ -72,7 +74,7 @@ def propose(odds: Any, alpha: Any, beta: Any, edge: float, stream: np.ndarray, s
             depth = log(larger(where(turned < low, turned * per_low, (1 - turned) * per_high), 1e-10))
             value = where(turned > 1 - high, edge - depth * per_beta, (turned - low) * per_flat - edge)
             value = where(turned < low, depth * per_alpha - edge, value)
-        small = exp(larger(smaller(value, 0 - value), -40))
+        small = exp(larger(smaller(value, 0 - value), LEAST_LOG))
         # In its tails the proposal falls as the prior does, so the ratio of the two stays at the edge's.
         inside = smaller(larger(value, -edge), edge)
         height = alpha * smaller(inside, 0) - beta * larger(inside, 0) - (alpha + beta) * log(1 + small)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..lanes import WIDTH, aligned_zeros, exp, inlined, kernel, larger, load, log, spread, store
-from .summed_lines import chosen_odds, new_scratch, propose, score, sigmoid
+from .summed_lines import LEAST_LOG, chosen_odds, new_scratch, propose, score, sigmoid
 
 
 @inlined
@@ -23,7 +23,7 @@ def _normalise(logs: np.ndarray, row: int, start: int, stop: int, left_out: int,
         if k != left_out:
             peak = larger(peak, load(logs, k * height + row))
     for k in range(start, stop):
-        share = spread(0) if k == left_out else exp(larger(load(logs, k * height + row) - peak, -40))
+        share = spread(0) if k == left_out else exp(larger(load(logs, k * height + row) - peak, LEAST_LOG))
         store(shares, k * WIDTH, share)
         size += share
     scale, excess = 1 / size, log(size)
