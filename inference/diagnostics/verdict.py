@@ -11,6 +11,7 @@ from ..posterior.roles import empty_components
 from ..posterior.truth import level_of
 from .chains import judge_chains
 from .finding import Finding, listed
+from .labels import judge_labels
 from .short_chain import FEWEST_EFFECTIVE, effective_draws
 from .stability import duplicates, has_structure, stable_components
 from .structure import gain_over_column_means
@@ -64,6 +65,7 @@ def diagnose(posterior: Posterior) -> Diagnostics:
         _restarts,
         _divergences,
         _components,
+        judge_labels,
         _stability,
         _intervals,
         _short_chain,
