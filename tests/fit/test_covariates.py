@@ -71,7 +71,7 @@ def result(sites):
     )
 
 
-def expected_shares(result, elev, soil):
+def concentrations(result, elev, soil):
     """Of shape (draw, component), straight from the draws that ArviZ sees."""
     draws, known = result.idata["posterior"], result.data.metadata
     is_lime = known["soil"] == "lime"
@@ -80,7 +80,11 @@ def expected_shares(result, elev, soil):
         ((soil == "lime") - is_lime.mean()) / is_lime.std(ddof=0),
     )
     slopes = draws["covariate_effect"].sel(covariate=["elev", "soil[lime]"]).to_numpy()
-    return softmax(np.log(draws["membership_alpha"].to_numpy()) + slopes @ terms, -1).reshape(-1, 3)
+    return (draws["membership_alpha"].to_numpy() * np.exp(slopes @ terms)).reshape(-1, 3)
+
+
+def expected_shares(result, elev, soil):
+    return softmax(np.log(concentrations(result, elev, soil)), 1)
 
 
 def test_effects_are_the_draws_expected_shares_averaged_over_the_other_covariates(result, sites):
@@ -100,18 +104,25 @@ def test_the_bands_follow_the_true_gradient_and_an_idle_covariate_does_nothing(r
     assert (by_soil["lower"].max() < by_soil["upper"].min()).all()
 
 
-def test_a_row_without_cells_is_predicted_from_its_covariates_and_cells_then_overrule_them(result):
+def test_a_row_without_cells_is_predicted_from_its_covariates(result):
     new = unvisited(elev=[2200.0], soil=["lime"])
     profiles = result.posterior["profiles"].to_numpy().reshape(-1, 3, 24)
     expected = np.einsum("dk,dkt->dt", expected_shares(result, 2200, "lime"), profiles).mean(0)
     np.testing.assert_allclose(result.predict(new).iloc[0], expected, rtol=1e-4)
-    cells = new.to_frame()
-    cells.iloc[0, :20] = PROFILES.loc["meadow"].round()[:20]
-    assert (
-        result.predict(BinaryMatrix(cells, metadata=new.metadata)).iloc[0, 20:].min()
-        > 0.4
-        > expected[20:].max()
-    )
+
+
+def test_covariates_and_some_cells_give_the_posterior_that_importance_sampling_does(result):
+    new, rng = unvisited(elev=[1700.0] * 20, soil=["lime"] * 20), np.random.default_rng(0)
+    cells, seen = new.to_frame(), [0, 1, 16, 17]
+    cells.iloc[:, seen] = [0, 0, 1, 1]
+    profiles, expected = result.posterior["profiles"].to_numpy().reshape(-1, 3, 24), []
+    for gamma, profile in zip(concentrations(result, 1700, "lime"), profiles, strict=True):
+        ones = rng.dirichlet(gamma, 3000) @ profile
+        weights = np.abs([1, 1, 0, 0] - ones[:, seen]).prod(1)
+        expected.append(weights @ ones / weights.sum())
+    found = result.predict(BinaryMatrix(cells, metadata=new.metadata)).mean()
+    np.testing.assert_allclose(found, np.mean(expected, 0), atol=0.02)
+    assert found["sp20"] > result.predict(new)["sp20"].mean() + 0.2
 
 
 def assert_recovers(result, sites, low="meadow", high="alpine"):
@@ -180,6 +191,7 @@ def test_repeat_visits_take_the_covariates_and_labels_of_their_sites(sites):
         quiet_fit(model, BinaryMatrix(frame, metadata=metadata))
 
 
+@pytest.mark.slow
 def test_a_nearly_empty_sparse_table_takes_them_too(sites):
     cells = sparse.hstack([sparse.csr_array(sites.to_frame().fillna(0)), sparse.eye_array(120, 2000)])
     table = BinaryMatrix(cells.tocsr(), metadata=sites.metadata.reset_index(drop=True))
@@ -272,7 +284,7 @@ def test_bad_input_is_named(sites, options, columns, message):
         quiet_fit(AspectBernoulli(3, **options), changed(sites, **columns))
 
 
-def test_bad_new_rows_and_bad_questions_are_named(result, by_em):
+def test_bad_new_rows_and_bad_questions_are_named(result, sites):
     for rows, message in [
         (unvisited(elev=[900, 900], soil=["lime", "clay"]), "unknown category 'clay' in row 'new 1'"),
         (unvisited(elev=[900, None], soil=["lime", "lime"]), "'elev'.*'new 1'"),
@@ -286,7 +298,7 @@ def test_bad_new_rows_and_bad_questions_are_named(result, by_em):
     with pytest.raises(ValueError, match="Did you mean 'elev'"):
         effects(result, "elve")
     with pytest.raises(ValueError, match="no covariates"):
-        effects(by_em, "age")
+        effects(quiet_fit(AspectBernoulli(2), sites), "elev")
 
 
 def test_a_formula_in_a_saved_fit_is_checked_like_any_other(result, tmp_path, monkeypatch):
