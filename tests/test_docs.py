@@ -1,6 +1,6 @@
 """The manual: its examples run, its links lead somewhere, and its API page lists every public name.
 
-``python tests/test_docs.py [PAGE ...]`` renews the output under each example, and the pictures that they save.
+``python tests/test_docs.py [PAGE ...]`` renews the examples' output and the pictures that they save.
 """
 
 import io
