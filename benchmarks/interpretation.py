@@ -16,10 +16,26 @@ from .modes import verdict
 
 # Every table of under 2,000 rows, the quickest first.
 TABLES = (
-    "animals aravo letters_sans letters_serif hbef2015_visits parliament paleo_124x139 news4_400x100 "
-    "paleo_273x202 norberg_butterfly paleo_501x139 norberg_trees mhb2014_visits paleo_526x296 norberg_birds "
-    "paleo_902x253 unvotes lastfm digits_semeion"
-).split()
+    "animals",
+    "aravo",
+    "letters_sans",
+    "letters_serif",
+    "hbef2015_visits",
+    "parliament",
+    "paleo_124x139",
+    "news4_400x100",
+    "paleo_273x202",
+    "norberg_butterfly",
+    "paleo_501x139",
+    "norberg_trees",
+    "mhb2014_visits",
+    "paleo_526x296",
+    "norberg_birds",
+    "paleo_902x253",
+    "unvotes",
+    "lastfm",
+    "digits_semeion",
+)
 
 
 def outcome(name: str) -> Row:

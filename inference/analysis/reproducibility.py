@@ -1,5 +1,6 @@
 """Whether a model's components come out the same from other cells and from other chains."""
 
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -50,12 +51,13 @@ def reproducibility(model: Model, solutions: list[Solution]) -> float:
 def try_chains(model: Model, data: BinaryMatrix, job: Job) -> str:
     """Whether chains on the whole table converge on the same components, if there is a fast way to tell.
 
-    Restarts agree wherever one peak is highest. Chains also feel how wide the peaks are.
+    Restarts agree wherever one peak is highest. Chains also feel how wide the peaks are. These get a
+    quarter of the length that `Gibbs` may take, so a model that passes here does so with room to spare.
     """
     bound = model._bound_to(data)
     terms = np.prod(bound._units(data).shape, dtype=float) * model.n_components
     if not issubclass(solver_type(model), RunsGibbs) or terms > MOST_TERMS:
         return NOT_RUN
-    result = refit(bound, data, Gibbs(), job)
+    result = refit(bound, data, Gibbs(), replace(job, needs_intervals=False))
     stable = stable_components(result._core)
     return AGREE if result.run.converged and stable is not None and stable.all() else DISAGREE

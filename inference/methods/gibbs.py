@@ -30,6 +30,10 @@ TARGET_ESS = (120, 300)
 # Chains are not lengthened by more than this factor, nor past this many N x T x K terms each.
 MOST_LENGTHENING = 32
 MOST_TERMS = 3e10
+# A comparison runs many, and asks only whether they pass the diagnostics.
+MOST_LENGTHENING_TO_COMPARE = 8
+# Chains are given up if the longest run allowed would promise fewer effective draws than this.
+HOPELESS_ESS = 40
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,7 @@ class Gibbs(Method):
         if file and not file.path.exists():
             save()
         sampling.finish("Sampling", job, file and save, self.checkpoint_every)
-        while self.thin is None and _should_lengthen(sampling.solver, sampling.draws, sampling.thin):
+        while self.thin is None and _should_lengthen(sampling, job.needs_intervals):
             # The first half is dropped, so the warm-up lengthens too.
             sampling.spread_out(2 * sampling.thin, sampling.n_draws // 2)
             label = f"Sampling on, {sampling.thin} sweeps a draw"
@@ -147,11 +151,15 @@ def _outcome(sampling: Sampling, notes: tuple[str, ...]) -> Outcome:
     return Outcome(solver.declared, run, sampling.draws, list(log_likelihood), None, stats)
 
 
-def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
+def _should_lengthen(sampling: Sampling, needs_intervals: bool) -> bool:
+    solver, draws, thin = sampling.solver, sampling.draws, sampling.thin
     model, log_likelihood = solver.declared, draws[LOG_LIKELIHOOD]
     n_chains, n_draws = log_likelihood.shape
     terms = 2 * thin * n_draws * solver.sweep_passes * solver.cost.cells * model.n_components
-    if thin >= MOST_LENGTHENING * solver.sweeps_per_draw or terms > MOST_TERMS or n_draws < 100:
+    most_thin = solver.sweeps_per_draw * (
+        MOST_LENGTHENING if needs_intervals else MOST_LENGTHENING_TO_COMPARE
+    )
+    if thin >= most_thin or terms > MOST_TERMS or n_draws < 100:
         return False
     labelled = {name: value for name, value in draws.items() if value is not log_likelihood}
     Components(model, solver.data.shape[1]).align(labelled)
@@ -164,9 +172,14 @@ def _should_lengthen(solver: Solver, draws: Arrays, thin: int) -> bool:
     found = agreement(params, log_likelihood, WATCHED_VALUES)
     # Few draws leave R-hat noisy and ESS capped, however well the chains mix.
     target_r_hat = np.clip(1 + 25 / (n_chains * n_draws), *TARGET_R_HAT)
+    target_ess = np.clip(n_chains * n_draws / 5, *TARGET_ESS)
+    if not needs_intervals:
+        target_r_hat, target_ess = TARGET_R_HAT[1], TARGET_ESS[0]
     of_priors = agreement(learned, log_likelihood, WATCHED_VALUES)
     is_settled = np.fmax(found.r_hat, of_priors.r_hat) <= target_r_hat and of_priors.ess >= TARGET_ESS[0]
-    if is_settled and found.ess >= np.clip(n_chains * n_draws / 5, *TARGET_ESS):
+    if is_settled and found.ess >= target_ess:
+        return False
+    if thin > solver.sweeps_per_draw and found.ess * most_thin / thin < HOPELESS_ESS:
         return False
     return (
         thin < 4 * solver.sweeps_per_draw or len(chain_groups(draws["memberships"], draws["profiles"])) == 1

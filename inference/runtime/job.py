@@ -22,7 +22,7 @@ class Job:
     seed: int
     show_progress: bool = False
     n_jobs: int = 1
-    #: False where only predictions are wanted, which settle long before intervals do.
+    #: False where only predictions or a verdict are wanted, which settle long before intervals do.
     needs_intervals: bool = True
 
     @classmethod

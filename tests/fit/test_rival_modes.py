@@ -7,11 +7,12 @@ from scipy.signal import lfilter
 from scipy.special import betaln
 
 from inference import EM, SVI, Gibbs, fit, load, report, stability, top_attributes
-from inference.diagnostics.agreement import chain_groups
+from inference.diagnostics.agreement import Agreement, chain_groups
 from inference.diagnostics.rivals import score_modes
 from inference.methods import gibbs
 from inference.packaging import _judged
-from ppl_models import AspectBernoulli, BernoulliMixture, LogisticPCA
+from inference.runtime.job import Job
+from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -169,3 +170,17 @@ def test_nothing_is_stable_in_noise(method):
     assert not stability(result)["stable"].any()
     with pytest.raises(ValueError, match="No component is stable"):
         result.summary(stable_only=True)
+
+
+@pytest.mark.parametrize(
+    ("found", "needs_intervals", "thin"),
+    [((1.03, 200), True, 32), ((1.03, 200), False, 1), ((1.1, 60), False, 8), ((1.6, 7), True, 8)],
+    ids=["to publish", "passes a comparison", "fails a comparison", "hopeless"],
+)
+def test_chains_lengthen_only_while_it_can_serve(found, needs_intervals, thin, monkeypatch):
+    monkeypatch.setattr(gibbs, "agreement", lambda *_: Agreement(*found))
+    monkeypatch.setattr(gibbs, "chain_groups", lambda *_: [[0, 1]])
+    monkeypatch.setattr(gibbs, "TARGET_R_HAT", (1.015, 1.015) if needs_intervals else gibbs.TARGET_R_HAT)
+    model, data = AspectBernoulli(2, profile_prior=(1, 1), membership_prior=1), BinaryMatrix(CELLS[::9, ::6])
+    job = Job(0, needs_intervals=needs_intervals)
+    assert Gibbs(2, 0, 100)._run(model, data, job).run.thin == thin
