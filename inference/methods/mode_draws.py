@@ -10,6 +10,8 @@ from .draw_counts import keep_draw
 MANY_COMPONENTS = 12
 # A chain that has once been found slow must show more, since a short stretch of it overrates itself.
 WANTED_AT_FIRST, WANTED_LATER = 1.25 * FEWEST_EFFECTIVE, 2.5 * FEWEST_EFFECTIVE
+# With fewer rows, a slow chain is mostly one that wanders between modes, and length would not cure it.
+TALL = 1000
 # The chain is not doubled more often than this, nor past this many N x T x K terms.
 MOST_DOUBLINGS, MOST_TERMS = 4, 1e10
 
@@ -20,7 +22,8 @@ def draws_around(solver: Solver, mode: Arrays, n_draws: int, job: Job) -> Arrays
     chain, kept = solver.chain(mode, job.rng("draws"), "per_component"), Arrays()
     warm_up = min(max(n_draws // 4, 20), 50)
     _fill(kept, chain, thin, range(-warm_up, n_draws), "Drawing around the mode", job)
-    for done in range(MOST_DOUBLINGS * (job.needs_intervals and isinstance(solver, RunsGibbs))):
+    may_double = job.needs_intervals and isinstance(solver, RunsGibbs) and solver.data.shape[0] >= TALL
+    for done in range(MOST_DOUBLINGS * may_double):
         thin, wanted = 2 * thin, WANTED_LATER if done else WANTED_AT_FIRST
         terms = thin * n_draws * solver.sweep_passes * solver.cost.cells * solver.model.n_components
         if terms > MOST_TERMS or not effective_draws(kept["profiles"]) < wanted:

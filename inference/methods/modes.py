@@ -35,7 +35,7 @@ class MAP(Method):
 
     MCMM is fitted by Saund's alternating ascent, the models that have `EM` by that, and the rest by L-BFGS.
     The draws come from a short Markov chain that starts at the mode, and samples the learned priors too.
-    Where it mixes slowly, as on a tall table with few columns, it is made up to 16 times as long.
+    Where it mixes slowly on a table of 1,000 rows or more, it is made up to 16 times as long.
 
     Parameters
     ----------

@@ -12,6 +12,7 @@ from inference.diagnostics.rivals import score_modes
 from inference.methods import gibbs
 from inference.packaging import _judged
 from inference.runtime.job import Job
+from inference.solvers.aspect.summed import SummedChain
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -179,6 +180,7 @@ def test_nothing_is_stable_in_noise(method):
 )
 def test_chains_lengthen_only_while_it_can_serve(found, needs_intervals, thin, monkeypatch):
     monkeypatch.setattr(gibbs, "agreement", lambda *_: Agreement(*found))
+    monkeypatch.setattr(SummedChain, "sweep", lambda *_, **__: None)
     monkeypatch.setattr(gibbs, "chain_groups", lambda *_: [[0, 1]])
     monkeypatch.setattr(gibbs, "TARGET_R_HAT", (1.015, 1.015) if needs_intervals else gibbs.TARGET_R_HAT)
     model, data = AspectBernoulli(2, profile_prior=(1, 1), membership_prior=1), BinaryMatrix(CELLS[::9, ::6])
