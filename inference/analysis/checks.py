@@ -41,7 +41,8 @@ class Detail(NamedTuple):
     units: pd.DataFrame
 
 
-_usual: WeakKeyDictionary[Fit, dict[str, Detail]] = WeakKeyDictionary()
+# A fit is often checked, plotted and reported in turn, and the replicates of a large table take a while.
+_made: WeakKeyDictionary[Fit, dict[tuple[Any, ...], dict[str, Detail]]] = WeakKeyDictionary()
 
 
 def check(
@@ -83,21 +84,16 @@ def check(
         ``attrs["advice"]`` says which conclusions each failure touches, and what to try.
     """
     details = check_details(result, data, draws=draws, seed=seed, max_rows=max_rows)
-    return verdicts(details, is_prior=data is not None)
-
-
-def verdicts(details: dict[str, Detail], is_prior: bool = False) -> pd.DataFrame:
+    if isinstance(result, Fit):
+        n_rows = result._core.data.shape[0]
+    else:
+        n_rows = result._bound_to(recorded := BinaryMatrix(data))._units(recorded).shape[0]
     judged = [judge(name, detail) for name, detail in details.items()]
     table = pd.DataFrame(judged, pd.Index(list(details), name="statistic"))
-    table.attrs["advice"] = advice(table, {name: each.units for name, each in details.items()}, is_prior)
+    table.attrs["advice"] = advice(
+        table, {name: each.units for name, each in details.items()}, n_rows, data is not None
+    )
     return table
-
-
-def usual_details(result: Fit) -> dict[str, Detail]:
-    """`check_details` at its defaults, which the report and the command line's summary share."""
-    if result not in _usual:
-        _usual[result] = check_details(result)
-    return _usual[result]
 
 
 @default_settings()
@@ -118,9 +114,19 @@ def check_details(
     else:
         result = result._bound_to(recorded := BinaryMatrix(data))
         table, usual_seed = result._units(recorded), 0
-    rng = Job.checked(usual_seed if seed is None else seed, False, 1).rng("check")
+    job = Job.checked(usual_seed if seed is None else seed, False, 1)
     usual_rows = max(FEWEST_ROWS, USUAL_CELLS // table.shape[1])
     n_rows = usual_rows if max_rows is None else whole_number("max_rows", max_rows)
+    made, key = _made.setdefault(result, {}) if isinstance(result, Fit) else {}, (draws, job.seed, n_rows)
+    if key not in made:
+        made.clear()
+        made[key] = _details(result, table, draws, n_rows, job.rng("check"))
+    return made[key]
+
+
+def _details(
+    result: Fit | Model, table: BinaryMatrix, draws: int, n_rows: int, rng: np.random.Generator
+) -> dict[str, Detail]:
     if n_rows < table.shape[0]:
         table = table.take(np.sort(rng.choice(table.shape[0], n_rows, replace=False)))
     if isinstance(result, Fit):

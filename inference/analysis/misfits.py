@@ -50,7 +50,7 @@ ALL_PASS = "The table passes all predictive checks: its totals, co-occurrence an
 OF_PRIOR = "The prior seldom gives a table like this one. Widen it, or leave it unset."
 
 
-def advice(checked: pd.DataFrame, units: dict[str, pd.DataFrame], is_prior: bool) -> str:
+def advice(checked: pd.DataFrame, units: dict[str, pd.DataFrame], n_rows: int, is_prior: bool) -> str:
     """A line for each statistic that fails: its worst count, and what follows."""
     lines = []
     for name, verdict in checked.loc[~checked["ok"], "verdict"].items():
@@ -60,4 +60,10 @@ def advice(checked: pd.DataFrame, units: dict[str, pd.DataFrame], is_prior: bool
             f"The check of {name} {verdict}. The worst is '{worst.name}', with {round(worst['observed']):,} "
             f"{meaning.counted} where {round(worst['expected']):,} are expected. {follows}"
         )
-    return "\n".join(lines) or ALL_PASS
+    text = "\n".join(lines) or ALL_PASS
+    if (n_checked := len(units["row sums"])) < n_rows:
+        text += (
+            f" Only a random {n_checked:,} of the {n_rows:,} rows were checked, so a pass says little of "
+            "rare attributes; check(result, max_rows=...) takes more."
+        )
+    return text

@@ -15,6 +15,7 @@ from .replicates import Chances
 # Pairs are formed among this many columns, those that vary most.
 MOST_PAIRED = 200
 N_BINS = 10
+EDGES = np.sin(np.linspace(0, np.pi / 2, N_BINS + 1)) ** 2
 # Added to each column's squared residuals, so that a few stray ones in a rare column make no pattern.
 LEAST_NOISE = 5.0
 # A guide's draws miss by about this much in log-odds even under the right model, which a large table shows.
@@ -50,14 +51,14 @@ def replicate_statistics(
         recorded, observed = codes == 1, codes >= 0
         drawn = (rng.random(codes.shape, np.float32) < chances) & observed
         for index, ones in [(1 + replicate, drawn)] + [(0, recorded)] * (replicate == 0):
-            row_sums[index, rows] = ones.sum(1)
-            column_sums[index] += ones.sum(0)
+            row_sums[index, rows] = ones.sum(1, dtype=np.int32)
+            column_sums[index] += ones.sum(0, dtype=np.int32)
             pairs.add(index, ones, observed)
         if fitted:
             pattern.add(replicate, chances, recorded, drawn, observed)
         # A prior tells no cell from another, so all share one forecast and one bin.
-        forecast = chances[observed] if fitted else np.full(observed.sum(), table.density)
-        calibration.add(replicate, forecast, recorded[observed], drawn[observed])
+        forecast = chances if fitted else np.full(codes.shape, table.density)
+        calibration.add(replicate, forecast, recorded, drawn, observed)
     if kind == "variational":
         calibration.loosen(rng)
     return {
@@ -135,15 +136,26 @@ class _Calibration:
     def __init__(self, n_replicates: int) -> None:
         self._sums = np.zeros((4, n_replicates, N_BINS))
 
-    def add(self, replicate: int, forecast: np.ndarray, recorded: np.ndarray, drawn: np.ndarray) -> None:
-        angle = np.arcsin(np.sqrt(forecast.clip(0, 1), dtype=np.float32))
-        bins = np.minimum((angle * (2 * N_BINS / np.pi)).astype(np.intp), N_BINS - 1)
-        self._sums[:, replicate] += [
-            np.bincount(bins, None, N_BINS),
-            np.bincount(bins, forecast, N_BINS),
-            np.bincount(bins[recorded], None, N_BINS),
-            np.bincount(bins[drawn], None, N_BINS),
-        ]
+    def add(
+        self, replicate: int, forecast: np.ndarray, recorded: np.ndarray, drawn: np.ndarray, seen: np.ndarray
+    ) -> None:
+        # Nearly all cells of a sparse table are in the lowest bin, so it gets what the others leave.
+        high = np.flatnonzero((forecast >= EDGES[1]) & seen)
+        values = forecast.take(high)
+        angle = np.arcsin(np.sqrt(values.clip(0, 1), dtype=np.float32))
+        bins = (angle * (2 * N_BINS / np.pi)).astype(np.intp).clip(1, N_BINS - 1)
+        sums = np.array(
+            [
+                np.bincount(bins, None, N_BINS),
+                np.bincount(bins, values, N_BINS),
+                np.bincount(bins[recorded.take(high)], None, N_BINS),
+                np.bincount(bins[drawn.take(high)], None, N_BINS),
+            ],
+            float,
+        )
+        n_seen, n_recorded, n_drawn = map(np.count_nonzero, (seen, recorded, drawn))
+        sums[:, 0] = [n_seen, forecast.sum(where=seen, dtype=float), n_recorded, n_drawn] - sums.sum(1)
+        self._sums[:, replicate] += sums
 
     def loosen(self, rng: np.random.Generator) -> None:
         """Give each replicate's bins a random error of the size that is no fault of the model."""
@@ -153,7 +165,6 @@ class _Calibration:
     def statistic(self, fitted: bool) -> Statistic:
         sizes, expected, recorded, drawn = self._sums
         counts = np.vstack([recorded.mean(0), drawn - expected + expected.mean(0)])
-        edges = np.sin(np.linspace(0, np.pi / 2, N_BINS + 1)) ** 2
-        names = [f"P {edges[i]:.2f} to {edges[i + 1]:.2f}" if fitted else "all cells" for i in range(N_BINS)]
+        names = [f"P {EDGES[i]:.2f} to {EDGES[i + 1]:.2f}" if fitted else "all cells" for i in range(N_BINS)]
         used = sizes.sum(0) > 0
         return Statistic(pd.Index(names)[used], counts[:, used], cells=sizes.mean(0)[used])

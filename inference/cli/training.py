@@ -11,7 +11,7 @@ import pandas as pd
 from ppl_models import BinaryMatrix, Model
 
 from ..analysis.attributes import top_attributes
-from ..analysis.checks import usual_details, verdicts
+from ..analysis.checks import check
 from ..analysis.comparison import compare
 from ..analysis.effects import covariates_of, effects
 from ..analysis.noise import denoise
@@ -104,7 +104,7 @@ def show(result: Fit, remarks: str) -> None:
 
 def _checked(result: Fit) -> str:
     try:
-        advice = verdicts(usual_details(result)).attrs["advice"]
+        advice = check(result).attrs["advice"]
     except ValueError as reason:
         advice = f"No predictive checks were made: {reason}"
     return "\n".join(

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ppl_models import Model
 
-from ..analysis.checks import Detail, check_details, judge
+from ..analysis.checks import check_details, judge
 from ..posterior.draws import evenly_spaced
 from ..result import Fit
 from .canvas import MEDIUM, WIDTH, add_legend, label_axes, panel, panels
@@ -101,10 +101,7 @@ def checks(
     -------
     ndarray of axes, of shape (4,)
     """
-    return draw_checks(check_details(result, data, draws=draws, seed=seed, max_rows=max_rows), ax)
-
-
-def draw_checks(details: dict[str, Detail], ax: Any = None) -> np.ndarray:
+    details = check_details(result, data, draws=draws, seed=seed, max_rows=max_rows)
     axes = panels(ax, len(details), 2, (WIDTH / 2, 2.7))
     for each, (name, detail) in zip(axes, details.items(), strict=True):
         verdict, units = judge(name, detail), detail.units

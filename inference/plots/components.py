@@ -144,10 +144,15 @@ def top_attributes(
     margin = 0.05 * (high - low or 1)
     for place, (each, label) in enumerate(zip(axes, result.components, strict=True)):
         rows = table[table["component"] == label]
+        n_lines = len(rows)
+        if by == "distinctiveness" and key["is_phantom"][label]:
+            # It would list the attributes that are rarest in the other components.
+            rows = rows.iloc[:0]
+            each.text(0.5, 0.5, "Stands for noise", ha="center", fontsize=SMALL, transform=each.transAxes)
         ranks = np.arange(len(rows))
         each.hlines(ranks, rows["lower"], rows["upper"], colors[label], linewidth=2)
         each.plot(rows["estimate"], ranks, "o", color=colors[label], ms=5, mec=INK, mew=0.4)
-        each.set(xlim=(low - margin, high + margin), ylim=(len(rows) - 0.4, -0.6), axisbelow=True)
+        each.set(xlim=(low - margin, high + margin), ylim=(n_lines - 0.4, -0.6), axisbelow=True)
         each.set_yticks(ranks, [as_text(attribute) for attribute in rows["attribute"]])
         each.tick_params(axis="y", length=0)
         each.grid(axis="y", color="0.92", linewidth=0.6)

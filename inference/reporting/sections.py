@@ -6,14 +6,13 @@ from typing import Any
 import pandas as pd
 
 from .. import plots
-from ..analysis.checks import usual_details, verdicts
+from ..analysis.checks import check
 from ..analysis.effects import covariates_of
 from ..analysis.occupancy import detectability, richness
 from ..analysis.phantom import phantoms
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, suspect_cells
 from ..diagnostics.display import overview, stable_intervals
 from ..diagnostics.stability import SAME_COMPONENT, n_runs, stability_table
-from ..plots.assessment import draw_checks
 from ..plots.palette import component_key, terms
 from ..plots.rows import MOST_BARS
 from ..posterior.character import is_signed
@@ -164,8 +163,7 @@ def suspects(result: Fit) -> Iterator[Block]:
 
 def predictive_checks(result: Fit) -> tuple[pd.DataFrame, list[Block]]:
     """The table of `check` and its blocks, from one set of replicates."""
-    details = usual_details(result)
-    checked = verdicts(details)
+    checked = check(result)
     names = {
         "verdict": "verdict",
         "observed": "misfit",
@@ -181,8 +179,8 @@ def predictive_checks(result: Fit) -> tuple[pd.DataFrame, list[Block]]:
         ),
         picture(
             "A point is a row, column, pair or bin. Bands hold 90% of drawn tables; crosses lie outside.",
-            draw_checks,
-            details,
+            plots.checks,
+            result,
         ),
     ]
 

@@ -80,6 +80,15 @@ def test_an_overconfident_model_fails_calibration(sure_of, planted):
     assert [each["calibration"] for each in verdicts] == [True, False]
 
 
+def test_calibration_counts_each_observed_cell_in_the_bin_of_its_probability(sure_of):
+    profiles = np.array([[0.01, 0.02, 0.3, 0.99]])
+    cells = np.array([[0, 1, 0, 1], [np.nan, 0, 1, np.nan], [1, 0, 1, 1]])
+    result = sure_of(AspectBernoulli(1), cells, {"profiles": profiles, "memberships": np.ones((3, 1))})
+    bins = check_details(result, draws=10)["calibration"].units
+    assert bins["cells"].to_dict() == {"P 0.00 to 0.02": 5, "P 0.21 to 0.35": 3, "P 0.98 to 1.00": 2}
+    assert list(bins["observed"]) == [2, 2, 2]
+
+
 def test_counts_leave_out_missing_cells_in_any_blocks(noisy, monkeypatch):
     monkeypatch.setenv("PPL_MODELS_MEMORY_GB", "0.0002")
     details, cells = check_details(noisy, draws=30), noisy.data.to_frame()
@@ -118,6 +127,8 @@ def test_a_sample_of_rows_keeps_each_row_with_its_own_memberships(noisy):
     rows, cells = check_details(noisy, max_rows=15)["row sums"].units, noisy.data.to_frame()
     expected = noisy.predict().where(cells.notna()).sum(axis=1)[rows.index]
     assert len(rows) == 15
+    assert "a random 15 of the 40 rows" in check(noisy, max_rows=15).attrs["advice"]
+    assert "a random" not in check(noisy).attrs["advice"]
     assert (rows["expected"] - expected).abs().max() < 4 * np.sqrt(12 / 4 / 200)
 
 
