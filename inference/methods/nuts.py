@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 import pyro.infer
-import torch
 
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import settle, share, whole_number
 
-from ..runtime.isolation import isolated_pyro
+from ..runtime.isolation import isolated_pyro, one_thread
 from ..runtime.job import Job
 from ..runtime.memory import require
 from ..runtime.progress import Progress
@@ -111,7 +110,8 @@ def _chain(settings: NUTS, solver: Solver, n_draws: int, job: Job, index: int, c
         energies.append(kernel.energy)
 
     # A long step may round a value out of its prior's support, which must be a divergence and not an error.
-    with isolated_pyro(rng), _one_thread(), pyro.validation_enabled(False):
+    # Sums round differently on more threads, and a trajectory magnifies that into other draws.
+    with isolated_pyro(rng), one_thread(), pyro.validation_enabled(False):
         mode = solver.find_mode(solver.start(rng, 1 + index), START_ASCENT).params
         potential = Potential(solver.density({}, learns=True))
         kernel = _Sampler(
@@ -156,14 +156,3 @@ def _shown_counts(n_chains: int, progress: Progress) -> Iterator[np.ndarray]:
         finally:
             done.set()
             follower.join()
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Sums round differently on more threads, and a trajectory magnifies that into other draws."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

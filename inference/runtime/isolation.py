@@ -96,3 +96,14 @@ def isolated_pyro(rng: np.random.Generator, device: str = "cpu") -> Iterator[Non
         finally:
             torch.set_default_dtype(dtype)
             random.setstate(python_state)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold torch to one thread. Enter it inside `isolated_pyro`, whose lock keeps two calls apart."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

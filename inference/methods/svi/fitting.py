@@ -1,5 +1,6 @@
 """One SVI fit: begin or resume, train, and draw from the guide."""
 
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from typing import Any
@@ -10,7 +11,7 @@ from ppl_models import BinaryMatrix, Model
 
 from ...posterior.run import Run
 from ...runtime.backend import backend_on
-from ...runtime.isolation import isolated_pyro
+from ...runtime.isolation import isolated_pyro, one_thread
 from ...runtime.job import Job
 from ...solvers import solver_for
 from ...solvers.contract import Arrays
@@ -35,6 +36,8 @@ USUAL_DRAWS = 500
 FEWEST_FOR_MEAN = 100
 MOST_WINDOWS = 200
 RANK = 10
+# On a batch this small torch's threads mostly wait for one another, which a busy machine makes dear.
+FEW_CELLS = 2**19
 HELD = "The learned priors were held at their centre in a short chain, with the smallest raised to floors."
 #: The settings that decide the course of training, and so must be those of a checkpoint.
 DECISIVE = ("batch_size", "guide", "learning_rate", "restarts", "tolerance")
@@ -79,7 +82,8 @@ def run_svi(settings: Settings, model: Model, data: BinaryMatrix, job: Job) -> O
         batch_size = settings.batch_size or usual_batch_size(solver, settings.guide)
         learned = {name: value.tolist() for name, value in solver.learned_in(start.params).items()}
         plan = Plan(job.seed, batch_size, changed_arguments(model, pilot.model), start.record, learned)
-    with isolated_pyro(job.rng("guide"), backend.device):
+    is_small = plan.batch_size * data.shape[1] <= FEW_CELLS
+    with isolated_pyro(job.rng("guide"), backend.device), one_thread() if is_small else nullcontext():
         training = prepare(settings, solver, start.params, plan.batch_size, job)
         if checkpoint and record:
             checkpoint.check_shapes(saved, training.arrays())
