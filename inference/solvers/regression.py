@@ -12,8 +12,10 @@ from .newton import CLIMBS, Shape, newton_step, weighted_grams
 
 # This many factors of a rising factorial are taken one by one, and the rest by Stirling's series.
 EXACT_FACTORS = 8
-# The counts change slowly, so one step a call keeps up with them. One in this many moves all categories.
-CYCLE = 3
+# A step of more coefficients than this would seldom be accepted.
+MOST_JOINT = 32
+# The counts follow the coefficients, so a mere draw of those stays near the last. Most steps cross the mode.
+OVERSHOOTS = 0.8
 
 
 def concentrations_at(logs: np.ndarray) -> np.ndarray:
@@ -55,7 +57,7 @@ class DirichletRegression:
         for _ in range(0 if self._n_calls or effects.any() else CLIMBS):
             points = self._move_together(self._move_each(points, counts, True), counts, True)
         self._n_calls += 1
-        is_joint = self._n_calls % CYCLE == 0 and self._moves.all(0).any()
+        is_joint = self._n_calls % (4 if self._moves.size <= MOST_JOINT else 2)
         points = (self._move_together if is_joint else self._move_each)(points, counts, False)
         return np.where(self._moves[:, 0], np.exp(points[:, 0]), gamma), points[:, 1:]
 
@@ -77,20 +79,36 @@ class DirichletRegression:
         return newton_step(points, shape_at, self._moves, rng, climbs)
 
     def _move_together(self, points: np.ndarray, counts: np.ndarray, climbs: bool) -> np.ndarray:
-        """One shift for all categories changes only how pure the rows are, which u would hold back."""
-        moves, design, totals = self._moves.all(0, keepdims=True), self._design, counts.sum(0, keepdims=True)
-        if not moves.any():
-            return points
-        mean, precision = self._prior
+        """Move some terms of all categories at once, without the u that holds back how pure the rows are."""
+        chosen = self._rng.permutation(np.flatnonzero(self._moves.any(0)))[
+            : max(1, MOST_JOINT // len(points))
+        ]
+        design, totals, size = self._design[:, chosen], counts.sum(0, keepdims=True), len(points)
+        rest = np.delete(points, chosen, 1) @ np.delete(self._design, chosen, 1).T
+        mean, precision = (np.tile(each[chosen], size) for each in self._prior)
 
-        def shape_at(shift: np.ndarray) -> Shape:
-            values = concentrations_at((points + shift) @ design.T)
-            each, in_all = rising(values, counts), rising(values.sum(0, keepdims=True), totals)
-            heights, slopes, bends = each.sum(1, keepdims=True) - in_all
-            shape = Shape(heights.sum(1), slopes @ design, weighted_grams(design, (-bends).clip(min=0)))
-            return shape.with_prior(shift, mean - points.mean(0), len(points) * precision)
+        def shape_at(flat: np.ndarray) -> Shape:
+            values = concentrations_at(rest + flat.reshape(size, -1) @ design.T)
+            sums = values.sum(0, keepdims=True)
+            (heights, slopes, bends), (height, slope, bend) = rising(values, counts), rising(sums, totals)
+            pulls = values * (slope / sums)
+            ties = ((values / sums)[:, None] * design.T).reshape(flat.size, -1)
+            curvature = ties * (bend - slope) @ ties.T
+            by_category = curvature.reshape(size, len(chosen), size, len(chosen))
+            by_category[range(size), :, range(size)] += weighted_grams(design, pulls - bends)
+            # Far from the mode the density is not concave.
+            scales, axes = np.linalg.eigh(curvature)
+            curvature = axes * np.abs(scales) @ axes.T
+            gradient = ((slopes - pulls) @ design).reshape(1, -1)
+            shape = Shape(heights.sum() - height.sum(1), gradient, curvature[None])
+            return shape.with_prior(flat, mean, precision)
 
-        return points + newton_step(np.zeros(moves.shape), shape_at, moves, self._rng, climbs)
+        start, moves = (each[:, chosen].reshape(1, -1) for each in (points, self._moves))
+        points = points.copy()
+        points[:, chosen] = newton_step(start, shape_at, moves, self._rng, climbs, OVERSHOOTS).reshape(
+            size, -1
+        )
+        return points
 
 
 @kernel
