@@ -15,7 +15,9 @@ EXACT_FACTORS = 8
 # A step of more coefficients than this would seldom be accepted.
 MOST_JOINT = 32
 # The counts follow the coefficients, so a mere draw of those stays near the last. Most steps cross the mode.
-OVERSHOOTS = 0.8
+OVERSHOOTS = 0.7
+# Beside a sweep over long rows steps cost little, and a density that is far from normal needs several.
+CELLS_PER_STEP, MOST_STEPS = 15, 6
 
 
 def concentrations_at(logs: np.ndarray) -> np.ndarray:
@@ -46,7 +48,7 @@ class DirichletRegression:
 
     def __init__(self, terms: np.ndarray, moves: np.ndarray, rng: np.random.Generator) -> None:
         self._design, self._moves, self._rng = np.c_[np.ones(len(terms)), terms], moves, rng
-        self._prior, self._n_calls = coefficient_prior(1, np.ones(terms.shape[1])), 0
+        self._prior, self._n_steps = coefficient_prior(1, np.ones(terms.shape[1])), 0
 
     def __call__(
         self, gamma: np.ndarray, effects: np.ndarray, counts: np.ndarray, precisions: np.ndarray
@@ -54,11 +56,12 @@ class DirichletRegression:
         """The next gamma (category,) and effects (category, term), given counts (category, padded row)."""
         points, self._prior = np.c_[np.log(gamma), effects], coefficient_prior(1, precisions)
         counts = np.ascontiguousarray(counts[:, : len(self._design)], np.float64)
-        for _ in range(0 if self._n_calls or effects.any() else CLIMBS):
+        for _ in range(0 if self._n_steps or effects.any() else CLIMBS):
             points = self._move_together(self._move_each(points, counts, True), counts, True)
-        self._n_calls += 1
-        is_joint = self._n_calls % (4 if self._moves.size <= MOST_JOINT else 2)
-        points = (self._move_together if is_joint else self._move_each)(points, counts, False)
+        is_cheap = len(points) > 2 and points.size <= MOST_JOINT
+        for _ in range(int(np.clip(counts.sum(0).mean() / CELLS_PER_STEP, 2, MOST_STEPS)) if is_cheap else 1):
+            self._n_steps += 1
+            points = (self._move_each if self._n_steps % 2 else self._move_together)(points, counts, False)
         return np.where(self._moves[:, 0], np.exp(points[:, 0]), gamma), points[:, 1:]
 
     def _move_each(self, points: np.ndarray, counts: np.ndarray, climbs: bool) -> np.ndarray:
