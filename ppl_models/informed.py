@@ -98,7 +98,7 @@ class Informed(Model):
     def _bound_to(self, data: BinaryMatrix) -> Self:
         bound: dict[str, Any] = {}
         if self.covariates is not None:
-            bound["covariates"] = BoundFormula.of("covariates", self.covariates, data)
+            bound["covariates"] = BoundFormula.of("covariates", self.covariates, data, apart=True)
         if self._labels is not None:
             bound["labels"] = BoundLabels.of(str(self._labels), data.metadata)
         if self._fixed_profiles is not None:

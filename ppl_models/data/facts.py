@@ -19,9 +19,9 @@ class BoundFormula(str):
     design: Design
 
     @classmethod
-    def of(cls, argument: str, text: str, training: BinaryMatrix) -> "BoundFormula":
+    def of(cls, argument: str, text: str, training: BinaryMatrix, apart: bool = False) -> "BoundFormula":
         formula = cls(text)
-        formula.design = Design(argument, str(text), training.metadata)
+        formula.design = Design(argument, str(text), training.metadata, apart)
         return formula
 
 

@@ -44,6 +44,9 @@ class Design:
         The right-hand side of a formula, such as ``"cr(elev, df=5) + C(habitat)"``.
     metadata : DataFrame of shape (row, column)
         The training rows, indexed by their labels.
+    apart : bool
+        Keep of each term only what earlier terms of the same metadata columns leave unexplained, such as
+        the bend in ``I(x**2)``. A prior on the coefficients then does not depend on where x has its 0.
 
     Attributes
     ----------
@@ -54,7 +57,7 @@ class Design:
         The metadata columns used.
     """
 
-    def __init__(self, argument: str, text: str, metadata: pd.DataFrame) -> None:
+    def __init__(self, argument: str, text: str, metadata: pd.DataFrame, apart: bool = False) -> None:
         self._formula = parse(argument, text)
         self._argument, self._text = argument, str(text)
         self.variables = variables_of(argument, text)
@@ -69,6 +72,12 @@ class Design:
         except Refusal as refusal:
             raise refusal.of(argument, text) from None
         self.terms: tuple[str, ...] = tuple(names[each] for each in self._kept)
+        self._mixing = np.eye(len(self.terms))
+        if apart:
+            used = [{name for factor in term for name in columns_in(factor)} for term in self._formula]
+            self._mixing = _residuals(
+                ((raw - self._mean) / self._sd)[:, self._kept], owners[self._kept], used
+            )
 
     def matrix(self, metadata: pd.DataFrame) -> np.ndarray:
         """Return float64 of shape (row, term), less the training rows' mean and over their sd (ddof 0).
@@ -83,7 +92,12 @@ class Design:
             raise refusal.of(self._argument, self._text) from None
         for note in dict.fromkeys(rows.notes):
             warnings.warn(f"{self._argument}: {note} Results there are extrapolated.", stacklevel=2)
-        return np.ascontiguousarray(((raw - self._mean) / self._sd)[:, self._kept])
+        # Not BLAS, whose rounding of a row depends on the rows that come with it.
+        columns = ((raw - self._mean) / self._sd)[:, self._kept]
+        mixed = np.zeros(columns.shape)
+        for source, target in np.argwhere(self._mixing):
+            mixed[:, target] += self._mixing[source, target] * columns[:, source]
+        return mixed
 
     def is_category(self, variable: str) -> bool:
         """Whether a column enters by its levels, so that it has no values between those that it had."""
@@ -107,6 +121,17 @@ class Design:
                     owners.append(position)
                     columns.append(rows.finite(names[-1], np.prod([values for _, values in parts], axis=0)))
         return names, np.array(owners), np.column_stack(columns)
+
+
+def _residuals(columns: np.ndarray, owners: np.ndarray, used: list[set[str]]) -> np.ndarray:
+    """The matrix that takes standardised columns to their standardised residuals, of shape (term, term)."""
+    mixing = np.eye(len(owners))
+    for owner in np.unique(owners):
+        own, earlier = owners == owner, [each < owner and used[each] <= used[owner] for each in owners]
+        if any(earlier):
+            mixing[np.ix_(earlier, own)] = -np.linalg.lstsq(columns[:, earlier], columns[:, own], None)[0]
+            mixing[:, own] /= (columns @ mixing[:, own]).std(0)
+    return mixing
 
 
 class _Rows:

@@ -264,3 +264,13 @@ def test_the_very_same_text_comes_back():
 def test_formulaic_is_imported_only_when_needed():
     code = "import sys, ppl_models.data.formula; sys.exit('formulaic' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_terms_kept_apart_do_not_depend_on_a_columns_zero():
+    rng, text = np.random.default_rng(0), "x + z + I(x**2) + x:z"
+    celsius = pd.DataFrame(rng.normal(size=(30, 2)), columns=["x", "z"])
+    kelvin = celsius + 273
+    first, second = (Design("covariates", text, each, apart=True).matrix(each) for each in (celsius, kelvin))
+    np.testing.assert_allclose(first, second, atol=1e-6)
+    bend = celsius["x"] ** 2 - np.polyval(np.polyfit(celsius["x"], celsius["x"] ** 2, 1), celsius["x"])
+    np.testing.assert_allclose(first[:, 2], bend / bend.std(ddof=0))
