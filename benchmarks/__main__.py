@@ -21,6 +21,7 @@ NAMES = (
     "covariates",
     "effect_bands",
     "scale",
+    "scale_fits",
 )
 
 

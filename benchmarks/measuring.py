@@ -12,6 +12,8 @@ import numpy as np
 
 from inference import ConvergenceWarning, Fit, fit
 
+from .sparse_work import peak_gigabytes
+
 Row = dict[str, Any]
 
 
@@ -34,6 +36,11 @@ def quiet_fit(model: Any, data: Any, method: Any, seed: int = 0, **options: Any)
 def in_new_process(work: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
+
+
+def cost_of(result: Fit, seconds: float) -> str:
+    outcome = "converged" if result.run.converged else "not converged"
+    return f"{seconds:.0f} s, {peak_gigabytes():.2f} GB at the process's peak, {outcome}"
 
 
 def log_loss(codes: np.ndarray, ones: Any, cells: Any = ...) -> float:

@@ -14,8 +14,7 @@ from sklearn.metrics import roc_auc_score
 from inference import EM, Gibbs, denoise
 from ppl_models import AspectBernoulli, BinaryMatrix, RepeatVisits, datasets
 
-from .measuring import Row, in_new_process, log_loss, quiet_fit, timed
-from .scale import cost_of
+from .measuring import Row, cost_of, in_new_process, log_loss, quiet_fit, timed
 
 SIZES = {"mhb2014_visits": 10, "hbef2015_visits": 6}
 

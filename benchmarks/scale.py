@@ -1,54 +1,81 @@
-"""A sparse table of 200,000 x 5,000 with 1% ones, K = 10: whole fits, and the growth of a sweep with N."""
+"""Sweeps of nearly empty tables, against release 87c3e2b and tomotopy, and as the table grows."""
 
+import json
+import os
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from scipy import sparse
+from .measuring import Row
+from .sparse_work import Figures
 
-from inference import EM, SVI
-from ppl_models import AspectBernoulli, BinaryMatrix
-
-from .measuring import Row, in_new_process, quiet_fit, timed
-from .sweep_rate import sweep_seconds
-
-N_ROWS, N_COLUMNS, DENSITY, BLOCK = 200_000, 5000, 0.01, 1000
-MODEL = AspectBernoulli(10)
+ROOT, RELEASE = Path(__file__).parents[1], "87c3e2b"
+#: On a busy machine, set BENCH_CLOCK=processor and BENCH_CORES=1.
+CLOCK = os.environ.get("BENCH_CLOCK", "wall")
 
 
-def sparse_table(n_rows: int) -> sparse.csr_array:
-    rng = np.random.default_rng(0)
-    profiles = rng.beta(0.2, 0.2 / DENSITY - 0.2, (MODEL.n_components, N_COLUMNS)).astype(np.float32)
-    blocks = []
-    for _ in range(n_rows // BLOCK):
-        ones = rng.dirichlet(np.full(MODEL.n_components, 0.2), BLOCK).astype(np.float32) @ profiles
-        blocks.append(sparse.csr_array(rng.random(ones.shape, np.float32) < ones))
-    return sparse.vstack(blocks, format="csr")
+@contextmanager
+def release() -> Iterator[Path]:
+    """The folder that PPL_MODELS_RELEASE names, or else a copy from this repository's history."""
+    if given := os.environ.get("PPL_MODELS_RELEASE"):
+        yield Path(given)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        files = subprocess.check_output(["git", "archive", RELEASE, "inference", "ppl_models"], cwd=ROOT)
+        subprocess.run(["tar", "x", "-C", folder], input=files, check=True)
+        yield Path(folder)
 
 
-def peak_gigabytes() -> float:
-    # getrusage would report the parent's peak, which a spawned process inherits.
-    kibibytes = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    return int(kibibytes) * 1024 / 1e9
+def measured(name: str, code: Path = ROOT) -> Figures:
+    command, settings = [sys.executable, ROOT / "benchmarks/sparse_work.py", name], {"PYTHONPATH": str(code)}
+    return json.loads(subprocess.check_output(command, cwd=code, env=os.environ | settings))
 
 
-def whole_fit(method: Any) -> str:
-    return cost_of(*timed(quiet_fit, MODEL, sparse_table(N_ROWS), method))
-
-
-def cost_of(result: Any, seconds: float) -> str:
-    outcome = "converged" if result.run.converged else "not converged"
-    return f"{seconds:.0f} s, {peak_gigabytes():.2f} GB at the process's peak, {outcome}"
+def compared(work: str, one: Figures, other: Figures, target: str = "") -> Row:
+    first, second = (
+        ", ".join(
+            [
+                f"{each[CLOCK]:.3g} s",
+                *(f"{name} {each[name]:.5g}" for name in ("loss", "recall") if name in each),
+            ]
+        )
+        + ", not converged" * (not each.get("converged", True))
+        for each in (one, other)
+    )
+    return {
+        "Work": work,
+        "First": first,
+        "Second": second,
+        "Ratio": f"{one[CLOCK] / other[CLOCK]:.3g}",
+        "Target": target,
+    }
 
 
 def run() -> Iterator[Row]:
-    small, large = (sweep_seconds(MODEL, BinaryMatrix(sparse_table(n)), 8) for n in (N_ROWS // 10, N_ROWS))
-    growth = f"{small:.3f} s and {large:.2f} s: {large / small:.1f} times"
-    yield {
-        "Work": "An EM sweep of 20,000 and of 200,000 rows",
-        "Result": growth,
-        "Target": "at most 13 times",
-    }
-    for work, method in {"`EM()`": EM(), "`SVI()`": SVI()}.items():
-        yield {"Work": work, "Result": in_new_process(whole_fit, method), "Target": "under 2 GB"}
+    usual = measured("simulated_sweep")
+    yield compared(
+        "An EM sweep at 1% ones: 200,000 and 20,000 rows", usual, measured("short_sweep"), "at most 13"
+    )
+    yield compared(
+        "The same, 50,000 and 5,000 columns, of which 5,000 have ones",
+        measured("wide_sweep"),
+        usual,
+        "at most 2",
+    )
+    ours = measured("retail_sweep")
+    with release() as code:
+        yield compared(
+            "An EM sweep of retail: the release and this", measured("retail_sweep", code), ours, "at least 30"
+        )
+    yield compared(
+        "The same, with ten times the columns and without", measured("wide_retail_sweep"), ours, "at most 2"
+    )
+    yield compared(
+        "A Gibbs sweep of retail: this and tomotopy's LDA",
+        measured("gibbs_sweep"),
+        measured("tomotopy_sweep"),
+        "at most 3",
+    )

@@ -1,4 +1,4 @@
-"""The timed pieces of `sparse_cost`. Each runs in a process of its own, under this code or a release's.
+"""The timed pieces of `scale` and `scale_fits`, each for a process under this code or a release's.
 
 ``python sparse_work.py NAME`` prints one line of JSON. It imports only what release 87c3e2b has too.
 """
@@ -24,7 +24,7 @@ from inference import EM, SVI, fit
 from inference.runtime.backend import Backend
 from inference.solvers import solver_for
 from inference.solvers.contract import Ascent
-from ppl_models import MCMM, AspectBernoulli, BinaryMatrix
+from ppl_models import AspectBernoulli, BinaryMatrix
 
 N_ROWS, N_COLUMNS, DENSITY, BLOCK = 200_000, 5000, 0.01, 1000
 MODEL, RETAIL_MODEL = AspectBernoulli(10), AspectBernoulli(12)
@@ -72,7 +72,7 @@ def with_empty_columns(table: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((table.data, table.indices, table.indptr), (table.shape[0], 10 * table.shape[1]))
 
 
-def em_sweep(model: Any, table: Callable[[], Any], n_sweeps: int = 8) -> Figures:
+def em_sweep(model: Any, table: Callable[[], Any], n_sweeps: int = 4) -> Figures:
     """The median time between two objectives of an ascent: an E-step and an M-step."""
     solver, ticks = solver_for(model, BinaryMatrix(table()), Backend(threads=CORES)), []
     ascent = Ascent(False, n_sweeps + 1, 1e-12, lambda _: ticks.append(clocks()))
@@ -91,7 +91,7 @@ def gibbs_sweep(model: Any, n_sweeps: int) -> Figures:
     return as_times((clocks() - began) / n_sweeps)
 
 
-def tomotopy_sweep(n_sweeps: int = 100) -> Figures:
+def tomotopy_sweep(n_sweeps: int = 40) -> Figures:
     import tomotopy
 
     table, peer = retail(), tomotopy.LDAModel(k=RETAIL_MODEL.n_components, seed=0)
@@ -183,9 +183,7 @@ WORK: dict[str, Callable[[], Figures]] = {
     "simulated_sweep": partial(em_sweep, MODEL, simulated),
     "short_sweep": partial(em_sweep, MODEL, partial(simulated, N_ROWS // 10)),
     "wide_sweep": partial(em_sweep, MODEL, lambda: with_empty_columns(simulated())),
-    "noisy_or_round": partial(em_sweep, MCMM(12, "noisy_or"), retail, 1),
-    "gibbs_sweep": partial(gibbs_sweep, RETAIL_MODEL, 40),
-    "noisy_or_gibbs_sweep": partial(gibbs_sweep, MCMM(12, "noisy_or"), 5),
+    "gibbs_sweep": partial(gibbs_sweep, RETAIL_MODEL, 24),
     "tomotopy_sweep": tomotopy_sweep,
     "retail_fit": retail_fit,
     "scikit_learn_fit": scikit_learn_fit,

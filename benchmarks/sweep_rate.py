@@ -37,5 +37,5 @@ def run() -> Iterator[Row]:
         f"{1000 * seconds:.1f} ms, {ours:.0f} GFLOPS",
         f"{peer:.0f} GFLOPS (the faster of NumPy and torch)",
         ours / peer,
-        0.5,
+        0.7,
     )

@@ -13,12 +13,15 @@ from ...runtime.job import Job
 from ...runtime.memory import require
 from ...solvers.contract import FusesGradient
 from ...solvers.generic import Solver
+from .schedule import WINDOW_PASSES, WINDOW_STEPS
 
 # Below this size a step's cost is mostly overhead, so smaller batches would add noise and save little.
 BATCH_CELLS = 4_000_000
 # A compiled gradient costs less for each cell, and needs no array of the batch's size in floats.
 COMPILED_BATCH_CELLS = 16_000_000
 BATCH_ROWS = (256, 4096)
+# With fewer in a pass, each window of the schedule would take more passes.
+FEWEST_BATCHES = WINDOW_STEPS // WINDOW_PASSES + 1
 
 
 class Batch(NamedTuple):
@@ -33,10 +36,11 @@ class Batch(NamedTuple):
 
 def usual_batch_size(solver: Solver, guide: object) -> int:
     n_rows, n_columns = solver.data.shape
-    if solver.skips_zeros and guide != "amortized":
-        n_columns = solver.cost.row
     if not isinstance(guide, str):
         return n_rows
+    if solver.skips_zeros and guide != "amortized":
+        # A row then costs a step about as much as a column does, whose weights every step updates.
+        return min(n_rows, max(BATCH_ROWS[1], min(3 * n_columns, n_rows // FEWEST_BATCHES)))
     is_compiled = isinstance(solver, FusesGradient) and solver.backend.compiled and guide != "amortized"
     n_cells = COMPILED_BATCH_CELLS if is_compiled else BATCH_CELLS
     return min(n_rows, int(np.clip(n_cells // n_columns, *BATCH_ROWS)))
