@@ -83,7 +83,15 @@ def _of_chains(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     alike = np.ones((n_chains, n_chains, posterior.model.n_components))
     for first, second in combinations(range(n_chains), 2):
         alike[first, second] = alike[second, first] = similarity(means[first], means[second]).diagonal()
-    return alike.min((0, 1)), (alike >= SAME_COMPONENT).sum(1).max(0)
+    return alike.min((0, 1)), np.array([_n_all_alike(each) for each in (alike >= SAME_COMPONENT).T])
+
+
+def _n_all_alike(links: np.ndarray) -> int:
+    """The size of a group in which every pair is linked, left by dropping the least linked in turn."""
+    while not links.all():
+        kept = np.arange(len(links)) != links.sum(1).argmin()
+        links = links[kept][:, kept]
+    return len(links)
 
 
 def _of_restarts(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:

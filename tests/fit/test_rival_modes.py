@@ -9,6 +9,7 @@ from scipy.special import betaln
 from inference import EM, SVI, Gibbs, fit, load, report, stability, top_attributes
 from inference.diagnostics.agreement import Agreement, chain_groups
 from inference.diagnostics.rivals import score_modes
+from inference.diagnostics.stability import _n_all_alike
 from inference.methods import gibbs
 from inference.packaging import _judged
 from inference.runtime.job import Job
@@ -73,6 +74,12 @@ def test_the_shared_component_is_stable_and_gets_intervals(divided, tmp_path):
     assert interval in repr(divided)
     assert interval in divided._repr_html_()
     assert "leading attributes, with 90% intervals" in report(divided, tmp_path / "page.html").read_text()
+
+
+def test_chains_that_are_each_like_a_third_are_not_counted_as_alike():
+    links = np.ones((4, 4), bool)
+    links[0, 3] = links[3, 0] = False
+    assert _n_all_alike(links) == 3
 
 
 def test_selected_chains_are_a_converged_fit_that_says_so_when_loaded(divided, tmp_path):
