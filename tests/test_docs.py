@@ -25,7 +25,7 @@ from inference.cli.commands import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-NEED_FOSSILS = ("tutorial.md", "command-line.md")
+NEED_FOSSILS = ("tutorial.md", "stability.md", "command-line.md")
 FOR_LOOKING_UP = ("api.md", "benchmarks.md", "development.md", "glossary.md")
 EXAMPLE = re.compile(
     r"^```(?P<language>python|console)\n(?P<code>.*?)^```\n(?:\n?```output\n(?P<output>.*?)^```\n)?",
