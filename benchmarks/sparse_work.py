@@ -168,7 +168,17 @@ def scikit_learn_fit() -> Figures:
 
 def command_line() -> Figures:
     with tempfile.TemporaryDirectory() as folder:
-        options = ["-k", "12", "--out", f"{folder}/results", "--quiet", "--jobs", str(CORES)]
+        options = [
+            "--layout",
+            "long",
+            "-k",
+            "12",
+            "--out",
+            f"{folder}/results",
+            "--quiet",
+            "--jobs",
+            str(CORES),
+        ]
         command, began = [sys.executable, "-m", "inference.cli", "fit", retail_file(), *options], clocks()
         _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
         if status or not Path(folder, "results", "report.html").exists():
