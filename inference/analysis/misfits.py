@@ -20,7 +20,8 @@ MEANINGS = {
         "ones",
         "Distrust those rows' memberships and corrected cells, and look at how they were recorded.",
         "Rows differ in their number of ones more than the model allows, so noise shares, richness and "
-        "corrected cells are less sure than their intervals say. Try more components, a phantom or effort.",
+        "corrected cells are less sure than their intervals say. Try more components, or under Aspect "
+        "Bernoulli a phantom.",
     ),
     "column sums": Meaning(
         "columns",
@@ -58,7 +59,7 @@ def advice(checked: pd.DataFrame, units: dict[str, pd.DataFrame], n_rows: int, i
         follows = OF_PRIOR if is_prior else meaning.overall if verdict == "fails overall" else meaning.few
         lines.append(
             f"The check of {name} {verdict}. The worst is '{worst.name}', with {round(worst['observed']):,} "
-            f"{meaning.counted} where {round(worst['expected']):,} are expected. {follows}"
+            f"{meaning.counted} against {round(worst['expected']):,} expected. {follows}"
         )
     text = "\n".join(lines) or ALL_PASS
     if (n_checked := len(units["row sums"])) < n_rows:
