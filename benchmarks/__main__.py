@@ -8,6 +8,7 @@ NAMES = (
     "likelihood_race",
     "sweep_rate",
     "sampler_speed",
+    "slowest_value",
     "mcmm_gradient",
     "svi_speed",
     "waiting_times",

@@ -63,7 +63,7 @@ def run() -> Iterator[Row]:
     ours = np.median([rate_of_fit(aspects, data, Gibbs, GIBBS_DRAWS, seed) for seed in range(5)])
     peer = in_new_process(rate_of_numpyro, aspects, data.codes())
     yield against(
-        "Gibbs, 200 x 100, K = 4", f"{ours:,.0f}/s", f"{peer:.1f}/s (NumPyro NUTS)", ours / peer, 10
+        "Gibbs, 200 x 100, K = 4", f"{ours:,.0f}/s", f"{peer:.1f}/s (NumPyro NUTS)", ours / peer, 30
     )
     data = datasets.squares(copies=20, flip=0.1)
     causes = MCMM(6).with_priors(data.density)
