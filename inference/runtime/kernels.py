@@ -34,7 +34,7 @@ def inlined(function: Callable[..., Any]) -> Any:
 def uncounted(function: Callable[..., Any]) -> Any:
     """`inlined`, for a function that makes no array. Counting references to its arguments would slow it."""
     _file_digest(function.__module__)
-    return njit(forceinline=True, error_model="numpy", _nrt=False)(function)
+    return njit(forceinline=True, error_model="numpy", _nrt=False)(function)  # type: ignore[call-overload]
 
 
 class _Kernel(CPUDispatcher):

@@ -15,7 +15,7 @@ from .description import Reading, describe
 from .encoding import BadCell, as_table, check_shape, encode
 from .foreign import split_labels
 from .labels import is_default_numbering, join_metadata, listed, make_labels, positions_of
-from .storage import MISSING, Counts, make_store, read_only, row_slices
+from .storage import MISSING, Counts, Store, make_store, read_only, row_slices
 
 
 class BinaryMatrix:
@@ -43,6 +43,8 @@ class BinaryMatrix:
     ValueError
         For any other value in a cell, an empty table, other than two dimensions, or a repeated label.
     """
+
+    _store: Store
 
     def __init__(
         self,

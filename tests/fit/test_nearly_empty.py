@@ -9,7 +9,7 @@ from inference import EM, SVI, Gibbs, fit, match_components, suspect_cells, top_
 from inference.analysis.comparison import _predict
 from inference.analysis.splits import cell_folds
 from inference.posterior.truth import Truth
-from ppl_models import AspectBernoulli, BinaryMatrix
+from ppl_models import MCMM, AspectBernoulli, BinaryMatrix, RepeatVisits
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -39,6 +39,28 @@ def fitted(model, method):
 def test_a_fit_explains_most_of_what_the_column_means_leave(model, method):
     left = ((np.asarray(fitted(model, method).predict()) - CHANCES) ** 2).mean()
     assert left < 0.3 * CHANCES.var(0).mean()
+
+
+@pytest.mark.parametrize("model", [AspectBernoulli(3), MCMM(2, "noisy_or")], ids=["aspects", "noisy_or"])
+def test_a_resumed_chain_is_an_unbroken_one(model, tmp_path):
+    fitted(model, Gibbs(1, 2, 3, thin=1, checkpoint=tmp_path / "run.npz"))
+    resumed = fitted(model, Gibbs(1, 2, 6, thin=1, checkpoint=tmp_path / "run.npz"))
+    unbroken = fitted(model, Gibbs(1, 2, 6, thin=1))
+    np.testing.assert_array_equal(resumed.posterior["profiles"], unbroken.posterior["profiles"])
+
+
+def test_repeat_visits_predict_new_sites_that_are_nearly_empty():
+    visits = BinaryMatrix.from_codes(
+        CODES[:40].clip(min=0), metadata=pd.DataFrame({"site": np.arange(40) // 2})
+    )
+    model = RepeatVisits(AspectBernoulli(2, (), (0.1, 4), 0.2), site="site")
+    result = fit(model, visits.take(slice(0, 36)), EM(1, 5), seed=0, progress=False, n_jobs=1)
+    new = BinaryMatrix.from_codes(
+        np.eye(2, 500, dtype=np.int8),
+        observations=["a", "b"],
+        metadata=pd.DataFrame({"site": [98, 99]}, ["a", "b"]),
+    )
+    assert 0 < result.predict(new).to_numpy().mean() < 0.1
 
 
 def test_the_dense_path_finds_the_same_mode():

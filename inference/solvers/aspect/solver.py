@@ -111,10 +111,15 @@ class AspectSolver(Solver):
         return CollapsedChain(self.data, start, sampled_priors(self, start, priors, rng), pinned, rng)
 
     def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
-        given = start, sampled_priors(self, start, "fixed", rng), start["profiles"], rng
-        if is_nearly_empty(self.data):
-            return SparseChain(self.data, Backend(threads=self.backend.threads), *given)
-        return CollapsedChain(self.data, *given)
+        if not is_nearly_empty(self.data):
+            return self.collapsed_row_chain(start, rng)
+        backend, priors = Backend(threads=self.backend.threads), sampled_priors(self, start, "fixed", rng)
+        return SparseChain(self.data, backend, start, priors, start["profiles"], rng)
+
+    def collapsed_row_chain(self, start: Arrays, rng: np.random.Generator) -> CollapsedChain:
+        return CollapsedChain(
+            self.data, start, sampled_priors(self, start, "fixed", rng), start["profiles"], rng
+        )
 
     def fused_log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
         return _LogLikelihood.apply(params["memberships"], params["profiles"], codes, self.backend)

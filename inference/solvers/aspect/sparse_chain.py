@@ -91,7 +91,7 @@ class SparseChain:
         self._profiles = shared["profiles"].astype(np.float64)
         self.priors.adopt(shared)
 
-    def _with_seeds(self, *parts: list[np.ndarray]) -> list[tuple[Any, ...]]:
+    def _with_seeds(self, *parts: list[Any]) -> list[tuple[Any, ...]]:
         return [(*each, int(self.rng.integers(2**32))) for each in zip(*parts, strict=True)]
 
     def _light(self) -> np.ndarray:
@@ -136,15 +136,13 @@ class SparseChain:
         move_involved(events, by_column, betas, proposals, LIMITS, int(self.rng.integers(2**32)))
         free[:] = by_column.T[: self._n_free]
 
-    def _update_column_priors(self, counts: np.ndarray, involved: tuple[np.ndarray, ...]) -> None:
+    def _update_column_priors(self, counts: np.ndarray, involved: tuple[Any, ...]) -> None:
         """The update integrates the profiles out, which the remainders of events do not allow."""
         ones, held = self.rng.binomial(HOLDING_CELLS, self._profiles[involved]), padded(counts, 0)
-        sides = np.stack([ones, HOLDING_CELLS - ones]) + counts[:, *involved]
-        held[:, *involved] = sides
+        places = (slice(None), *involved)
+        held[places] = sides = np.stack([ones, HOLDING_CELLS - ones]) + counts[places]
         self.priors.update_columns(held)
-        self._profiles[involved] = self.rng.beta(*sides + self.priors.of_columns()[:, *involved]).clip(
-            *LIMITS
-        )
+        self._profiles[involved] = np.clip(self.rng.beta(*sides + self.priors.of_columns()[places]), *LIMITS)
 
     def _update_row_priors(self, counts: np.ndarray) -> None:
         """Under a presence phantom, each row's power of 1 - r is first written as a sum over more counts."""

@@ -104,13 +104,13 @@ def _correct(
             p = total(terms)
             chance = floor + scale * p if marks[entry] > 0 else one
             inverse, counted = np.float32(marks[entry] > 0) / chance, in_series[mine[entry]]
-            product *= chance
+            product *= np.float64(chance)
             if product < 1e-280:
                 log_likelihood, product = log_likelihood + math.log(product), 1.0
             inverses += inverse
             taken_back += counted * p * (one + p * (np.float32(1 / 2) + cubic * np.float32(1 / 3) * p))
             weights[2 * entry], weights[2 * entry + 1] = inverse, counted * (one + p * (one + cubic * p))
-        log_likelihood += taken_back
+        log_likelihood += np.float64(taken_back)
         by_written[row] = inverses
         for at in range(0, width, WIDTH):
             share, from_ones, from_series = load(own, at), spread(0), spread(0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -33,7 +33,7 @@ STRONGEST = 1 - 2.0**-24
 MOST_PARTS = 8
 
 #: Rows and their codes, or one CSR array of them all.
-Blocks = Iterable[tuple[slice, np.ndarray]] | sparse.csr_array
+Blocks: TypeAlias = Iterable[tuple[slice, np.ndarray]] | sparse.csr_array
 
 
 class Scores(NamedTuple):
@@ -71,8 +71,8 @@ class Likelihood:
             inputs = padded(codes, -1, np.int8), by_row[rows], tiles, with_gradient
             return score_rows(mixing, *inputs, row_totals[rows], row_slopes[rows])
 
-        for block in blocks:
-            for totals, slopes in self.backend.map(score, _cut(*block, TASK_ROWS)):
+        for block, cells in blocks:
+            for totals, slopes in self.backend.map(score, _cut(block, cells, TASK_ROWS)):
                 column_totals += totals
                 column_slopes += slopes
         by_cause = column_slopes.reshape(tiles.shape).swapaxes(0, 1).reshape(n_causes, -1)
@@ -135,9 +135,9 @@ class Likelihood:
         rows = Scores(activities.new_empty(n_rows), torch.empty_like(activities))
         columns = Scores(weights.new_zeros(n_columns), torch.zeros_like(weights))
         weights = weights.detach().requires_grad_()
-        for block in blocks:
+        for block, whole in blocks:
             # Autograd keeps a few arrays of a block's size for each cause.
-            for part, codes in _cut(*block, max(1, work_values() // weights.numel())):
+            for part, codes in _cut(block, whole, max(1, work_values() // weights.numel())):
                 own = activities[:, part].detach().requires_grad_()
                 params = named_weights(self.model, weights) | {"memberships": own.T}
                 cells = self.model.cell_log_likelihood(params, cells_from_codes(codes).to(own.device))

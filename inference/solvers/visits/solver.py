@@ -56,7 +56,7 @@ class VisitsSolver(Solver):
         return SurveyChain(self._records, community, start, rng, priors != "fixed")
 
     def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
-        return SiteChain(self._records, self._community.row_chain(start, rng), start, rng)
+        return SiteChain(self._records, self._community.collapsed_row_chain(start, rng), start, rng)
 
     def total_log_likelihood(self, params: Arrays) -> float:
         terms = self._records(params["memberships"], params["profiles"], *detection_of(params))
