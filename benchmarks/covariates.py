@@ -23,6 +23,11 @@ from .measuring import Row, log_loss, quiet_fit
 
 Predictor = Callable[[BinaryMatrix, pd.DataFrame, str], np.ndarray]
 SHORT_CHAIN = Gibbs(chains=1, tune=30, draws=100, thin=4)
+CLASSIFIERS = {
+    "Four aspects and the absence phantom": AspectBernoulli(5, ("absence",), labels="group"),
+    "Four aspects": AspectBernoulli(4, labels="group"),
+    "Four classes": BernoulliMixture(4, labels="group"),
+}
 ARAVO = "Snow + I(Snow**2) + Slope + Aspect + PhysD + C(Form) + C(ZoogD)"
 
 
@@ -96,9 +101,9 @@ def classified(n_draws: int = 3) -> Iterator[Row]:
         is_given = np.random.default_rng(seed).permutation(len(groups)) < len(groups) // 10
         table = BinaryMatrix(data, metadata=groups.where(is_given).to_frame())
         guesses = {"BernoulliNB": BernoulliNB().fit(codes[is_given], groups[is_given]).predict(codes)}
-        for kind in AspectBernoulli, BernoulliMixture:
-            shares = quiet_fit(kind(4, labels="group"), table, EM(draws=0), seed).transform(table)
-            guesses[f"`{kind.__name__}(4, labels=...)`"] = shares[groups.unique()].idxmax(axis=1)
+        for label, model in CLASSIFIERS.items():
+            shares = quiet_fit(model, table, EM(draws=0), seed).transform(table)
+            guesses[label] = shares[groups.unique()].idxmax(axis=1)
         for label, guess in guesses.items():
             found.setdefault(label, []).append((guess == groups)[~is_given].mean())
     for label, shares in found.items():

@@ -29,11 +29,16 @@ def judge_labels(posterior: Posterior) -> Iterator[Finding]:
     is_own = np.where(posterior.phantom_kinds == "", shares, -1).argmax(1) == places[given]
     lost = np.bincount(given, is_own, len(places)) < LEAST_RECOGNISED * np.bincount(given, None, len(places))
     if lost.any():
+        # Where rows differ in their number of ones, a labelled aspect is drawn into the phantom's role.
+        lacks_phantom = getattr(community, "phantoms", None) == ()
         yield Finding(
             True,
             f"Without their labels, most rows of {listed(posterior.components[places[lost]])} would go to "
-            "another component, so that name may mislead. The cells may not follow these labels: check "
-            "them, label more rows, or merge labels that the cells cannot tell apart.",
+            "another component, so that name may mislead. "
+            + "If rows differ in how full they are, add a component and phantoms='absence'. "
+            * lacks_phantom
+            + "The cells may not follow these labels: check them, label more rows, or merge labels that the "
+            "cells cannot tell apart.",
         )
     else:
         yield Finding(

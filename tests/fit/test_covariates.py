@@ -327,8 +327,9 @@ def test_three_faunas_peak_at_different_ages(shared_data):
 def test_a_tenth_of_the_labels_classify_the_posts_as_well_as_naive_bayes(shared_data):
     posts = datasets.local("news4_full")
     groups, codes = posts.metadata["group"], posts.codes()
-    is_given = np.random.default_rng(0).random(len(groups)) < 0.1
+    is_given = np.random.default_rng(0).permutation(len(groups)) < len(groups) // 10
     table = BinaryMatrix(posts, metadata=groups.where(is_given).to_frame())
-    ours = quiet_fit(AspectBernoulli(4, labels="group"), table, EM(draws=0)).transform(table).idxmax(axis=1)
+    result = quiet_fit(AspectBernoulli(5, "absence", labels="group"), table, EM(draws=0))
+    ours = result.transform(table)[groups.unique()].idxmax(axis=1)
     theirs = BernoulliNB().fit(codes[is_given], groups[is_given]).predict(codes)
     assert (ours == groups)[~is_given].mean() >= (theirs == groups)[~is_given].mean()
