@@ -61,10 +61,13 @@ def replicate_statistics(
         calibration.add(replicate, forecast, recorded, drawn, observed)
     if kind == "variational":
         calibration.loosen(rng)
+    has_pattern = fitted and len(pairs.columns) > 1
     return {
         "row sums": Statistic(table.observations, row_sums),
         "column sums": Statistic(table.attributes, column_sums),
-        "pairwise co-occurrence": pairs.statistic()._replace(misfit=pattern.strength() if fitted else None),
+        "pairwise co-occurrence": pairs.statistic()._replace(
+            misfit=pattern.strength() if has_pattern else None
+        ),
         "calibration": calibration.statistic(fitted),
     }
 

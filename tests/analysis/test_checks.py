@@ -89,6 +89,14 @@ def test_calibration_counts_each_observed_cell_in_the_bin_of_its_probability(sur
     assert list(bins["observed"]) == [2, 2, 2]
 
 
+def test_a_single_column_has_no_pair_to_fail(sure_of):
+    wrong = sure_of(
+        AspectBernoulli(1), np.ones((30, 1)), {"profiles": [[0.1]], "memberships": np.ones((30, 1))}
+    )
+    found = check(wrong, draws=10)["ok"]
+    assert (found["pairwise co-occurrence"], found["column sums"]) == (True, False)
+
+
 def test_counts_leave_out_missing_cells_in_any_blocks(noisy, monkeypatch):
     monkeypatch.setenv("PPL_MODELS_MEMORY_GB", "0.0002")
     details, cells = check_details(noisy, draws=30), noisy.data.to_frame()
