@@ -109,7 +109,7 @@ class AspectBernoulli(Informed):
     def parameters(self) -> dict[str, Parameter]:
         if self.profile_prior is None or self.membership_prior is None:
             return self.with_priors(0.5).parameters()
-        pinned = (*self._fixed_values(), *(PHANTOM_PROFILES[kind] for kind in self.phantoms))
+        pinned: tuple[Any, ...] = (*self._fixed_values(), *(PHANTOM_PROFILES[kind] for kind in self.phantoms))
         shares = dist.Dirichlet(torch.full((self.n_components,), self.membership_prior))
         return {
             "profiles": Parameter(("component", "attribute"), dist.Beta(*self.profile_prior), pinned),

@@ -147,6 +147,6 @@ def _distinct_rows(metadata: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, np.
     if len(rows) > MOST_ROWS:
         rows, counts = (
             Job(seed).rng("effects").choice(len(codes), MOST_ROWS, replace=False),
-            np.ones(MOST_ROWS),
+            np.ones(MOST_ROWS, int),
         )
     return metadata.iloc[rows], counts / counts.sum()

@@ -113,12 +113,12 @@ class Gibbs(Method):
 
         if file and not file.path.exists():
             save()
-        sampling.finish("Sampling", job, file and save, self.checkpoint_every)
+        sampling.finish("Sampling", job, save if file else None, self.checkpoint_every)
         while self.thin is None and _should_lengthen(sampling, job.needs_intervals):
             # The first half is dropped, so the warm-up lengthens too.
             sampling.spread_out(2 * sampling.thin, sampling.n_draws // 2)
             label = f"Sampling on, {sampling.thin} sweeps a draw"
-            sampling.finish(label, job, file and save, self.checkpoint_every)
+            sampling.finish(label, job, save if file else None, self.checkpoint_every)
         return _outcome(sampling, notes)
 
     def _begin(self, solver: Solver, pilot: Pilot, n_draws: int, job: Job) -> Sampling:

@@ -4,10 +4,11 @@ import numpy as np
 from torch import Tensor
 
 from ppl_models import BinaryMatrix, Model
+from ppl_models.aspect_bernoulli import PHANTOM_PROFILES
 from ppl_models.data.facts import facts_of, with_facts
 
 from ..posterior.alignment import Components
-from ..posterior.roles import may_pin_phantoms, with_found_phantoms
+from ..posterior.roles import faintest_aspect, may_pin_phantoms, with_found_phantoms, with_pinned
 from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..solvers import solver_for
@@ -40,6 +41,19 @@ class Pilot:
         if pins and may_pin_phantoms(model):
             self._find_mode()
             self.model, self._start = with_found_phantoms(model, self._data, self._start)
+            for kind in PHANTOM_PROFILES:
+                self._try_phantom(kind)
+
+    def _try_phantom(self, kind: str) -> None:
+        """Under light noise a phantom picks up stray values. Pin it if, by AIC, they are chance."""
+        if (faintest := faintest_aspect(self.model, self._data, self._start, kind)) is None:
+            return
+        (aspect, n_values), free = faintest, self._solver()
+        model, start = with_pinned(self.model, self._start, {kind: aspect})
+        pinned = solver_for(model, self._data, free.backend)
+        mode = pinned.find_mode(start, PILOT_ASCENT).params
+        if free.total_log_likelihood(self._start) - pinned.total_log_likelihood(mode) < n_values:
+            self.model, self._start = model, mode
 
     def _find_mode(self) -> None:
         n_rows = max(PILOT_ROWS, self._solver().cost.rows_within(PILOT_CELLS))

@@ -65,7 +65,31 @@ def with_found_phantoms(model: Any, data: BinaryMatrix, params: Arrays) -> tuple
     """The model with an aspect pinned for each new kind of phantom in a mode, and the mode to match."""
     kinds, use = find_phantoms(model, data, params), params["memberships"].mean(0)
     new = [kind for kind in PHANTOM_PROFILES if kind in kinds and kind not in model.phantoms]
-    found = [int(np.argmax(use * (kinds == kind))) for kind in new]
+    return with_pinned(model, params, {kind: int(np.argmax(use * (kinds == kind))) for kind in new})
+
+
+def faintest_aspect(model: Any, data: BinaryMatrix, params: Arrays, kind: str) -> tuple[int, int] | None:
+    """The aspect in use that is faint enough for a phantom of this kind, if any, and its free values.
+
+    Those are the columns in which it explains a cell that a phantom could not.
+    """
+    blank = PHANTOM_PROFILES[kind]
+    marks = np.abs(params["profiles"][:, data.column_observed > 0] - blank)
+    levels = np.where(empty_components(params), np.inf, marks.mean(1))[: model._n_real]
+    levels[list(model._known())] = np.inf
+    aspect = int(levels.argmin())
+    if (
+        kind in model.phantoms
+        or model._n_real < 2
+        or levels[aspect] >= MOST_DENSITY * abs(data.density - blank)
+    ):
+        return None
+    return aspect, int((marks[aspect] * params["memberships"][:, aspect].sum() >= 1).sum())
+
+
+def with_pinned(model: Any, params: Arrays, aspects: dict[str, int]) -> tuple[Model, Arrays]:
+    """The model and its mode, with these aspects as phantoms of these kinds."""
+    new, found = list(aspects), list(aspects.values())
     order = [*np.delete(np.arange(model._n_real), found), *found, *range(model._n_real, model.n_components)]
     profiles = params["profiles"].copy()
     profiles[found] = np.reshape([PHANTOM_PROFILES[kind] for kind in new], (-1, 1))

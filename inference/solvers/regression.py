@@ -21,7 +21,7 @@ CELLS_PER_STEP, MOST_STEPS = 15, 6
 
 
 def concentrations_at(logs: np.ndarray) -> np.ndarray:
-    return np.exp(logs.clip(*map(math.log, CONCENTRATION_RANGE)))
+    return np.exp(logs.clip(math.log(CONCENTRATION_RANGE[0]), math.log(CONCENTRATION_RANGE[1])))
 
 
 def coefficient_prior(n_concentrations: int, precisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
