@@ -22,7 +22,8 @@ from .parameter import Parameter
 
 PHANTOM_PROFILES = {"absence": 0.0, "presence": 1.0}
 # Column weights spread the concentrations, so under a guide their typical sum needs a higher floor.
-LEAST_PROFILE_TOTAL = 1.0
+# Too high a one pulls sure presences down, and fewer false absences are then claimed.
+LEAST_PROFILE_TOTAL = 0.75
 
 
 @dataclass(frozen=True)

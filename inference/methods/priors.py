@@ -21,6 +21,8 @@ PILOT_CELLS = 1_000_000
 PILOT_ROWS = 500
 PILOT_ASCENT = Ascent(max_iterations=100)
 PILOT_ROUNDS = 40
+# The centre of so few rounds is noisy, so a table on which they are cheap gets more.
+WANTED_ROUNDS = 160
 PASSES_PER_ROUND = 4
 # The pilot doubles in length while a prior drifts, within these rounds and N x T x K terms.
 MOST_ROUNDS = 320
@@ -74,7 +76,7 @@ class Pilot:
         if not self._start:
             self._find_mode()
         solver = self._solver()
-        draws = settled_draws(solver, self._start, "shared", self._rng, self._job)
+        draws = settled_draws(solver, self._start, "shared", self._rng, self._job, WANTED_ROUNDS)
         return Components(self.model, self._data.shape[1]).evened(centre_of_priors(solver, draws))
 
 

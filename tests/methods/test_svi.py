@@ -266,7 +266,9 @@ def test_the_usual_batch_does_not_grow_with_the_rows_and_is_smaller_for_plain_to
         data = BinaryMatrix(sparse.eye_array(n_rows, 5000, format="csr"))
         return usual_batch_size(solver_for(model, data, Backend(compiled)), guide)
 
-    assert size(20_000) == size(200_000) == size(20_000, MCMM(2)) == 3200
+    assert size(20_000, MCMM(2)) == size(200_000, MCMM(2)) == 3200
+    # Where zeros are skipped, it grows to three rows for each column and no further.
+    assert size(20_000) < size(200_000) == size(400_000) == 15_000
     assert size(20_000, LogisticPCA(2)) == size(20_000, guide="amortized") == 800
     assert size(20_000, compiled=False) == 800
 
