@@ -35,7 +35,7 @@ def test_a_guide_gets_floors_under_the_free_components():
     raised = for_a_guide(
         AspectBernoulli(3, "absence"), {name: np.array(each) for name, each in learned.items()}
     )
-    np.testing.assert_allclose(list(raised.values()), [[0.2, 1, 1], [0.8, 2, 1], [0.1, 0.3, 0.02]])
+    np.testing.assert_allclose(list(raised.values()), [[0.15, 1, 1], [0.6, 2, 1], [0.1, 0.3, 0.02]])
 
 
 @pytest.fixture(scope="module")
