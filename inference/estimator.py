@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ppl_models import AspectBernoulli, BinaryMatrix, Model
 from ppl_models.arguments import positive_number
-from ppl_models.data.facts import with_facts
+from ppl_models.data.facts import with_facts, without_labels
 from ppl_models.data.foreign import sound_labels, split_labels
 from ppl_models.data.labels import positions_of
 
@@ -137,8 +137,7 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         table, model = self._table(X), self.result_._target
         if not model._reads_metadata():
             return table
-        facts = model._facts(table.metadata)
-        return with_facts(table, facts | ({"labels": 0 * facts["labels"]} if "labels" in facts else {}))
+        return with_facts(table, without_labels(model._facts(table.metadata)))
 
     def _table(self, X: Any, to_fit: Model | None = None) -> BinaryMatrix:
         """``to_fit`` is the model, if X is its training table."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_models.data.facts import facts_of, with_facts
+from ppl_models.data.facts import facts_of, with_facts, without_labels
 from ppl_models.data.labels import listed
 
 from ..posterior.draws import Posterior
@@ -23,7 +23,7 @@ def judge_labels(posterior: Posterior) -> Iterator[Finding]:
     rows = np.concatenate([np.flatnonzero(members)[:MOST_ROWS_OF_A_LABEL] for members in labels.T])
     some = posterior.data.take(np.sort(rows))
     facts = facts_of(some)
-    shares = fold_in(posterior, with_facts(some, facts | {"labels": 0 * facts["labels"]}))["memberships"]
+    shares = fold_in(posterior, with_facts(some, without_labels(facts)))["memberships"]
     community: Any = posterior.model._community
     places, given = np.array(community._label_places), facts["labels"].argmax(1)
     is_own = np.where(posterior.phantom_kinds == "", shares, -1).argmax(1) == places[given]

@@ -55,6 +55,11 @@ def with_facts(table: BinaryMatrix, facts: Facts) -> BinaryMatrix:
     return TableWithFacts(table, facts) if facts else table
 
 
+def without_labels(facts: Facts) -> Facts:
+    """The same facts, with no row a known member of any component."""
+    return facts | ({"labels": 0 * facts["labels"]} if "labels" in facts else {})
+
+
 def facts_of(table: BinaryMatrix, rows: slice | np.ndarray = slice(None)) -> Facts:
     facts = table.facts if isinstance(table, TableWithFacts) else {}
     return {name: value[rows] for name, value in facts.items()}

@@ -41,17 +41,11 @@ class SummedChain(Counts):
         self._odds = np.zeros_like(self._chances[0, : self.n_free])
         self._row_prior = np.ones_like(self._logs)
         self._column_prior = np.ones_like(self._chances[:, : self.n_free], order="C")
-        self.observe(data.codes())
+        codes = data.codes()
+        self._codes = padded(codes, -1, np.int8)
+        self._by_rows, self._by_columns = _signs(codes), _signs(codes.T)
         self._count()
         self._draw_parameters()
-
-    def observe(self, codes: np.ndarray) -> None:
-        """Go on with these cells (row, column)."""
-        self._codes, self._by_rows, self._by_columns = (
-            padded(codes, -1, np.int8),
-            _signs(codes),
-            _signs(codes.T),
-        )
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         for _ in range(n_sweeps):
