@@ -14,6 +14,7 @@ from .finding import Finding, listed
 from .labels import judge_labels
 from .short_chain import FEWEST_EFFECTIVE, effective_draws
 from .stability import duplicates, has_structure, stable_components
+from .stretch import judge_stretch
 from .structure import gain_over_column_means
 
 # Restarts that differ in no more than this share of their memberships reached the same mode.
@@ -66,6 +67,7 @@ def diagnose(posterior: Posterior) -> Diagnostics:
         _divergences,
         _components,
         judge_labels,
+        judge_stretch,
         _stability,
         _intervals,
         _short_chain,

@@ -168,3 +168,31 @@ def test_chains_that_come_back_from_processes_as_read_only_maps_go_on(sites):
         spread = fit(AspectBernoulli(3), sites, method, seed=0, progress=False, n_jobs=2)
     assert "Each draw is 4 sweeps" not in spread.run.notes[0]
     assert spread.posterior.identical(quiet_fit(AspectBernoulli(3), sites, method).posterior)
+
+
+def blocks(low, high, concentration):
+    rng = np.random.default_rng(0)
+    profiles = low + (high - low) * np.eye(3).repeat(15, 1)
+    return rng.random((200, 45)) < rng.dirichlet([concentration] * 3, 200) @ profiles
+
+
+def is_called_extreme(result):
+    return any("too extreme" in problem for problem in result.diagnostics().problems)
+
+
+def test_profiles_that_the_learned_prior_stretched_are_reported_and_the_advice_mends_them():
+    learned, flat = (
+        fit(AspectBernoulli(3, profile_prior=prior), blocks(0.1, 0.75, 0.2), EM(1), seed=0, progress=False)
+        for prior in (None, (1, 1))
+    )
+    highs = [each.posterior["profiles"].max("component").mean().item() for each in (learned, flat)]
+    assert is_called_extreme(learned)
+    assert not is_called_extreme(flat)
+    assert highs[0] > 0.85
+    assert highs[1] == pytest.approx(0.75, abs=0.05)
+
+
+def test_profiles_that_pure_rows_show_to_be_extreme_are_not_reported():
+    result = fit(AspectBernoulli(3), blocks(0, 1, 0.1), EM(1), seed=0, progress=False)
+    assert result.posterior["profiles"].max("component").mean() > 0.97
+    assert not is_called_extreme(result)
