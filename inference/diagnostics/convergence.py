@@ -5,17 +5,19 @@ ArviZ gives the same numbers, but takes a millisecond for each scalar. Every fun
 """
 
 from collections.abc import Callable
-from functools import wraps
+from functools import lru_cache, wraps
 
 import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from ..runtime.memory import work_values
+from ..runtime.kernels import kernel
 
 Statistic = Callable[[np.ndarray], np.ndarray]
 
 MIN_DRAWS = 4
+# A block of this many values, and the arrays made from it, stay in the processor's cache.
+BLOCK_VALUES = 2**16
 
 
 def _in_blocks(statistic: Statistic) -> Statistic:
@@ -27,7 +29,7 @@ def _in_blocks(statistic: Statistic) -> Statistic:
         result = np.full(size, np.nan)
         if n_draws < MIN_DRAWS:
             return result
-        step = max(1, work_values() // (8 * n_chains * n_draws))
+        step = max(1, BLOCK_VALUES // (n_chains * n_draws))
         for first in range(0, size, step):
             block = np.ascontiguousarray(np.moveaxis(draws[..., first : first + step], -1, 0), dtype=float)
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -40,7 +42,10 @@ def _in_blocks(statistic: Statistic) -> Statistic:
 @_in_blocks
 def r_hat(draws: np.ndarray) -> np.ndarray:
     halves = _split(draws)
-    folded = np.abs(halves - np.median(halves, (1, 2), keepdims=True))
+    # A whole sort is vectorised, and quicker than the partition of np.median.
+    ordered = np.sort(halves.reshape(len(halves), -1))
+    middle = ordered.shape[1] // 2
+    folded = np.abs(halves - ordered[:, middle - 1 : middle + 1].mean(1)[:, None, None])
     return np.fmax(_scale_reduction(_normal_scores(halves)), _scale_reduction(_normal_scores(folded)))
 
 
@@ -61,21 +66,28 @@ def _split(draws: np.ndarray) -> np.ndarray:
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
-    size = draws[0].size
-    flat = draws.reshape(len(draws), size)
+    flat = draws.reshape(len(draws), -1)
     # SciPy's rankdata sorts stably, which takes several times as long.
-    order = flat.argsort(1)
-    ordered, places = np.take_along_axis(flat, order, 1), np.arange(1, size + 1, dtype=np.int32)
-    ends_run = np.ones((len(flat), size + 1), bool)
-    ends_run[:, 1:-1] = ordered[:, 1:] != ordered[:, :-1]
-    first = np.maximum.accumulate(ends_run[:, :-1] * places, axis=1)
-    last = size + 1 - np.maximum.accumulate(ends_run[:, :0:-1] * places, axis=1)[:, ::-1]
-    by_twice_rank, scores = (
-        ndtri((np.arange(2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)),
-        np.empty(flat.shape),
-    )
-    np.put_along_axis(scores, order, by_twice_rank[first + last], 1)
-    return scores.reshape(draws.shape)
+    return _scores_by_rank(flat, flat.argsort(1), _by_twice_rank(flat.shape[1])).reshape(draws.shape)
+
+
+@lru_cache(4)
+def _by_twice_rank(size: int) -> np.ndarray:
+    return ndtri((np.arange(2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+
+
+@kernel
+def _scores_by_rank(values: np.ndarray, orders: np.ndarray, by_twice_rank: np.ndarray) -> np.ndarray:
+    """Equal values share their mean rank."""
+    scores, size = np.empty(values.shape), values.shape[1]
+    for scalar, order in enumerate(orders):
+        first = 0
+        for end in range(1, size + 1):
+            if end == size or values[scalar, order[end]] != values[scalar, order[first]]:
+                for place in range(first, end):
+                    scores[scalar, order[place]] = by_twice_rank[first + 1 + end]
+                first = end
+    return scores
 
 
 def _scale_reduction(draws: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Giving components the same identity in every draw, chain and restart."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
@@ -16,6 +17,7 @@ from .symmetry import changed, symmetry_of
 # This many rows, evenly spaced, are enough to tell components apart.
 MATCHING_ROWS = 2000
 MAX_ROUNDS = 4
+BLOCK_VALUES = 2**16
 
 
 class Components:
@@ -35,23 +37,27 @@ class Components:
 
         Only labels change, so chains that found different components still differ afterwards.
         """
-        places = list(np.ndindex(draws["profiles"].shape[:2]))
         target = self._features(reference or {name: value[0, -1] for name, value in draws.items()})
+        n_chains, n_draws = draws["profiles"].shape[:2]
+        step = max(1, BLOCK_VALUES // target.size)
         for _ in range(MAX_ROUNDS):
-            mean, n_moved = np.zeros_like(target), 0
-            for place in places:
-                draw = {name: value[place] for name, value in draws.items()}
-                features = self._features(draw)
-                change = self._matching(features, target)
-                mean += change.T @ features / len(places)
-                if change.trace() < self._size - 1e-6:
-                    n_moved += 1
-                    self.apply(draw, change)
-                    for name, value in draw.items():
-                        draws[name][place] = value
+            total, n_moved = np.zeros_like(target), 0
+            for chain, first in product(range(n_chains), range(0, n_draws, step)):
+                block = {name: value[chain, first : first + step] for name, value in draws.items()}
+                features = self._features(block)
+                for place in self._maybe_misplaced(features, target):
+                    change = self._matching(features[place], target)
+                    if change.trace() < self._size - 1e-6:
+                        n_moved += 1
+                        features[place] = change.T @ features[place]
+                        draw = {name: value[place] for name, value in block.items()}
+                        self.apply(draw, change)
+                        for name, value in draw.items():
+                            block[name][place] = value
+                total += features.sum(0)
             if reference is not None or not n_moved:
                 return
-            target = mean
+            target = total / (n_chains * n_draws)
 
     def standard_order(self, params: Arrays) -> np.ndarray:
         """The change that puts the most used components first, among those that may change places."""
@@ -100,15 +106,24 @@ class Components:
         return similarities if self._rotates else similarities @ order
 
     def _features(self, params: Arrays) -> np.ndarray:
-        """Each component's memberships and profile as one vector: (component, feature)."""
+        """Each component's memberships and profile as one vector: (..., component, feature)."""
         memberships = params["memberships"]
-        memberships = memberships[:: 1 + len(memberships) // MATCHING_ROWS].T.astype(float)
+        memberships = memberships[..., :: 1 + memberships.shape[-2] // MATCHING_ROWS, :]
+        memberships = memberships.swapaxes(-1, -2).astype(float, order="C")
         profiles = params["profiles"].astype(float)
         if not self._rotates:
             # An unused component's profile is noise from the prior, and should not steer the matching.
-            use = np.sqrt((memberships**2).sum(1, keepdims=True)) + 1e-12
-            profiles = use * (profiles - (use * profiles).sum(0) / use.sum())
-        return np.hstack([part / (np.sqrt((part**2).sum()) + 1e-300) for part in (memberships, profiles)])
+            use = np.sqrt((memberships**2).sum(-1, keepdims=True)) + 1e-12
+            profiles = use * (profiles - (use / use.sum(-2, keepdims=True) * profiles).sum(-2, keepdims=True))
+        parts = memberships, profiles
+        return np.concatenate(
+            [part / (np.sqrt((part**2).sum((-2, -1), keepdims=True)) + 1e-300) for part in parts], -1
+        )
+
+    def _maybe_misplaced(self, features: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """The draws that need a matching: in the others each component is most like its own namesake."""
+        nearest = (features @ target.T).argmax(-1)
+        return np.flatnonzero((nearest != np.arange(self._size)).any(1) | self._rotates)
 
     def _matching(self, features: np.ndarray, target: np.ndarray) -> np.ndarray:
         if self._rotates:

@@ -15,6 +15,8 @@ from .concentrations import log_hyperprior
 from .lanes import WIDTH, aligned_zeros, exp, inlined, kernel, load, log, spread, store, total, uniform, where
 
 N_MOVES = 3
+# A weight rests on few counts, so fewer steps free it than a component's concentrations need.
+MOST_WEIGHT_STEPS = 2 * N_MOVES
 #: Stirling's series is taken this far from 0, where two terms are exact in float32.
 SHIFT = 3
 
@@ -25,17 +27,19 @@ def update_column_priors(
     counts: np.ndarray,
     n_columns: int,
     tied: bool,
+    n_rounds: int,
     stream: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
     """Update ``log_betas`` (2, free component) and the float32 ``log_weights`` (2, padded column) in place.
 
     ``counts`` are (ones or zeros, component, padded column). The weights of ``n_columns`` columns move: 0
-    for a model without them. ``tied`` keeps all components' values equal.
+    for a model without them. ``tied`` keeps all components' values equal. Each takes ``n_rounds`` of steps.
     """
     n_free = log_betas.shape[1]
     n_groups = 1 if tied else n_free
-    _walk(log_betas, log_weights, counts, n_groups, n_columns > 0, stream, rng.random((n_groups, N_MOVES, 3)))
+    noise = rng.random((n_groups, n_rounds * N_MOVES, 3))
+    _walk(log_betas, log_weights, counts, n_groups, n_columns > 0, stream, noise)
     if n_columns:
         # The counts see only the products, so along this ridge the priors alone decide: an exact draw.
         precision = n_groups / HYPERPRIOR_LOG_SD**2 + n_columns / WEIGHT_LOG_SD**2
@@ -90,7 +94,8 @@ def _walk(
     for column in range(0, width, WIDTH):
         log_w, log_v = load(log_weights, column), load(log_weights, width + column)
         # Move -1 stays where it is, and so fills in the present evidence.
-        for move in range(-1, N_MOVES * moves_weights):
+        for turn in range(-1, min(noise.shape[1], MOST_WEIGHT_STEPS) * moves_weights):
+            move = turn % N_MOVES if turn >= 0 else -1
             step = (0.2 + 1.3 * uniform(stream)) * where(uniform(stream) < 0.5, -1, 1)
             new_w, new_v = log_w + step * (move == 0 or move == 2), log_v + step * (move >= 1)
             gain = (log_w * log_w + log_v * log_v - new_w * new_w - new_v * new_v) * (0.5 / WEIGHT_LOG_SD**2)
@@ -115,10 +120,11 @@ def _walk(
             for column in range(width):
                 n_used += counts[0, k, column] + counts[1, k, column] > 0
         shortest = 4 / math.sqrt(1 + n_used)
-        for move in range(N_MOVES):
+        for turn in range(noise.shape[1]):
+            move = turn % N_MOVES
             # One of the two may be far less certain than the count suggests, so lengths range widely.
-            length = shortest * (4 / shortest) ** (noise[group, move, 0] ** 3)
-            jump = length * (2 * noise[group, move, 1] - 1)
+            length = shortest * (4 / shortest) ** (noise[group, turn, 0] ** 3)
+            jump = length * (2 * noise[group, turn, 1] - 1)
             old_alpha, old_beta = log_betas[0, first], log_betas[1, first]
             new_alpha, new_beta = old_alpha + jump * (move != 1), old_beta + jump * (move != 0)
             change = log_hyperprior(new_alpha) + log_hyperprior(new_beta)
@@ -130,7 +136,7 @@ def _walk(
                     evidence = _evidence(counts, k, column, w * alpha, v * beta)
                     store(trial, k * width + column, evidence)
                     change += total(evidence - load(present, k * width + column))
-            if noise[group, move, 2] < math.exp(change):
+            if noise[group, turn, 2] < math.exp(change):
                 for k in range(first, last):
                     log_betas[0, k], log_betas[1, k] = new_alpha, new_beta
                 for at in range(first * width, last * width, WIDTH):

@@ -6,13 +6,14 @@ import numpy as np
 
 from ppl_models.priors import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
-from .lanes import inlined, kernel
+from .lanes import WIDTH, inlined, kernel, load, log, total, where
 
 # The bracket of the slice sampler, on the logarithm of a concentration.
 BRACKET = 1.5
 #: The logarithm of the concentrations' sum is sought within this distance of 0, in this many golden sections.
 REACH, N_SECTIONS = 10.0, 20
 GOLDEN = (math.sqrt(5) - 1) / 2
+STEPS = np.arange(WIDTH, dtype=np.float32)
 
 
 def resampled(
@@ -40,27 +41,42 @@ def draw_shares(concentration: np.ndarray, rng: np.random.Generator) -> np.ndarr
 def _resample(concentration: np.ndarray, counts: np.ndarray, tied: bool, seed: int) -> np.ndarray:
     # Numba keeps a generator of its own for each thread, apart from NumPy's.
     np.random.seed(seed)  # noqa: NPY002
+    above = _counts_above(counts)
+    own, totals = above[:-1], above[-1]
+    if tied:
+        for category in range(1, len(own)):
+            for count in range(len(totals)):
+                own[0, count] += own[category, count]
+        concentration[:] = _slice(concentration[0], own[0], totals, 0.0, float(len(own)))
+        return concentration
+    for category in range(len(own)):
+        others = max(concentration.sum() - concentration[category], 0.0)
+        concentration[category] = _slice(concentration[category], own[category], totals, others, 1.0)
+    return _reflected(concentration, own, totals)
+
+
+@inlined
+def _counts_above(counts: np.ndarray) -> np.ndarray:
+    """How many groups have more than 0, 1, 2, ... in each category, and last in all of them together."""
     n_categories, n_groups = counts.shape
-    sums = np.zeros(n_groups, np.float32)
+    sums, largest = np.zeros(n_groups, np.int64), 0
     for category in range(n_categories):
         for group in range(n_groups):
-            sums[group] += counts[category, group]
-    totals = _tally(sums)
-    tallies = np.zeros((n_categories, len(totals)))
-    for category in range(n_categories):
-        for count in counts[category]:
-            tallies[category, int(count)] += 1
-    if tied:
-        concentration[:] = _slice(concentration[0], tallies.sum(0), totals, 0.0, float(n_categories))
-        return concentration
-    for category in range(n_categories):
-        others = max(concentration.sum() - concentration[category], 0.0)
-        concentration[category] = _slice(concentration[category], tallies[category], totals, others, 1.0)
-    return _reflected(concentration, tallies, totals)
+            sums[group] += int(counts[category, group])
+            largest = max(largest, sums[group])
+    above = np.zeros((n_categories + 1, (largest // WIDTH + 1) * WIDTH), np.float32)
+    for category in range(n_categories + 1):
+        for group in range(n_groups):
+            count = int(counts[category, group]) if category < n_categories else sums[group]
+            if count:
+                above[category, count - 1] += 1
+        for count in range(largest - 1, 0, -1):
+            above[category, count - 1] += above[category, count]
+    return above
 
 
 @kernel
-def _reflected(concentration: np.ndarray, tallies: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def _reflected(concentration: np.ndarray, own: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """A Metropolis step that keeps the ratios, and puts their sum on the other side of its mode.
 
     The counts fix the ratios tightly, which holds back single moves. They also follow the sum, so that a mere
@@ -68,39 +84,27 @@ def _reflected(concentration: np.ndarray, tallies: np.ndarray, totals: np.ndarra
     and needs no Hastings ratio.
     """
     ratios, point = concentration / concentration.sum(), math.log(concentration.sum())
-    far, best = -REACH, REACH * (2 * GOLDEN - 1)
-    near, height = REACH, _log_joint(ratios * math.exp(best), tallies, totals)
+    far, best, near = -REACH, REACH * (2 * GOLDEN - 1), REACH
     for _ in range(N_SECTIONS):
         trial = far + near - best
-        trial_height = _log_joint(ratios * math.exp(trial), tallies, totals)
-        if trial_height > height:
-            near, best, height = best, trial, trial_height
+        if _scaling_gain(ratios, best, trial, own, totals) > 0:
+            near, best = best, trial
         else:
             far, near = near, trial
-    mirrored = ratios * math.exp(2 * best - point)
-    gain = _log_joint(mirrored, tallies, totals) - _log_joint(concentration, tallies, totals)
+    gain = _scaling_gain(ratios, point, 2 * best - point, own, totals)
     accepted = np.random.random() < math.exp(gain)  # noqa: NPY002
-    return mirrored if accepted else concentration
+    return ratios * math.exp(2 * best - point) if accepted else concentration
 
 
 @kernel
-def _log_joint(concentration: np.ndarray, tallies: np.ndarray, totals: np.ndarray) -> float:
-    result = -_log_rising(concentration.sum(), totals)
-    for category, value in enumerate(concentration):
-        result += log_hyperprior(math.log(value)) + _log_rising(value, tallies[category])
-    return result
-
-
-@kernel
-def _tally(counts: np.ndarray) -> np.ndarray:
-    """How many groups have each count."""
-    largest = 0
-    for count in counts:
-        largest = max(largest, int(count))
-    tally = np.zeros(largest + 1)
-    for count in counts:
-        tally[int(count)] += 1
-    return tally
+def _scaling_gain(ratios: np.ndarray, old: float, new: float, own: np.ndarray, totals: np.ndarray) -> float:
+    """What the log density gains if the logarithm of the concentrations' sum goes from old to new."""
+    before, after = math.exp(old), math.exp(new)
+    gain = -_rising_gain(before, after, totals)
+    for category, ratio in enumerate(ratios):
+        gain += log_hyperprior(new + math.log(ratio)) - log_hyperprior(old + math.log(ratio))
+        gain += _rising_gain(ratio * before, ratio * after, own[category])
+    return gain
 
 
 @inlined
@@ -108,32 +112,37 @@ def log_hyperprior(log_concentration: float) -> float:
     return -0.5 * ((log_concentration - HYPERPRIOR_LOG_MEDIAN) / HYPERPRIOR_LOG_SD) ** 2
 
 
-@inlined
-def _log_rising(start: float, tally: np.ndarray) -> float:
-    """The sum over groups of log(start (start + 1) ... (start + count - 1))."""
-    result, base = 0.0, math.lgamma(start)
-    for count in range(1, len(tally)):
-        if tally[count]:
-            result += tally[count] * (math.lgamma(start + count) - base)
-    return result
-
-
 @kernel
-def _log_density(point: float, own: np.ndarray, totals: np.ndarray, others: float, copies: float) -> float:
-    value = math.exp(point)
-    return log_hyperprior(point) + _log_rising(value, own) - _log_rising(others + copies * value, totals)
+def _rising_gain(old: float, new: float, above: np.ndarray) -> float:
+    """The change in the sum over groups of log(start (start + 1) ... (start + count - 1)).
+
+    Each factor's change is taken by itself, so float32 keeps its precision however many groups there are.
+    """
+    gain = 0.0
+    for first in range(0, len(above), WIDTH):
+        if not above[first]:
+            break
+        steps = load(STEPS, 0) + first
+        inverse = 1 / (steps + old)
+        ratio, excess = (steps + new) * inverse, (new - old) * inverse
+        rounding = where(excess * excess < 0.25, (excess - (ratio - 1)) / ratio, 0)
+        gain += total(load(above, first) * (log(ratio) + rounding))
+    return gain
 
 
 @kernel
 def _slice(value: float, own: np.ndarray, totals: np.ndarray, others: float, copies: float) -> float:
     """Neal's slice sampler with a fixed bracket, which shrinks towards the present point."""
     point = math.log(value)
-    level = _log_density(point, own, totals, others, copies) + math.log(1 - np.random.random())  # noqa: NPY002
+    level = log_hyperprior(point) + math.log(1 - np.random.random())  # noqa: NPY002
     low = point - BRACKET * np.random.random()  # noqa: NPY002
     high = low + BRACKET
     while high - low > 1e-12:
         trial = low + (high - low) * np.random.random()  # noqa: NPY002
-        if _log_density(trial, own, totals, others, copies) >= level:
-            return math.exp(trial)
+        new = math.exp(trial)
+        gain = _rising_gain(value, new, own)
+        gain -= _rising_gain(others + copies * value, others + copies * new, totals)
+        if log_hyperprior(trial) + gain >= level:
+            return new
         low, high = (trial, high) if trial < point else (low, trial)
     return value

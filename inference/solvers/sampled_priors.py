@@ -13,6 +13,7 @@ from .accelerated_em import log_normaliser
 from .column_priors import update_column_priors
 from .concentrations import draw_shares, resampled
 from .contract import Arrays, PriorLearning
+from .entries import is_nearly_empty
 from .generic import Solver
 from .known import members_of
 from .lanes import padded, random_stream
@@ -20,6 +21,9 @@ from .regression import DirichletRegression, concentrations_at, effect_precision
 
 # Updating the concentrations can cost more than a sweep, and they move little faster than the counts do.
 SWEEPS_PER_PRIOR_UPDATE = 4
+# The columns' priors are the slowest values until they get several rounds of steps for each set of counts.
+# A round costs as much as a sweep of a few dozen rows.
+ROWS_PER_ROUND, MOST_ROUNDS = 40, 6
 SIDES = ("alpha", "beta")
 
 
@@ -125,6 +129,8 @@ class SampledPriors(ConjugatePriors):
         if "signal_alpha" in moving and self.signal is None:
             self.signal = float(self.gamma[: self.n_real].sum())
         self._regressions = self._regressions_to_run()
+        n_rounds = np.clip(data.shape[0] // ROWS_PER_ROUND, 1, MOST_ROUNDS)
+        self._n_rounds = 1 if is_nearly_empty(data) else int(n_rounds)
 
     def _regressions_to_run(self) -> dict[str, DirichletRegression]:
         """Those of the "inner" and the "outer" Dirichlet, or of the "whole" one, in which effects move."""
@@ -185,8 +191,8 @@ class SampledPriors(ConjugatePriors):
     def update_columns(self, column_counts: np.ndarray) -> None:
         if "profile_alpha" in self.moving:
             n_weighted = self.n_columns * ("attribute_alpha" in self.moving)
-            logs = self.log_betas, self.log_weights
-            update_column_priors(*logs, column_counts, n_weighted, self._tied, self._stream, self._rng)
+            logs, settings = (self.log_betas, self.log_weights), (n_weighted, self._tied, self._n_rounds)
+            update_column_priors(*logs, column_counts, *settings, self._stream, self._rng)
 
     def draw(self) -> Arrays:
         betas = np.ones((2, len(self.gamma)))

@@ -15,6 +15,7 @@ from ..entries import Entries, entries_of
 from ..lanes import (
     SUMS,
     WIDTH,
+    _split,
     add_to,
     aligned_zeros,
     inlined,
@@ -33,7 +34,7 @@ from .sparse_slopes import sparse_slopes
 # Rows come in multiples of PADDING, whatever SUMS is on the machine that reads them. CHUNK rows of a tile of
 # WIDTH columns stay in the first cache.
 PADDING, CHUNK = 8, 64
-# The probabilities of ROWS rows, all above FLOOR, multiply without underflow and share one logarithm.
+# The probabilities of ROWS rows, all above FLOOR, multiply without underflow.
 ROWS = 4
 PAIRS = SUMS // 2
 # The smallest probability of a cell: float32 cannot tell 1 - P from 0 below it.
@@ -96,7 +97,9 @@ def _slopes(codes: np.ndarray, memberships: np.ndarray, profiles: np.ndarray) ->
     # Each tile's values lie together: rows of a table a power of two apart would evict one another.
     tiled = aligned_zeros(n_tiles * even * WIDTH).reshape(n_tiles, even, WIDTH)
     for k in range(n_components):
-        for t in range(n_columns):
+        for tile in range(n_columns // WIDTH):
+            store(tiled, (tile * even + k) * WIDTH, load(profiles, k * n_columns + tile * WIDTH))
+        for t in range(n_columns - n_columns % WIDTH, n_columns):
             tiled[t // WIDTH, k, t % WIDTH] = profiles[k, t]
     shares = np.zeros((-(-n_components // PAIRS) * PAIRS, CHUNK), np.float32)
     column_sums = aligned_zeros(n_tiles * len(shares) * 2 * WIDTH).reshape(n_tiles, len(shares), 2, WIDTH)
@@ -116,12 +119,13 @@ def _slopes(codes: np.ndarray, memberships: np.ndarray, profiles: np.ndarray) ->
             log_likelihood += _divide(codes, first, count, tile, ratios, differences, off_sums)
             _add_to_columns(count, tile, shares, ratios, column_sums)
         _sum_rows(first, count, tiled, differences, off_sums, by_row)
-    by_column = np.empty((2, n_components, n_columns), np.float32)
-    for k in range(n_components):
-        for t in range(n_columns):
-            by_column[0, k, t] = column_sums[t // WIDTH, k, 0, t % WIDTH]
-            by_column[1, k, t] = column_sums[t // WIDTH, k, 1, t % WIDTH]
-    return log_likelihood, np.maximum(by_row[:n_components, :n_rows], np.float32(0)), by_column
+    by_column = np.empty((2, n_components, n_tiles * WIDTH), np.float32)
+    for tile in range(n_tiles):
+        for k in range(n_components):
+            for side in range(2):
+                sums = load(column_sums, ((tile * len(shares) + k) * 2 + side) * WIDTH)
+                store(by_column, ((side * n_components + k) * n_tiles + tile) * WIDTH, sums)
+    return log_likelihood, by_row[:n_components, :n_rows], by_column[:, :, :n_columns]
 
 
 @inlined
@@ -145,9 +149,8 @@ def _divide(
 ) -> float:
     """Turn P into U, V and U - V, and return the log-likelihood."""
     width = codes.shape[1]
-    logs = spread(0)
+    product, twos = spread(1), spread(0)
     for group in range(0, count, ROWS):
-        product = spread(1)
         for step in range(ROWS):
             row = group + step
             x, chance = load(codes, (first + row) * width + tile * WIDTH), load(ratios, 2 * row * WIDTH)
@@ -161,8 +164,9 @@ def _divide(
             store(ratios, (2 * row + 1) * WIDTH, off)
             store(differences, group * width + (tile * ROWS + step) * WIDTH, on - off)
             add_to(off_sums, row * WIDTH, off)
-        logs += log(product)
-    return total(logs)
+        product, more = _split(product)
+        twos += more
+    return total(log(product) + twos * np.log(2))
 
 
 @inlined
@@ -198,4 +202,5 @@ def _sum_rows(first: int, count: int, tiled: Any, differences: Any, off_sums: An
                     add_to(sums, 2 * step * WIDTH, profile * difference)
                     add_to(sums, (2 * step + 1) * WIDTH, next_profile * difference)
             for step in range(SUMS):
-                by_row[k + step % 2, first + row + step // 2] = total(load(sums, step * WIDTH))
+                slope = total(load(sums, step * WIDTH))
+                by_row[k + step % 2, first + row + step // 2] = max(slope, np.float32(0))
