@@ -39,29 +39,30 @@ class RowAdam(PyroOptim):
             name: self._touched(value.grad) for name, value in self._named.items() if value.grad is not None
         }
 
-    def _touched(self, gradient: Tensor) -> tuple[Any, Tensor]:
-        """An index of the rows that have a gradient, and that gradient."""
+    def _touched(self, gradient: Tensor) -> tuple[Tensor | None, Tensor]:
+        """The rows that have a gradient, or None for all, and that gradient."""
         if self._in_batches and not gradient.is_sparse and gradient.shape[:1] == (self._guide.n_rows,):
             gradient = gradient.to_sparse(1)
         if not gradient.is_sparse:
-            return ..., gradient
+            return None, gradient
         gradient = gradient.coalesce()
         return gradient.indices()[0], gradient.values()
 
     def has_finite_gradient(self) -> bool:
-        return all(bool(slope.square().sum().isfinite()) for _, slope in self._slopes.values())
+        return all(bool(torch.linalg.vector_norm(slope).isfinite()) for _, slope in self._slopes.values())
 
     def move(self, rate: float) -> None:
         for name, (rows, slope) in self._slopes.items():
             parts = [self.state[f"{part}/{name}"] for part in ("value", "mean", "square", "count")]
-            touched = value, mean, square, count = [part[rows] for part in parts]
+            touched = value, mean, square, count = [
+                part if rows is None else part.index_select(0, rows) for part in parts
+            ]
             count += 1
             mean.lerp_(slope, 1 - MEAN_DECAY)
-            square.lerp_(slope.square(), 1 - SQUARE_DECAY)
+            square.mul_(SQUARE_DECAY).addcmul_(slope, slope, value=1 - SQUARE_DECAY)
             length = rate * (1 - SQUARE_DECAY**count).sqrt() / (1 - MEAN_DECAY**count)
-            value.addcdiv_(
-                mean * length * self._guide.step_units(name, value), square.sqrt() + FLOOR, value=-1
-            )
-            if rows is not ...:
+            step = (mean * length).mul_(self._guide.step_units(name, value))
+            value.addcdiv_(step, square.sqrt().add_(FLOOR), value=-1)
+            if rows is not None:
                 for part, new in zip(parts, touched, strict=True):
-                    part[rows] = new
+                    part.index_copy_(0, rows, new)
