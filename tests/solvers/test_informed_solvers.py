@@ -1,5 +1,7 @@
 """Covariates, labels and fixed profiles: programs against densities by hand, and solvers against both."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,7 @@ from inference.solvers import classes, newton, regression, solver_for
 from inference.solvers.contract import Ascent
 from inference.solvers.generic.solver import as_tensors
 from inference.solvers.multiple_cause import covariates
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits, priors
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -263,7 +265,7 @@ def test_the_rising_factorial_and_its_slopes_match_scipy():
 def unordered(result):
     """Draws (chain, draw, n) of what no order of the components affects."""
     draws = {name: value.to_numpy().astype(float) for name, value in result.posterior.items()}
-    found = [result._target.probability(as_tensors(draws)).numpy()[:, :, ::6]]
+    found = [result._target.probability(as_tensors(draws)).numpy()[:, :, ::3]]
     if "covariate_effect" in draws:
         effects = draws["covariate_effect"]
         found.append(effects.swapaxes(2, 3) @ draws["profiles"])
@@ -272,12 +274,23 @@ def unordered(result):
 
 @pytest.mark.slow
 @each_model
-def test_gibbs_agrees_with_nuts(name):
-    methods = Gibbs(1, 100, 1500, thin=2), NUTS(1, 120, 300, max_tree_depth=5)
-    found = [
-        unordered(fit(MODELS[name], some_table(), each, seed=0, progress=False, n_jobs=1)) for each in methods
-    ]
-    errors = np.hypot(*(each.std((0, 1)) / np.sqrt(ess_bulk(each).clip(min=30)) for each in found))
+def test_gibbs_agrees_with_nuts(name, monkeypatch):
+    """NUTS sticks in the funnel between a prior and its rows, which the calibration above covers instead.
+
+    So here the rows are few, the concentrations are set, and the effects' prior has lighter tails.
+    """
+    for module in priors, regression:
+        monkeypatch.setattr(module, "COVARIATE_DF", 20.0)
+    model = replace(MODELS[name], membership_prior=(2.0, 2.0) if name == "mcmm" else 2.0)
+    methods = Gibbs(1, 100, 3000, thin=2), NUTS(1, 100, 400, max_tree_depth=4)
+    table = some_table().take(np.array([0, 2, 4, 6, 11, 15, 18]))
+    found = [unordered(fit(model, table, each, seed=0, progress=False, n_jobs=1)) for each in methods]
+    sizes = [np.nan_to_num(ess_bulk(each), nan=np.inf) for each in found]
+    # A chain that hardly moves must not pass on the strength of its wide errors.
+    assert np.min(sizes) > 30
+    errors = np.hypot(*(each.std((0, 1)) / np.sqrt(size) for each, size in zip(found, sizes, strict=True)))
     gaps = np.abs(found[0].mean((0, 1)) - found[1].mean((0, 1))) / errors.clip(min=1e-5)
-    print(f"{name}: the largest of {len(gaps)} gaps is {gaps.max():.1f} standard errors")
+    print(
+        f"{name}: the largest of {len(gaps)} gaps is {gaps.max():.1f} errors, least ESS {np.min(sizes):.0f}"
+    )
     assert gaps.max() < 4
