@@ -17,6 +17,7 @@ from ppl_models.model import arguments_of
 from ..runtime.files import replacing
 from ..runtime.memory import work_values
 from ..solvers.contract import Arrays
+from ..solvers.entries import is_kept_as_entries
 
 FORMAT_VERSION = 2
 VERSION_ENTRY = "ppl_models_checkpoint"
@@ -30,22 +31,18 @@ class Checkpoint:
     method: str
     path: Path
     identity: dict[str, dict[str, Any]]
+    data: BinaryMatrix
 
     @classmethod
     def of(
         cls, method: str, path: str, model: Model, data: BinaryMatrix, settings: dict[str, Any]
     ) -> "Checkpoint":
-        digest = hashlib.sha256()
-        for rows in data.row_blocks(work_values()):
-            digest.update(data.codes(rows).tobytes())
-        for fact in facts_of(data).values():
-            digest.update(fact.tobytes())
         identity = {
-            "data": {"shape": data.shape, "cells": digest.hexdigest()},
+            "data": {"shape": data.shape} | _digest(data, is_kept_as_entries(data)),
             "model": {"class": type(model).__qualname__} | _arguments(model),
             "settings": settings,
         }
-        return cls(method, Path(path).expanduser(), _as_stored(identity))
+        return cls(method, Path(path).expanduser(), _as_stored(identity), data)
 
     def write(self, record: dict[str, Any], arrays: Arrays) -> None:
         entries: dict[str, Any] = {
@@ -74,6 +71,9 @@ class Checkpoint:
         if (method := record.get("method", "SVI")) != self.method:
             raise self.mismatch("method", f"it is {method} there, and {self.method} here")
         for subject, present in self.identity.items():
+            # Format 1 describes a table of any size by all its cells.
+            if "cells" in record[subject].keys() - present.keys():
+                present = present | _digest(self.data, by_entries=False)
             # Only what the file names is compared, so that a later release may add arguments.
             for name, saved in record[subject].items():
                 if saved != present.get(name):
@@ -89,6 +89,20 @@ class Checkpoint:
         return ValueError(
             f"The checkpoint {self.path} differs from this run in its {subject}: {detail}. {REMEDY}"
         )
+
+
+def _digest(data: BinaryMatrix, by_entries: bool) -> dict[str, str]:
+    digest = hashlib.sha256()
+    if by_entries:
+        codes = data._sparse_codes().sorted_indices()
+        for part in codes.indptr, codes.indices, codes.data:
+            digest.update(part.astype("<i8").tobytes())
+    else:
+        for rows in data.row_blocks(work_values()):
+            digest.update(data.codes(rows).tobytes())
+    for fact in facts_of(data).values():
+        digest.update(fact.tobytes())
+    return {"entries" if by_entries else "cells": digest.hexdigest()}
 
 
 def check_arguments(checkpoint: Any, every: int | None) -> None:

@@ -11,6 +11,8 @@ from .lanes import aligned_zeros, inlined
 
 # What a stored cell, a row and a column cost a sweep that skips the zeros, in cells of a dense sweep.
 ENTRY_CELLS, ROW_CELLS, COLUMN_CELLS = 8, 150, 150
+# Up to this many cells, a pass through all of them takes about a second.
+MOST_LISTED_CELLS = 2**27
 
 
 def n_stored(data: BinaryMatrix) -> int:
@@ -22,6 +24,11 @@ def is_nearly_empty(data: BinaryMatrix) -> bool:
     """Whether to skip the zeros. The cells decide, and not the way in which they are held."""
     n_rows, n_columns = data.shape
     return n_columns >= FEWEST_COLUMNS and n_stored(data) <= MOST_STORED * n_rows * n_columns
+
+
+def is_kept_as_entries(data: BinaryMatrix) -> bool:
+    """Whether files hold or describe the table by its ones and missing cells alone."""
+    return data.shape[0] * data.shape[1] > MOST_LISTED_CELLS and is_nearly_empty(data)
 
 
 def in_memory(data: BinaryMatrix, rows: slice | np.ndarray) -> Any:

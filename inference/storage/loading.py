@@ -64,7 +64,7 @@ def _read(tree: xr.DataTree, record: dict[str, Any], model: Model | None) -> Con
 
     posterior = group("posterior")
     trace = pd.DataFrame(group("trace")["objective"].to_numpy())
-    data = _read_data(tree["observed_data"]["x"], group("metadata"), record["data"])
+    data = _read_data(tree["observed_data"], group("entries"), group("metadata"), record["data"])
     # Format 1 has one model, which was also the one that was fitted.
     reported, declared, target = (
         _rebuilt_model(saved) if model is None else _checked_model(model, saved, group("estimate"))
@@ -131,16 +131,28 @@ def _checked_model(model: Model, saved: dict[str, Any], estimate: xr.Dataset) ->
     return replace(model, **_arguments(saved)) if is_whole else model
 
 
-def _read_data(cells: Any, stored_metadata: xr.Dataset, saved: dict[str, Any]) -> BinaryMatrix:
-    observations, attributes = (
-        pd.Index(cells[dim].to_numpy().tolist(), name=name)
-        for dim, name in zip(cells.dims, saved["axis_names"], strict=True)
-    )
+def _read_codes(observed: Any, entries: xr.Dataset, saved: dict[str, Any]) -> Any:
+    shape = observed.sizes["observation"], observed.sizes["attribute"]
+    if entries.data_vars:
+        codes = sparse.csr_array(
+            tuple(entries[name].to_numpy() for name in ("code", "column", "start")), shape
+        )
+        # Kernels index by these unchecked.
+        codes.check_format()
+        return codes.toarray() if saved["storage"] == "dense" else codes
     if saved["storage"] == "sparse" or (saved["storage"] == "dask" and saved["density"] < SPARSE_DENSITY):
-        blocks = row_slices(cells.shape, work_values())
-        codes = sparse.vstack([sparse_rows(cells[rows].to_numpy()) for rows in blocks], format="csr")
-    else:
-        codes = cells.to_numpy()
+        blocks = row_slices(shape, work_values())
+        return sparse.vstack([sparse_rows(observed["x"][rows].to_numpy()) for rows in blocks], format="csr")
+    return observed["x"].to_numpy()
+
+
+def _read_data(
+    observed: Any, entries: xr.Dataset, stored_metadata: xr.Dataset, saved: dict[str, Any]
+) -> BinaryMatrix:
+    observations, attributes = (
+        pd.Index(observed[dim].to_numpy().tolist(), name=name)
+        for dim, name in zip(("observation", "attribute"), saved["axis_names"], strict=True)
+    )
     metadata = None
     if stored_metadata.data_vars:
         tables = {
@@ -157,7 +169,7 @@ def _read_data(cells: Any, stored_metadata: xr.Dataset, saved: dict[str, Any]) -
             list(_with_tuples(saved["metadata_columns"])), axis=1
         )
     data = BinaryMatrix.from_codes(
-        codes,
+        _read_codes(observed, entries, saved),
         observations=observations,
         attributes=attributes,
         metadata=metadata,

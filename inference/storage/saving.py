@@ -15,6 +15,7 @@ from ppl_models.model import description_of
 
 from ..runtime.files import replacing
 from ..runtime.memory import work_values
+from ..solvers.entries import is_kept_as_entries
 from .contents import Contents
 
 FORMAT_VERSION = 2
@@ -37,6 +38,7 @@ def save(result: Contents, path: str | os.PathLike[str]) -> None:
         "learned_priors": result.priors,
         "trace": xr.Dataset({"objective": (("iteration", "run"), result.trace.to_numpy())}),
         "metadata": _metadata_group(data.metadata),
+        "entries": _entries_group(data) if is_kept_as_entries(data) else xr.Dataset(),
         "encoder": xr.Dataset(
             {
                 name: ([f"{name}_axis_{axis}" for axis in range(value.ndim)], value)
@@ -55,8 +57,9 @@ def save(result: Contents, path: str | os.PathLike[str]) -> None:
     tree.attrs = attributes
     with replacing(path) as temporary:
         tree.to_netcdf(temporary, engine="h5netcdf")
-        with h5netcdf.File(temporary, "a") as file:
-            _write_cells(file["observed_data"], data)
+        if not groups["entries"].data_vars:
+            with h5netcdf.File(temporary, "a") as file:
+                _write_cells(file["observed_data"], data)
 
 
 def _record(result: Contents) -> dict[str, Any]:
@@ -108,6 +111,13 @@ def _parquet(table: pd.DataFrame) -> np.ndarray:
         if pd.api.types.infer_dtype(column).startswith("mixed"):
             table[name] = column.map(str, na_action="ignore")
     return np.frombuffer(table.to_parquet(), np.uint8)
+
+
+def _entries_group(data: BinaryMatrix) -> xr.Dataset:
+    codes = data._sparse_codes()
+    return xr.Dataset(
+        {"code": ("entry", codes.data), "column": ("entry", codes.indices), "start": ("bound", codes.indptr)}
+    )
 
 
 def _write_cells(group: Any, data: BinaryMatrix) -> None:

@@ -1,13 +1,15 @@
 """Whole fits of a table whose zeros are skipped."""
 
+import arviz
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 
-from inference import EM, SVI, Gibbs, fit, match_components, suspect_cells, top_unseen
+from inference import EM, SVI, Gibbs, fit, load, match_components, suspect_cells, top_unseen
 from inference.analysis.comparison import _predict
 from inference.analysis.splits import cell_folds
+from inference.methods.checkpoint import Checkpoint
 from inference.posterior.truth import Truth
 from ppl_models import MCMM, AspectBernoulli, BinaryMatrix, RepeatVisits
 
@@ -47,6 +49,37 @@ def test_a_resumed_chain_is_an_unbroken_one(model, tmp_path):
     resumed = fitted(model, Gibbs(1, 2, 6, thin=1, checkpoint=tmp_path / "run.npz"))
     unbroken = fitted(model, Gibbs(1, 2, 6, thin=1))
     np.testing.assert_array_equal(resumed.posterior["profiles"], unbroken.posterior["profiles"])
+
+
+@pytest.mark.arviz
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_large_table_is_saved_by_its_entries(form, tmp_path, monkeypatch):
+    monkeypatch.setattr("inference.solvers.entries.MOST_LISTED_CELLS", 1000)
+    data = BinaryMatrix.from_codes(form(CODES), attributes=[f"item {n}" for n in range(500)])
+    fit(AspectBernoulli(2), data, EM(1, 0, False), seed=0, progress=False).save(tmp_path / "fit.nc")
+    loaded = load(tmp_path / "fit.nc").data
+    pd.testing.assert_frame_equal(loaded.to_frame(), data.to_frame())
+    assert loaded.storage == data.storage
+    opened = arviz.from_netcdf(tmp_path / "fit.nc")
+    assert opened["entries"].sizes["entry"] == np.count_nonzero(CODES)
+    assert opened["posterior"]["profiles"].shape[-1] == 500
+
+
+@pytest.mark.parametrize("written_by_cells", [False, True])
+def test_a_large_tables_checkpoint_knows_its_table(written_by_cells, tmp_path, monkeypatch):
+    def checkpoint(codes):
+        return Checkpoint.of(
+            "SVI", tmp_path / "run.npz", AspectBernoulli(2), BinaryMatrix.from_codes(codes), {}
+        )
+
+    if written_by_cells:
+        checkpoint(CODES).write({}, {})
+    monkeypatch.setattr("inference.solvers.entries.MOST_LISTED_CELLS", 1000)
+    if not written_by_cells:
+        checkpoint(CODES).write({}, {})
+    assert ("cells" in checkpoint(sparse.csr_array(CODES)).read()[0]["data"]) == written_by_cells
+    with pytest.raises(ValueError, match="differs from this run in its data"):
+        checkpoint(CODES[::-1].copy()).read()
 
 
 def test_repeat_visits_predict_new_sites_that_are_nearly_empty():
