@@ -47,8 +47,8 @@ def outcome(name: str) -> Row:
     sizes = found["n_components"]
     return {
         "Table": name,
-        "K to predict": sizes[found["difference"] <= 2 * found["se"]].min(),
-        "K to interpret": chosen["n_components"],
+        "K to predict": int(sizes[found["difference"] <= 2 * found["se"]].min()),
+        "K to interpret": int(chosen["n_components"]),
         "Reproducibility": f"{chosen['reproducibility']:.2f}",
         "Its chains": chosen["chains"],
         "Chains disagree at": ", ".join(map(str, sizes[found["chains"] == "disagree"])),

@@ -19,7 +19,13 @@ CASES = (
     ("news4_400x100", 8),
     ("paleo_501x139", 12),
 )
-VERDICTS = {"different modes": "Rival modes", "mix slowly": "Slow mixing", "explain nothing": "No structure"}
+VERDICTS = {
+    "different modes": "Rival modes",
+    "mix slowly": "Slow mixing",
+    "explain nothing": "No structure",
+    "too extreme": "Stretched profiles",
+    "are empty": "Empty components",
+}
 
 
 def verdict(result: Fit) -> str:
