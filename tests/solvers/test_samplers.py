@@ -64,7 +64,11 @@ def exact_chances(model, own_rate=None):
 def standard_errors_off(solver, n_draws, learned=None, exact=None, kind="chain"):
     """How far a chain's mean chances lie from the exact ones. They do not depend on component order."""
     rng = np.random.default_rng(0)
-    chain = getattr(solver, kind)(solver.start(rng, 1) | (learned or {}), rng, "fixed")
+    given = solver.start(rng, 1) | (learned or {}), rng, "fixed"
+    if kind == "collapsed_chain":
+        chain = gibbs.CollapsedChain(solver.data, *solver._chain_arguments(*given))
+    else:
+        chain = solver.chain(*given)
     chain.sweep(100, tuning=True)
     chances = []
     for _ in range(n_draws):

@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from inference.diagnostics.convergence import ess_bulk
 from inference.solvers import solver_for
+from inference.solvers.aspect.summed import SummedChain
 from inference.solvers.visits import chain as chain_module
 from inference.solvers.visits.records import Records
 from ppl_models import AspectBernoulli, BinaryMatrix, RepeatVisits
@@ -50,6 +51,15 @@ def plant_unseen_as_absent(monkeypatch):
     )
 
 
+def plant_moves_that_trust_zeros(monkeypatch):
+    restart = SummedChain.restart
+    monkeypatch.setattr(
+        SummedChain,
+        "restart",
+        lambda chain, codes, signs, params: restart(chain, codes, np.sign(signs), params),
+    )
+
+
 def plant_forgotten_prior(monkeypatch):
     monkeypatch.setattr(chain_module, "log_expit", lambda logits: 0.5 * special.log_expit(logits))
 
@@ -58,7 +68,9 @@ def plant_narrow_effect_prior(monkeypatch):
     monkeypatch.setattr(chain_module, "EFFECT_SD", 0.3)
 
 
-@pytest.mark.parametrize("plant", [None, plant_unseen_as_absent, plant_forgotten_prior])
+@pytest.mark.parametrize(
+    "plant", [None, plant_unseen_as_absent, plant_moves_that_trust_zeros, plant_forgotten_prior]
+)
 def test_the_chain_matches_the_exact_posterior_unless_a_bug_is_planted(plant, monkeypatch):
     if plant:
         plant(monkeypatch)
@@ -111,7 +123,7 @@ def test_sweeps_keep_the_joint_law_under_effort_and_a_learned_prior(plant, monke
         chain = solver.chain(truth, rng, "per_component")
         # A start's values cannot say how far out in a tail they lie.
         chain._logits[:] = logs[0] - logs[1]
-        chain.sweep(24)
+        chain.sweep(8)
         before, after = (
             [
                 solver.total_log_likelihood(each),

@@ -20,7 +20,7 @@ from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
 from ..entries import COLUMN_CELLS, ENTRY_CELLS, is_nearly_empty
 from ..generic import Solver
 from ..known import with_labels
-from ..sampled_priors import ConjugatePriors, sampled_priors
+from ..sampled_priors import ConjugatePriors, SampledPriors, sampled_priors
 from . import em
 from .assignments import skewed
 from .gibbs import CollapsedChain
@@ -96,7 +96,7 @@ class AspectSolver(Solver):
         return {"memberships": em.fold_in(blocks, self.backend, shared["profiles"], prior)}
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
-        given = start, sampled_priors(self, start, priors, rng), start["profiles"][self.model._n_free :], rng
+        given = self._chain_arguments(start, rng, priors)
         backend = Backend(threads=self.backend.threads)
         if is_nearly_empty(self.data):
             return SparseChain(self.data, backend, *given)
@@ -104,11 +104,13 @@ class AspectSolver(Solver):
             return StreamingChain(blocks_of(self.data, backend, skewed), *given)
         return SummedChain(self.data, *given)
 
-    def collapsed_chain(
+    def summed_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> SummedChain:
+        return SummedChain(self.data, *self._chain_arguments(start, rng, priors))
+
+    def _chain_arguments(
         self, start: Arrays, rng: np.random.Generator, priors: PriorLearning
-    ) -> CollapsedChain:
-        pinned = start["profiles"][self.model._n_free :]
-        return CollapsedChain(self.data, start, sampled_priors(self, start, priors, rng), pinned, rng)
+    ) -> tuple[Arrays, SampledPriors, np.ndarray, np.random.Generator]:
+        return start, sampled_priors(self, start, priors, rng), start["profiles"][self.model._n_free :], rng
 
     def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
         if not is_nearly_empty(self.data):

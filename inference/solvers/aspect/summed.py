@@ -36,16 +36,24 @@ class SummedChain(Counts):
     ) -> None:
         super().__init__(data.shape, priors, fixed, rng)
         self._stream = random_stream(rng)
-        self._memberships, self._chances = as_priors(start)
+        codes = data.codes()
+        self.restart(codes, np.where(codes < 0, 0, 2 * codes - 1).astype(np.int8), start)
         self._logs = np.zeros((len(self.by_row) + 1, self.by_row.shape[1]), np.float32)
         self._odds = np.zeros_like(self._chances[0, : self.n_free])
         self._row_prior = np.ones_like(self._logs)
         self._column_prior = np.ones_like(self._chances[:, : self.n_free], order="C")
-        codes = data.codes()
-        self._codes = padded(codes, -1, np.int8)
-        self._by_rows, self._by_columns = _signs(codes), _signs(codes.T)
         self._count()
         self._draw_parameters()
+
+    def restart(self, codes: np.ndarray, signs: np.ndarray, params: Arrays) -> None:
+        """Go on from these parameters. Aspects are drawn for the ``codes`` (row, column).
+
+        The moves see the ``signs`` of that shape: 1 for a one, and otherwise minus the chance that a one
+        would have been recorded, which is 0 for a missing cell.
+        """
+        self._memberships, self._chances = as_priors(params)
+        self._codes = padded(codes, -1, np.int8)
+        self._by_rows, self._by_columns = _in_groups(signs), _in_groups(signs.T)
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         for _ in range(n_sweeps):
@@ -99,7 +107,7 @@ class SummedChain(Counts):
         move_columns(*columns, self._memberships, lines, self._stream, self._chances)
 
 
-def _signs(codes: np.ndarray) -> np.ndarray:
-    """1, -1 or 0 for missing, as (group of rows, padded column, lane)."""
-    signs = padded(padded(np.where(codes < 0, 0, 2 * codes - 1), 0, np.int8).T, 0, np.int8)
+def _in_groups(signs: np.ndarray) -> np.ndarray:
+    """As (group of rows, padded column, lane)."""
+    signs = padded(padded(signs, 0, signs.dtype.type).T, 0, signs.dtype.type)
     return np.ascontiguousarray(signs.reshape(len(signs), -1, WIDTH).transpose(1, 0, 2))

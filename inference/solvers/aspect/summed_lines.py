@@ -95,7 +95,7 @@ def score(
     line: tuple[Any, ...],
     scratch: np.ndarray,
 ) -> None:
-    """Multiply up the probabilities of the cells, whose ``signs`` (cell, lane) are 1, -1 or 0 for missing.
+    """Multiply up the probabilities of the cells, whose ``signs`` (cell, lane) are as for `SummedChain`.
 
     At a share of 0 a cell is a 1 with probability p = ``base`` (component, lane) . ``theirs`` (component,
     cell). With ``line`` = (reach, shift, fade), the slope is reach * theirs[moved] + shift - fade * p.

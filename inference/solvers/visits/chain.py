@@ -1,4 +1,7 @@
-"""The chain of repeat visits: detection with presence summed out, then presence, then the aspects."""
+"""The chains of repeat visits.
+
+Presence is drawn only for the aspects' sake. Detection, memberships and profiles move with it summed out.
+"""
 
 import numpy as np
 from scipy.special import expit, log_expit
@@ -6,37 +9,22 @@ from scipy.special import expit, log_expit
 from ppl_models.priors import EFFECT_SD
 
 from ..aspect.gibbs import CollapsedChain
+from ..aspect.summed import SummedChain
 from ..contract import Arrays
 from ..multiple_cause.concentrations import update_concentrations
 from .records import Records, Terms, detection_of, detection_prior
 
-#: One pass draws the aspects for the new presences, and the others are collapsed.
+#: For new sites one pass draws the aspects of the new presences, and the others are collapsed.
 SWEEPS_PER_CYCLE = 3
 
 
-class SiteChain:
-    """The sites' memberships and presences, under a detection that is held fixed."""
+class Sites:
+    """What both chains keep."""
 
-    def __init__(
-        self, records: Records, community: CollapsedChain, start: Arrays, rng: np.random.Generator
-    ) -> None:
-        self._records, self._community, self._rng = records, community, rng
+    def __init__(self, records: Records, start: Arrays, rng: np.random.Generator) -> None:
+        self._records, self._rng = records, rng
         self._logits, self._effect = detection_of(start)
         self._params = {name: start[name].astype(float) for name in ("profiles", "memberships")}
-
-    def hold(self, shared: Arrays) -> None:
-        self._community.hold(shared)
-        self._logits, self._effect = detection_of(shared)
-        self._params["profiles"] = shared["profiles"]
-
-    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
-        for _ in range(0, n_sweeps, SWEEPS_PER_CYCLE):
-            terms, codes = self._update_detection(), self._records.codes
-            absent = (1 - self._params["memberships"] @ self._params["profiles"]) * terms.off
-            present = self._rng.random(codes.shape, np.float32) >= absent
-            self._community.restart(np.where(codes < 0, codes, present), self._params)
-            self._community.sweep(SWEEPS_PER_CYCLE - 1)
-            self._params = self._community.draw()
 
     def draw(self) -> Arrays:
         effect = {"detection_effect": self._effect.copy()} if len(self._effect) else {}
@@ -49,33 +37,68 @@ class SiteChain:
     def _terms(self, profiles: np.ndarray, logits: np.ndarray, effect: np.ndarray) -> Terms:
         return self._records(self._params["memberships"], profiles, logits, effect)
 
-    def _update_detection(self) -> Terms:
+    def _present_terms(self) -> Terms:
         return self._terms(self._params["profiles"], self._logits, self._effect)
 
+    def _presences(self, terms: Terms) -> np.ndarray:
+        """A draw of what is there, as codes (site, attribute)."""
+        codes, absent = (
+            self._records.codes,
+            (1 - self._params["memberships"] @ self._params["profiles"]) * terms.off,
+        )
+        return np.where(codes < 0, codes, self._rng.random(codes.shape, np.float32) >= absent)
 
-class SurveyChain(SiteChain):
+
+class SiteChain(Sites):
+    """The sites' memberships and presences, under profiles and a detection that are held fixed."""
+
+    def __init__(
+        self, records: Records, community: CollapsedChain, start: Arrays, rng: np.random.Generator
+    ) -> None:
+        super().__init__(records, start, rng)
+        self._community = community
+
+    def hold(self, shared: Arrays) -> None:
+        self._community.hold(shared)
+        self._logits, self._effect = detection_of(shared)
+        self._params["profiles"] = shared["profiles"]
+
+    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
+        for _ in range(0, n_sweeps, SWEEPS_PER_CYCLE):
+            self._community.restart(self._presences(self._present_terms()), self._params)
+            self._community.sweep(SWEEPS_PER_CYCLE - 1)
+            self._params = self._community.draw()
+
+
+class SurveyChain(Sites):
     """All parameters. The detection's prior moves too, if it ``learns``."""
 
     def __init__(
-        self,
-        records: Records,
-        community: CollapsedChain,
-        start: Arrays,
-        rng: np.random.Generator,
-        learns: bool,
+        self, records: Records, community: SummedChain, start: Arrays, rng: np.random.Generator, learns: bool
     ) -> None:
-        super().__init__(records, community, start, rng)
-        self._prior, self._learns = detection_prior(start), learns
+        super().__init__(records, start, rng)
+        self._community, self._prior, self._learns = community, detection_prior(start), learns
         self._steps = 3 / np.sqrt(1 + (records.codes == 1).sum(0) / 4)
         self._trade = 1 - records.rough_detection()
         self._effect_step = 5 / np.sqrt(1 + records.hits.sum())
+
+    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
+        codes = self._records.codes
+        for _ in range(n_sweeps):
+            self._update_detection()
+            terms = self._present_terms()
+            missed = np.divide(terms.on, terms.off, out=np.ones_like(terms.on), where=codes == 0)
+            signs = np.where(codes > 0, np.float32(1), missed - 1)
+            self._community.restart(self._presences(terms), signs, self._params)
+            self._community.sweep(1)
+            self._params = self._community.draw()
 
     def draw(self) -> Arrays:
         prior = {"detection_alpha": np.array(self._prior[0]), "detection_beta": np.array(self._prior[1])}
         return super().draw() | (prior if self._learns else {})
 
-    def _update_detection(self) -> Terms:
-        rng, heights = self._rng, super()._update_detection().by_column
+    def _update_detection(self) -> None:
+        rng, heights = self._rng, self._present_terms().by_column
         # A species that is easier to detect is rarer, so the second move lowers its profile values too.
         for trade in 0.0, self._trade * rng.uniform(0.5, 2.5, len(heights)):
             jump = self._steps * rng.standard_normal(len(heights))
@@ -91,7 +114,6 @@ class SurveyChain(SiteChain):
                 self._effect, height = effect, trial
         if self._learns:
             update_concentrations(self._logits[None], self._prior[:1], self._prior[1:], False, rng)
-        return super()._update_detection()
 
     def _move_columns(self, heights: np.ndarray, jump: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """A Metropolis step of each column's log-odds: of detection by ``jump``, of profiles by ``shift``."""

@@ -13,14 +13,14 @@ from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
 from ..generic import Solver
 from ..sampled_priors import ConjugatePriors
 from . import em
-from .chain import SWEEPS_PER_CYCLE, SiteChain, SurveyChain
+from .chain import SiteChain, SurveyChain
 from .records import Records, detection_of
 
 
 class VisitsSolver(Solver):
     """The table has a row for each site. Starts are those of the species that were ever seen."""
 
-    sweeps_per_draw = SWEEPS_PER_CYCLE
+    sweep_passes = 4
     usual_tolerance = 1e-7
 
     @cached_property
@@ -52,7 +52,7 @@ class VisitsSolver(Solver):
         return em.find_mode(self._records, ConjugatePriors(self.model.model, self.data, start), start, ascent)
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
-        community = self._community.collapsed_chain(start, rng, priors)
+        community = self._community.summed_chain(start, rng, priors)
         return SurveyChain(self._records, community, start, rng, priors != "fixed")
 
     def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
