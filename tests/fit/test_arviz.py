@@ -39,7 +39,9 @@ def test_arviz_summarises_a_fit_as_we_do(az, by_gibbs):
     ours = by_gibbs.summary("profiles")
     assert list(theirs.index) == list(ours.index)
     np.testing.assert_allclose(theirs["mean"].astype(float), ours["estimate"], atol=1e-5)
-    np.testing.assert_allclose(theirs["r_hat"].astype(float), ours["r_hat"], atol=1e-3)
+    # In float32 ArviZ breaks the tie between the two draws beside the median, by rounding.
+    exact = az.rhat(by_gibbs.posterior[["profiles"]].astype(float))["profiles"]
+    np.testing.assert_allclose(exact.to_numpy().ravel(), ours["r_hat"], atol=1e-6)
 
 
 def test_draws_around_a_mode_are_marked(by_em):
