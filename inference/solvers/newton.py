@@ -7,7 +7,6 @@ import numpy as np
 
 #: Steps that only climb, which bring coefficients from zero to where the chain can take over.
 CLIMBS = 12
-OVERSHOOT = 1.9
 
 
 class Shape(NamedTuple):
@@ -35,18 +34,14 @@ def newton_step(
     moves: np.ndarray,
     rng: np.random.Generator,
     climbs: bool = False,
-    overshoots: float = 0.0,
 ) -> np.ndarray:
     """Update the coordinates of ``points`` (block, n) that the mask ``moves`` allows, block by block.
 
     A proposal goes a random part of Newton's step, with the noise that would keep a normal density exactly.
     The whole step is an independent draw, and short ones serve where the density is far from normal. One
-    that ``climbs`` has no noise and is taken if it gains, so it is no step of a Markov chain. With
-    the chance ``overshoots`` a step is nearly twice Newton's, which is Adler's over-relaxation.
+    that ``climbs`` has no noise and is taken if it gains, so it is no step of a Markov chain.
     """
     part = np.minimum(1, 1.3 * (1 - rng.random((len(points), 1)))) ** (1 if climbs else 2)
-    if overshoots and not climbs:
-        part[rng.random(part.shape) < overshoots] = OVERSHOOT
     spread, pairs = np.sqrt(part * (2 - part)), moves[:, :, None] & moves[:, None]
 
     def proposal_from(start: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

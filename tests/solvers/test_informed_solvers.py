@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from numba import njit
 from pyro import poutine
 from scipy import special, stats
 
@@ -14,6 +15,8 @@ from inference.diagnostics.convergence import ess_bulk
 from inference.solvers import classes, newton, regression, solver_for
 from inference.solvers.contract import Ascent
 from inference.solvers.generic.solver import as_tensors
+from inference.solvers.lanes import WIDTH, load, store
+from inference.solvers.leapfrogs import digamma_gap, leapfrogs
 from inference.solvers.multiple_cause import covariates
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits, priors
 
@@ -243,23 +246,58 @@ def test_gibbs_is_calibrated(name):
     assert calibration_p_value(name, 300) > 1e-3
 
 
-@pytest.mark.parametrize("name", ["covariates", "mixture", "mcmm"])
+@pytest.mark.parametrize("name", ["mixture", "mcmm"])
 def test_calibration_exposes_steps_that_only_climb(name, monkeypatch):
-    for module in regression, classes, covariates:
+    for module in classes, covariates:
         monkeypatch.setattr(module, "newton_step", lambda *given: newton.newton_step(*given[:4], True))
     assert calibration_p_value(name, 120) < 1e-3
 
 
-def test_the_rising_factorial_and_its_slopes_match_scipy():
-    starts, counts = np.meshgrid(np.geomspace(1e-6, 1e6, 13), [0.0, 1, 5, 8, 9, 300, 1e5])
-    height, slope, bend = regression.rising(starts, counts)
-    exact = [
-        np.log(start + np.arange(count)).sum() for start, count in zip(starts.flat, counts.flat, strict=True)
-    ]
-    np.testing.assert_allclose(height.ravel(), exact, rtol=1e-8)
-    first, second = (special.polygamma(n, starts + counts) - special.polygamma(n, starts) for n in (0, 1))
-    np.testing.assert_allclose(slope, starts * first, rtol=1e-4)
-    np.testing.assert_allclose(bend, starts * first + starts**2 * second, rtol=1e-3, atol=1e-6)
+def follow_the_wrong_slope(points, push, roots, step, n_leaps, design, counts, *prior):
+    return leapfrogs(points, push, roots, step, n_leaps, design, 0 * counts, *prior)
+
+
+def on_wrong_slopes_unchecked(*given):
+    return follow_the_wrong_slope(*given)[0], 1e-3 * given[1]
+
+
+@pytest.mark.parametrize(
+    ("paths", "is_exact"),
+    [(leapfrogs, True), (follow_the_wrong_slope, True), (on_wrong_slopes_unchecked, False)],
+)
+def test_the_regression_matches_importance_sampling_unless_a_bug_is_planted(paths, is_exact, monkeypatch):
+    monkeypatch.setattr(regression, "leapfrogs", paths)
+    rng, terms = np.random.default_rng(0), np.linspace(-1, 1, 5)[:, None]
+    counts = np.array([[12.0, 3, 2, 0, 0], [0, 1, 4, 11, 6]])
+    points = rng.normal([priors.HYPERPRIOR_LOG_MEDIAN, 0], [priors.HYPERPRIOR_LOG_SD, 1], (200_000, 2, 2))
+    values = np.exp(points[..., :1] + points[..., 1:] * terms.T).swapaxes(0, 1)
+    weights = special.softmax((special.betaln(*values + counts[:, None]) - special.betaln(*values)).sum(1))
+    step, draws = (
+        regression.DirichletRegression(terms, np.ones((2, 2), bool), rng),
+        [(np.ones(2), np.zeros((2, 1)))],
+    )
+    for _ in range(1500):
+        draws.append(step(*draws[-1], counts, np.ones(1)))
+    found = np.array([np.c_[np.log(gamma), effects].ravel() for gamma, effects in draws])
+    found, points = (np.c_[each, each**2] for each in (found, points.reshape(-1, 4)))
+    errors = found.std(0) / np.sqrt(ess_bulk(found[None]).clip(50, len(found)))
+    assert (np.abs((found.mean(0) - weights @ points) / errors).max() < 4) == is_exact
+
+
+@njit
+def gaps(starts, counts):
+    result = np.empty_like(starts)
+    store(result, 0, digamma_gap(load(starts, 0), load(counts, 0)))
+    return result
+
+
+@pytest.mark.parametrize("count", [0.0, 1, 5, 8, 9, 300, 1e5])
+def test_the_rising_factorial_and_its_slope_match_scipy(count):
+    starts, counts = np.geomspace(1e-6, 1e3, WIDTH), np.full(WIDTH, float(count))
+    exact = [np.log(start + np.arange(count)).sum() for start in starts]
+    np.testing.assert_allclose(regression.log_rising(starts[None], counts[None])[0], exact, rtol=1e-8)
+    slopes = special.digamma(starts + count) - special.digamma(starts)
+    np.testing.assert_allclose(gaps(np.float32(starts), np.float32(counts)), slopes, rtol=2e-3, atol=1e-8)
 
 
 def unordered(result):
