@@ -19,8 +19,8 @@ REACH = 2.0
 LEVELS = ndtr([-REACH, 0, REACH])[:, None, None]
 # Below this count the guide's upper tail would overshoot the posterior's edge.
 LEAST_COUNT = 0.15
-# Which component a cell belongs to is unknown, so it says less than a conjugate count would.
-CELL_WORTH = 0.4
+# A cell that may belong to any of several components says less than a conjugate count, down to this share.
+LEAST_WORTH = 1 / 3
 
 
 def first_weights(site: Site, mode: np.ndarray, solver: Solver) -> np.ndarray:
@@ -35,7 +35,7 @@ def first_weights(site: Site, mode: np.ndarray, solver: Solver) -> np.ndarray:
     else:
         rarer = np.minimum(data.column_ones, data.column_observed - data.column_ones).mean()
         n_cells = data.column_observed.mean() / (n_components if "attribute" in site.parameter.dims else 1)
-    n_cells = CELL_WORTH * n_cells
+    n_cells = n_cells * (LEAST_WORTH + (1 - LEAST_WORTH) / n_components)
     if site.parameter.per_row:
         site = site.given(site.coordinates.tensors(facts_of(data)))
     if isinstance(site, DirichletSite):
