@@ -5,19 +5,22 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 LOWEST := .venv-lowest
 RSCRIPT := .venv-r/bin/Rscript
 
-.PHONY: demo test test-slow test-lowest docs lint bench install
+.PHONY: demo test test-slow test-long test-lowest docs lint bench install
 
 demo: install
 	$(BIN)/ppl-models demo
 
 test: install
-	$(BIN)/python -m pytest -n 2 -m 'not slow'
+	$(BIN)/python -m pytest -n 2 -m 'not slow and not long'
 
 test-slow: install
-	$(BIN)/python -m pytest -n 2 -m slow
+	$(BIN)/python -m pytest -n 2 -m 'slow and not long'
+
+test-long: install
+	$(BIN)/python -m pytest -n 2 -m long
 
 test-lowest: $(LOWEST)/install.stamp
-	$(LOWEST)/bin/python -m pytest -n 2 -m 'not slow'
+	$(LOWEST)/bin/python -m pytest -n 2 -m 'not slow and not long'
 
 docs: install
 	$(BIN)/python tests/test_docs.py

@@ -4,6 +4,7 @@ from pathlib import Path
 # Workers that each start a thread for every core spend most of their time waiting on one another.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 
 import matplotlib
 import pytest

@@ -22,7 +22,7 @@ def test_a_notebook_is_committed_as_run_from_top_to_bottom(path):
     assert figures(notebook) > 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.notebook
 def test_a_notebook_runs_and_draws_its_figures(path, request, tmp_path, monkeypatch):
     if path.stem.endswith(NEED_DATA):

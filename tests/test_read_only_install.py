@@ -16,7 +16,7 @@ print(skewed.stats.cache_path, len(skewed.stats.cache_hits))
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="the user's cache folder is set as on Linux")
 def test_kernels_are_cached_for_the_user_or_not_at_all_when_the_install_cannot_be_written(tmp_path):
     copy = tmp_path / "inference"

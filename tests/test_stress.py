@@ -83,6 +83,7 @@ def assert_probabilities(values):
     assert ((values >= 0) & (values <= 1)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning", "ignore:This fit has no phantom")
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ def assert_sound(result):
         assert np.isfinite(inference.check(*arguments, draws=10).select_dtypes(float)).all(axis=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [MCMM, BernoulliMixture, LogisticPCA, "a user's own"])
 def test_other_models_are_cleaned_by_reconstruction_and_can_be_compared(quiet_fit, probit, kind):
     model = probit(2) if isinstance(kind, str) else kind(2)

@@ -11,6 +11,7 @@ from ppl_models import AspectBernoulli, BinaryMatrix
 STATISTICS = ["row sums", "column sums", "pairwise co-occurrence", "calibration"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", [EM(), EM(draws=0), Gibbs(2, 100, 100, thin=2)], ids=["em", "point", "gibbs"]
 )
@@ -23,7 +24,7 @@ def test_the_planted_model_passes_and_too_few_components_fail(quiet_fit, planted
     assert not wrong.loc["pairwise co-occurrence", "ok"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_guides_own_error_does_not_fail_the_planted_model_on_a_large_table(quiet_fit):
     data = AspectBernoulli(3, (), (0.3, 2), 0.2).simulate(3000, 60, seed=0).data
     assert check(quiet_fit(AspectBernoulli(3), data, SVI()), draws=100)["ok"].all()
@@ -43,6 +44,7 @@ def test_the_worst_row_column_and_pair_are_named(sure_of, planted):
     assert worst["pairwise co-occurrence"].startswith("genus 7 & genus 8 (z = +")
 
 
+@pytest.mark.slow
 def test_one_row_far_out_fails_among_many_that_fit(sure_of, planted):
     data, params = planted(2, (3000, 60))
     cells = data.to_frame()
@@ -109,6 +111,7 @@ def test_counts_leave_out_missing_cells_in_any_blocks(noisy, monkeypatch):
     assert (columns["expected"] - expected).abs().max() < 4 * np.sqrt(40 / 4 / 30)
 
 
+@pytest.mark.slow
 def test_p_values_are_uniform_when_the_data_come_from_the_prior():
     model = AspectBernoulli(2, profile_prior=(0.5, 1), membership_prior=0.5)
     p_values = pd.DataFrame(

@@ -21,7 +21,7 @@ def small(planted):
     return planted(2, (60, 30)).data
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("n_components", [3, 4, 5])
 def test_the_planted_number_of_components_is_recommended(planted, n_components):
     models = [AspectBernoulli(n_components + step) for step in (-1, 0, 1)]
@@ -34,6 +34,7 @@ def test_a_range_that_ends_too_soon_is_remarked_on(planted):
         compare([AspectBernoulli(k) for k in (1, 2, 3)], planted(5).data, QUICK, folds=2)
 
 
+@pytest.mark.slow
 def test_whole_rows_tell_classes_from_aspects(planted):
     classes = BernoulliMixture(2, (0.5, 0.5), 10).simulate(100, 40, seed=0).data
     models = [AspectBernoulli(1), AspectBernoulli(2, membership_prior=0.5), BernoulliMixture(2)]
@@ -51,6 +52,7 @@ def test_nothing_is_learnt_from_the_held_out_part(holdout):
     assert found["recommended"].all()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:No model beats")
 def test_leaving_out_one_row_at_a_time_matches_the_closed_form():
     cells = np.random.default_rng(0).random((6, 5)) < 0.3
@@ -67,6 +69,7 @@ def test_the_error_is_that_of_a_paired_test():
     np.testing.assert_allclose([mean[0], error[0]], [differences.mean() / 4, stats.sem(differences[0]) / 4])
 
 
+@pytest.mark.slow
 def test_a_models_score_depends_on_neither_its_rivals_nor_the_workers(small):
     alone = compare([AspectBernoulli(2)], small, QUICK)
     among = compare([AspectBernoulli(3), AspectBernoulli(2), AspectBernoulli(2)], small, QUICK, n_jobs=2)
@@ -74,7 +77,7 @@ def test_a_models_score_depends_on_neither_its_rivals_nor_the_workers(small):
     assert list(among["recommended"]) == [False, True, False]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_folds_spread_over_a_cluster(small):
     distributed = pytest.importorskip("distributed")
     call = partial(compare, [AspectBernoulli(1), AspectBernoulli(2)], small, QUICK, folds=2)
@@ -86,6 +89,7 @@ def test_folds_spread_over_a_cluster(small):
     pd.testing.assert_frame_equal(found, call())
 
 
+@pytest.mark.slow
 def test_one_warning_covers_all_the_fits_that_did_not_converge(small):
     with pytest.warns(ConvergenceWarning, match="10 of 10 fits") as caught:
         found = compare([AspectBernoulli(2), AspectBernoulli(3)], small, EM(1, 0, max_iterations=1))

@@ -85,6 +85,7 @@ def test_the_mixture_is_scored_exactly(fit_at):
     np.testing.assert_allclose(found, np.log(expected), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_long_rows_of_a_model_without_a_fast_solver_are_not_scored_too_low(fit_at):
     """Many cells make the posterior far narrower than the prior, so particles must really move."""
     model, rng = LogisticPCA(2, 1.0), np.random.default_rng(0)

@@ -26,6 +26,7 @@ def test_components_are_matched_across_other_rows_and_reordered_columns():
     assert found["similarity"].between(0.9, 1).all()
 
 
+@pytest.mark.slow
 def test_a_component_that_splits_is_the_nearest_of_both_its_parts():
     found = match_components(fitted(2), fitted(3))
     first = fitted(2).params["memberships"].to_numpy()[0].argmax()
@@ -39,6 +40,7 @@ def test_a_component_that_splits_is_the_nearest_of_both_its_parts():
     np.testing.assert_allclose(descent(fitted(2), fitted(3))[first], [1, 0, 0], atol=0.01)
 
 
+@pytest.mark.slow
 def test_the_plot_draws_a_band_for_each_descent_and_keeps_a_survivors_colour():
     ax = plots.splits([fitted(3), fitted(1), fitted(2)])
     assert [label.get_text() for label in ax.get_xticklabels()] == ["1", "2", "3"]
@@ -52,6 +54,7 @@ def test_the_plot_draws_a_band_for_each_descent_and_keeps_a_survivors_colour():
     plt.close("all")
 
 
+@pytest.mark.slow
 def test_unrelated_fits_are_refused():
     with pytest.raises(ValueError, match="attributes in common"):
         match_components(fitted(2), fitted(2, TABLE.add_prefix("other ")))
@@ -65,6 +68,7 @@ def recommended(table):
     return table["n_components"][table["recommended"]].item()
 
 
+@pytest.mark.slow
 def test_both_goals_find_clear_groups_and_say_what_they_are_for():
     models = [BernoulliMixture(size) for size in (2, 3, 4, 5)]
     for goal, use in ("predict", "for prediction"), ("interpret", "for interpretation"):
@@ -75,6 +79,7 @@ def test_both_goals_find_clear_groups_and_say_what_they_are_for():
     assert (found["reproducibility"] >= 0.9).tolist() == [True, True, False, False]
 
 
+@pytest.mark.slow
 def test_a_model_whose_chains_disagree_gives_way_to_a_smaller_one(monkeypatch):
     monkeypatch.setattr(
         comparison, "try_chains", lambda model, *_: "agree" if model.n_components < 3 else "disagree"
@@ -86,6 +91,7 @@ def test_a_model_whose_chains_disagree_gives_way_to_a_smaller_one(monkeypatch):
     assert "BernoulliMixture(3), which predicts better" in found.attrs["advice"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:No model beats")
 def test_noise_has_nothing_to_interpret():
     noise = np.random.default_rng(0).random((80, 30)) < 0.3

@@ -68,6 +68,7 @@ def faunas(most_lost, seed=0):
     return truth, truth & (rng.random(truth.shape) > rng.uniform(0, most_lost, (150, 1)))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("method", "pinned", "most_lost"),
@@ -87,6 +88,7 @@ def test_the_presence_phantom_is_the_mirror_image(quiet_fit):
     assert (cleaned[found] == 1).all()
 
 
+@pytest.mark.slow
 def test_with_nothing_lost_few_zeros_are_claimed_and_even_losses_need_a_detection(quiet_fit):
     truth, _ = faunas(0)
     assert denoise(quiet_fit(AspectBernoulli(4, "absence"), truth, EM())).to_numpy()[~truth].mean() < 0.04
@@ -95,6 +97,7 @@ def test_with_nothing_lost_few_zeros_are_claimed_and_even_losses_need_a_detectio
     assert 0.75 < denoise(result, detection=0.6).to_numpy()[~found].sum() / (truth & ~found).sum() < 1.25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [EM(), SVI(batch_size=75, tolerance=0.01)], ids=["EM", "SVI"])
 def test_a_short_search_explains_its_own_zeros(quiet_fit, method, tmp_path):
     rng, (truth, _) = np.random.default_rng(0), faunas(0)

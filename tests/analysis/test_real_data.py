@@ -8,7 +8,7 @@ from inference import EM, denoise, expand_query, noise_share, phantoms, recovery
 from ppl_models import AspectBernoulli, datasets
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "written", "most_noise", "target"), [("absence", 0, 0.8, 0.91), ("presence", 1, 0.5, 0.90)]
 )
@@ -34,6 +34,7 @@ def test_a_query_on_government_and_security_expands_to_cryptography(shared_data,
     assert (home_group == "sci.crypt").sum() >= 8
 
 
+@pytest.mark.slow
 def test_the_fossils_phantom_is_strongest_at_the_poorest_sites(shared_data, quiet_fit):
     data = datasets.local("paleo_501x139")
     result = quiet_fit(AspectBernoulli(4), data, EM())

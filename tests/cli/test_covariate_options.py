@@ -19,6 +19,7 @@ def files(run, table, blank_report):
     Path("new.csv").write_text("plot,elev,soil\nlow,100,dry\nhigh,600,=wet\n")
 
 
+@pytest.mark.slow
 def test_a_fit_with_all_that_is_known_predicts_new_sites_from_a_file_of_covariates(run, files):
     assert run(f"{FIT} --covariates 'elev + soil' --labels kind --fixed-profiles known.csv").exit_code == 0
     result, written = load("out/fit.nc"), pd.read_csv("out/effects.csv")

@@ -67,6 +67,7 @@ def test_options_reach_the_reader_and_the_model(run, table, blank_report):
     assert result.data.image_shape == (3, 4)
 
 
+@pytest.mark.slow
 def test_a_range_fits_the_recommended_number_and_the_report_can_be_rebuilt(run):
     assert run(QUICK.replace("-k 2", "-k 1-3") + " --folds 3 --title Sites").exit_code == 0
     scores = pd.read_csv("out/comparison.csv")
@@ -118,6 +119,7 @@ def test_one_ctrl_c_does_not_stop_the_saving(run, monkeypatch):
     assert (run(QUICK).exit_code, set(contents())) == (130, {"fit.nc"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "other"), [("fit.nc", "fit-2.nc"), ("profiles.csv", "profiles-2.csv")])
 def test_a_file_that_is_open_elsewhere_gets_another_name(run, blank_report, monkeypatch, name, other):
     def unless_locked(step):
@@ -183,6 +185,7 @@ def test_the_advice_can_be_pasted(run, table, blank_report):
     np.testing.assert_array_equal(load("out/fit.nc").data.codes(), table)
 
 
+@pytest.mark.slow
 def test_an_interrupted_svi_run_resumes_to_the_same_result(run, blank_report, monkeypatch):
     line = QUICK + " --method svi --steps 30 --checkpoint-every 10 -q"
     run(line.replace("--out out", "--out unbroken"))
@@ -231,7 +234,7 @@ def test_bad_input_gives_one_message_and_no_files(run, table, arguments, words):
     assert not Path("out").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_demo_is_repeatable_and_its_sentence_is_true(run, blank_report, monkeypatch):
     from inference.cli import demonstration
 

@@ -187,6 +187,7 @@ def test_matrix_market(tmp_path, body, options, expected):
         assert (matrix.storage, matrix.codes().tolist()) == ("sparse", expected)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=400, derandomize=True, deadline=None)
 @given(

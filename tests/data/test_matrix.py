@@ -289,6 +289,7 @@ def test_a_large_sparse_table_takes_little_memory():
     assert peak < 100e6
 
 
+@pytest.mark.slow
 def test_dask_is_not_imported_unasked():
     code = "import sys, ppl_models.data as d; d.BinaryMatrix([[1]]); print('dask' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

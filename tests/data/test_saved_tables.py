@@ -108,6 +108,7 @@ def test_the_advice_leads_to_the_right_table(file, options, taken):
     assert_same(read_table(path, **options), path.with_name(clean))
 
 
+@pytest.mark.slow
 def test_every_real_table_is_read_with_no_options(shared_data):
     paths = [path for path in shared_data.glob("*.csv.gz") if not {".split", ".long"} & set(path.suffixes)]
     assert paths

@@ -22,6 +22,7 @@ def test_the_folder_must_be_named(monkeypatch):
         datasets.local("unvotes")
 
 
+@pytest.mark.slow
 def test_real_tables(shared_data):
     digits, votes = datasets.local("digits_mfeat"), datasets.local("unvotes")
     assert (digits.image_shape, digits.metadata["digit"].nunique()) == ((16, 15), 10)

@@ -64,6 +64,7 @@ def test_pointwise_values_cover_the_observed_cells(by_em, sites):
     assert np.corrcoef(replicates.mean((0, 1)), chances.mean((0, 1)))[0, 1] > 0.97
 
 
+@pytest.mark.slow
 def test_totals_are_the_sums_of_the_replicated_cells(az, by_em, sites):
     cells, totals = (by_em.to_arviz(posterior_predictive=kind, draws=20) for kind in (True, "totals"))
     summed = cells["posterior_predictive"]["x"].astype(int).groupby("cell_attribute").sum()
@@ -77,6 +78,7 @@ def test_totals_are_the_sums_of_the_replicated_cells(az, by_em, sites):
         by_em.to_arviz(posterior_predictive="sums")
 
 
+@pytest.mark.slow
 def test_loo_and_compare_prefer_the_planted_model(az, by_gibbs, sites):
     others = {
         "one aspect": (AspectBernoulli(1), EM()),
@@ -94,6 +96,7 @@ def test_loo_and_compare_prefer_the_planted_model(az, by_gibbs, sites):
     assert az.compare(scored).index[0] == "planted"
 
 
+@pytest.mark.slow
 def test_arviz_draws_its_predictive_and_trace_plots(az, by_gibbs):
     idata = by_gibbs.to_arviz(posterior_predictive=True, draws=20)
     plt.close("all")

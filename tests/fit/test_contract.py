@@ -111,6 +111,7 @@ def test_a_seed_that_was_drawn_repeats_the_fit(sites):
     )
 
 
+@pytest.mark.slow
 def test_every_kind_of_table_gives_the_same_fit(sites):
     cells = sites.to_frame().fillna(0).to_numpy()
     tables = [cells, pd.DataFrame(cells), torch.tensor(cells), sparse.csr_matrix(cells), cells.astype(bool)]
@@ -118,6 +119,7 @@ def test_every_kind_of_table_gives_the_same_fit(sites):
     assert all(other.posterior.identical(first.posterior) for other in others)
 
 
+@pytest.mark.slow
 def test_missing_cells_are_not_zeros(sites):
     frame = sites.to_frame()
     frame["always"] = [1.0] * 20 + [np.nan] * 40

@@ -87,6 +87,7 @@ def expected_shares(result, elev, soil):
     return softmax(np.log(concentrations(result, elev, soil)), 1)
 
 
+@pytest.mark.slow
 def test_effects_are_the_draws_expected_shares_averaged_over_the_other_covariates(result, sites):
     found = effects(result, "elev", values=[900], interval=0.8)
     draws = np.mean([expected_shares(result, 900, soil) for soil in sites.metadata["soil"]], 0)
@@ -142,12 +143,13 @@ METHODS = {
     "Gibbs": Gibbs(1, 30, 30, thin=1),
     "batches": SVI(steps=40, batch_size=32, restarts=1, draws=30),
     "amortized": pytest.param(
-        SVI(steps=300, guide="amortized", restarts=1, draws=30), marks=pytest.mark.slow
+        SVI(steps=300, guide="amortized", restarts=1, draws=30), marks=pytest.mark.long
     ),
-    "NUTS": pytest.param(NUTS(1, 60, 30, max_tree_depth=4), marks=pytest.mark.slow),
+    "NUTS": pytest.param(NUTS(1, 60, 30, max_tree_depth=4), marks=pytest.mark.long),
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS.values(), ids=list(METHODS))
 @pytest.mark.parametrize("kind", [AspectBernoulli, BernoulliMixture])
 def test_all_that_is_known_holds_under_every_method_and_is_saved(kind, method, sites, tmp_path):
@@ -166,6 +168,7 @@ def test_all_that_is_known_holds_under_every_method_and_is_saved(kind, method, s
     pd.testing.assert_frame_equal(again.predict(new), result.predict(new))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", [MAP(restarts=2, draws=30), METHODS["Gibbs"], METHODS["batches"]], ids=type
 )
@@ -174,6 +177,7 @@ def test_covariates_move_the_activities_of_mcmm(method, sites):
     assert_recovers(result, sites, *result.params["profiles"].to_numpy()[:, [20, 4]].argmax(0))
 
 
+@pytest.mark.slow
 def test_repeat_visits_take_the_covariates_and_labels_of_their_sites(sites):
     rng, cells = np.random.default_rng(0), sites.to_frame()
     frame = pd.concat([cells * (rng.random(cells.shape) < 0.7) for _ in range(2)], ignore_index=True)
@@ -191,7 +195,7 @@ def test_repeat_visits_take_the_covariates_and_labels_of_their_sites(sites):
         quiet_fit(model, BinaryMatrix(frame, metadata=metadata))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_nearly_empty_sparse_table_takes_them_too(sites):
     cells = sparse.hstack([sparse.csr_array(sites.to_frame().fillna(0)), sparse.eye_array(120, 2000)])
     table = BinaryMatrix(cells.tocsr(), metadata=sites.metadata.reset_index(drop=True))
@@ -204,6 +208,7 @@ def test_profiles_may_all_be_fixed(sites):
     assert (result.transform(sites).idxmax(axis=1) == sites.metadata["strongest"]).mean() > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holdout", ["cells", "rows"])
 def test_compare_prefers_the_covariate_that_matters(sites, holdout):
     few = BinaryMatrix(sites.to_frame().iloc[:, ::3], metadata=sites.metadata)
@@ -221,6 +226,7 @@ def test_a_gibbs_checkpoint_resumes_to_the_draws_of_an_unbroken_run(sites, tmp_p
     xr.testing.assert_equal(resumed.posterior, whole.posterior)
 
 
+@pytest.mark.slow
 def test_the_estimator_reads_a_frames_covariates_but_never_the_labels_of_new_rows(sites):
     frame = sites.to_frame().join(sites.metadata[["elev", "kind"]])
     estimator = BinaryDecomposition(
@@ -249,7 +255,7 @@ def test_the_plot_draws_the_table(result):
     plt.close(ax.figure)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_other_analyses_and_the_report_take_such_a_fit(result, tmp_path):
     assert set(expand_query(result, "sp0 sp1", top=5).index) < set(PROFILES.columns[:8])
     assert len(check(result))
@@ -314,7 +320,7 @@ def test_a_formula_in_a_saved_fit_is_checked_like_any_other(result, tmp_path, mo
     assert not (tmp_path / "made").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_three_faunas_peak_at_different_ages(shared_data):
     model = AspectBernoulli(4, "absence", covariates="cr(age_ma, df=5)")
     curves = effects(quiet_fit(model, datasets.local("paleo_273x202"), EM()), "age_ma", clean=True)
@@ -323,7 +329,7 @@ def test_three_faunas_peak_at_different_ages(shared_data):
     assert peaks["lower"].min() > 0.6
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_tenth_of_the_labels_classify_the_posts_as_well_as_naive_bayes(shared_data):
     posts = datasets.local("news4_full")
     groups, codes = posts.metadata["group"], posts.codes()

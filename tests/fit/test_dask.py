@@ -15,7 +15,7 @@ from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")]
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")]
 
 MODEL = AspectBernoulli(3, profile_prior=(0.3, 0.3), membership_prior=0.3)
 METHOD = EM(restarts=1, draws=0)

@@ -44,6 +44,7 @@ def test_short_chains_are_not_called_converged(sites):
         assert "Not converged" in result.diagnostics().problems[0]
 
 
+@pytest.mark.slow
 def test_surplus_components_empty_out_and_are_reported():
     data = AspectBernoulli(3, profile_prior=(0.3, 0.3), membership_prior=0.3).simulate(200, 100, seed=0).data
     result = fit(AspectBernoulli(6), data, Gibbs(chains=2, thin=2), seed=0, progress=False)

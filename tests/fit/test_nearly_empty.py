@@ -28,6 +28,7 @@ def fitted(model, method):
     return fit(model, TABLE, method, seed=0, progress=False, n_jobs=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "method"),
     [
@@ -43,6 +44,7 @@ def test_a_fit_explains_most_of_what_the_column_means_leave(model, method):
     assert left < 0.3 * CHANCES.var(0).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [AspectBernoulli(3), MCMM(2, "noisy_or")], ids=["aspects", "noisy_or"])
 def test_a_resumed_chain_is_an_unbroken_one(model, tmp_path):
     fitted(model, Gibbs(1, 2, 3, thin=1, checkpoint=tmp_path / "run.npz"))

@@ -18,6 +18,7 @@ def split_off_the_phantom(result):
     return memberships[:, is_phantom][:, 0], memberships[:, ~is_phantom]
 
 
+@pytest.mark.slow
 @both_methods
 def test_fossil_sites_have_a_phantom_and_three_faunas(method):
     sites = datasets.paleo("501x139")
@@ -27,6 +28,7 @@ def test_fossil_sites_have_a_phantom_and_three_faunas(method):
     assert np.diff(np.sort(ages)).min() >= 2.5
 
 
+@pytest.mark.slow
 @both_methods
 def test_newsgroups_have_a_phantom_and_four_topics(method):
     posts = datasets.newsgroups("400x100")
@@ -34,7 +36,7 @@ def test_newsgroups_have_a_phantom_and_four_topics(method):
     assert adjusted_rand_score(posts.metadata["group"], topics.argmax(1)) >= 0.7
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_chains_on_the_small_fossil_table_agree_with_four_aspects_and_not_with_nine():
     sites = datasets.paleo("124x139")
     assert fit(AspectBernoulli(4), sites, Gibbs(), seed=0, progress=False).diagnostics().ok

@@ -88,6 +88,7 @@ def test_the_likelihood_sums_presence_out(survey):
     )
 
 
+@pytest.mark.slow
 def test_detection_richness_and_what_was_missed_are_recovered(survey, result):
     _, present, detection = survey
     rates, totals, cleaned = detectability(result), richness(result), denoise(result)
@@ -110,6 +111,7 @@ def test_detection_richness_and_what_was_missed_are_recovered(survey, result):
     )
 
 
+@pytest.mark.slow
 def test_a_blank_visit_is_predicted_from_its_sites_other_visits(survey, result):
     data = survey[0]
     rows = data.take(np.array([5, 2]))
@@ -142,6 +144,7 @@ def test_a_new_site_is_folded_in(survey, result):
     assert np.abs(denoise(result, moved).loc["new"] - denoise(result).loc["Q3"]).max() < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("community", "method"),
     [
@@ -167,6 +170,7 @@ def test_every_method_fits_it_and_the_fit_comes_back_whole(survey, community, me
     pd.testing.assert_frame_equal(loaded.data.to_frame(), frame)
 
 
+@pytest.mark.slow
 def test_sparse_visits_give_the_same_fit(survey):
     cells, metadata = survey[0].to_frame().to_numpy(), survey[0].metadata.reset_index(drop=True)
     dense, thin = (
@@ -189,6 +193,7 @@ def test_folds_hold_out_whole_visits_or_whole_sites(survey):
         assert not set(fold.training(data).metadata["square"]) & set(data.metadata["square"].iloc[fold.rows])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("holdout", "unit"), [("cells", "visits"), ("rows", "sites")])
 def test_compare_prefers_the_model_that_made_the_survey(survey, holdout, unit):
     models = [AspectBernoulli(2), RepeatVisits(AspectBernoulli(1), "square"), MODEL]
@@ -198,6 +203,7 @@ def test_compare_prefers_the_model_that_made_the_survey(survey, holdout, unit):
     assert found.attrs["holdout"] == unit
 
 
+@pytest.mark.slow
 def test_checks_queries_and_the_report_work_on_sites(survey, result, tmp_path):
     assert check(result, draws=100)["ok"].all()
     assert len(check(MODEL, survey[0], draws=10)) == 4

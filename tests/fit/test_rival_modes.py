@@ -62,6 +62,7 @@ def test_a_modes_score_is_its_exact_leave_one_out_loss(divided):
         assert score.loss == pytest.approx(loss / CELLS.size, rel=0.02)
 
 
+@pytest.mark.slow
 def test_the_shared_component_is_stable_and_gets_intervals(divided, tmp_path):
     found = stability(divided)
     assert found["stable"].tolist() == [True, False, False]
@@ -82,6 +83,7 @@ def test_chains_that_are_each_like_a_third_are_not_counted_as_alike():
     assert _n_all_alike(links) == 3
 
 
+@pytest.mark.slow
 def test_selected_chains_are_a_converged_fit_that_says_so_when_loaded(divided, tmp_path):
     before = divided.posterior.copy(deep=True)
     divided.select_chains([3, 1]).save(tmp_path / "fit.nc")

@@ -115,6 +115,7 @@ load(sys.argv[1]).rename_components(["a", "b", "c"]).save(sys.argv[1])
 """
 
 
+@pytest.mark.slow
 def test_a_process_killed_while_saving_leaves_the_earlier_file(saved, by_em):
     assert subprocess.run([sys.executable, "-c", KILLED_SAVE, saved]).returncode == -signal.SIGKILL
     assert load(saved).params.identical(by_em.params)

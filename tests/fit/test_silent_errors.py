@@ -89,6 +89,7 @@ def test_a_fit_that_ignores_real_structure_says_so(sites):
     assert any("although the columns are related" in problem for problem in result.diagnostics().problems)
 
 
+@pytest.mark.slow
 def test_slow_progress_is_not_convergence(sites):
     with pytest.warns(ConvergenceWarning, match="learning_rate"):
         quiet_fit(
@@ -136,6 +137,7 @@ def test_only_what_leaves_a_model_unchanged_may_move(model, rotates, groups):
     assert symmetry_of(model, 7) == (rotates, groups)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [MAP(2, 30), SVI(150, draws=30, restarts=2)], ids=["MAP", "SVI"])
 def test_components_with_roles_keep_them(method):
     model, rng = FirstInhibits(3), np.random.default_rng(0)
@@ -161,7 +163,7 @@ def test_an_estimate_alone_refuses_loo_and_keeps_to_the_budget(sites, monkeypatc
         quiet_fit(AspectBernoulli(2), sites, EM(1, 0))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_chains_that_come_back_from_processes_as_read_only_maps_go_on(sites):
     method = Gibbs(2, 0, 100)
     with joblib.parallel_config(backend="loky", n_jobs=2, max_nbytes=100):

@@ -64,6 +64,7 @@ def test_so_does_the_sampler_of_large_tables(tmp_path, monkeypatch):
     assert_same_draws(run(method), run(SHORT))
 
 
+@pytest.mark.slow
 def test_and_a_run_killed_while_it_lengthens(tmp_path, monkeypatch):
     plain = Gibbs(chains=2, tune=0, draws=100)
     whole = run(plain)

@@ -38,7 +38,7 @@ def exact_probability(x, alpha, beta, gamma):
     return np.tensordot(softmax(log_weights), means, 1)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_draws_match_an_exactly_solved_posterior():
     model = AspectBernoulli(2, profile_prior=(1.5, 1.0), membership_prior=0.8)
     result = quiet_fit(model, NUTS(chains=1, tune=80, draws=300))
@@ -102,7 +102,7 @@ print(alone.posterior.identical(spread.posterior))
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_processes_take_an_interactive_model_show_progress_and_change_nothing():
     done = subprocess.run([sys.executable, "-c", NOTEBOOK], capture_output=True, text=True, timeout=300)
     assert done.stdout.strip() == "True", done.stderr
@@ -126,7 +126,7 @@ def test_a_table_too_large_for_one_gradient_is_refused(monkeypatch):
 SMALL = np.array([[1, 1, 0], [1, 1, np.nan], [0, 0, 1], [1, 0, 0]])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     "model",
     [
@@ -158,6 +158,7 @@ def test_with_the_priors_unset_nuts_and_gibbs_sample_one_posterior(model):
     assert np.abs((by_nuts - by_gibbs) / np.sqrt(nuts_variance + gibbs_variance)).max() < 4
 
 
+@pytest.mark.slow
 @pytest.mark.arviz
 def test_arviz_finds_the_energy():
     import arviz

@@ -38,6 +38,7 @@ def error_of(result):
     return np.abs(result.predict().to_numpy() - truth).mean() / np.abs(DATA.codes().mean(0) - truth).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [None, 20])
 def test_it_stops_by_itself_at_a_conjugate_posterior(batch_size):
     x = (np.random.default_rng(0).random((60, 30)) < np.linspace(0.2, 0.8, 30)).astype(float)
@@ -54,7 +55,7 @@ def test_it_stops_by_itself_at_a_conjugate_posterior(batch_size):
     assert result.trace[0].tail(99).mean() == pytest.approx(evidence, abs=1.5)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_intervals_cover_the_truth_on_a_table_from_the_prior():
     model = AspectBernoulli(4, profile_prior=(0.5, 0.5), membership_prior=0.5)
     data, truth = model.simulate(200, 100, seed=0)
@@ -87,6 +88,7 @@ def test_every_guide_fits_every_model_on_an_awkward_table(model, guide):
     assert result.predict().stack().between(0, 1).all()
 
 
+@pytest.mark.slow
 def test_the_amortised_guide_encodes_new_rows_and_is_saved(tmp_path):
     data, truth = MODEL.simulate(330, 40, seed=1)
     result = quiet_fit(data=data.take(slice(300)), steps=250, batch_size=100, guide="amortized")
@@ -210,6 +212,7 @@ def test_steps_that_are_not_finite_are_skipped_and_noted():
     assert f"skipped {40 - len(result.trace)} of 40 steps" in result.run.notes[0]
 
 
+@pytest.mark.slow
 def test_a_diverging_run_begins_again_more_slowly():
     result = quiet_fit(learning_rate=300, steps=500)
     assert "began again" in result.run.notes[-1]

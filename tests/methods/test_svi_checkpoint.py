@@ -70,6 +70,7 @@ runpy.run_path(tests)["quiet_fit"](checkpoint=path, checkpoint_every=5, callback
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 @pytest.mark.parametrize("moment", ["training", "writing"])
 def test_a_killed_run_resumes_to_the_same_result(moment, path, unbroken):
@@ -87,6 +88,7 @@ def test_every_guide_resumes_to_the_same_result(guide, path):
     assert_same(quiet_fit(**run, checkpoint=path), quiet_fit(**run))
 
 
+@pytest.mark.slow
 def test_the_schedule_resumes_and_a_finished_run_only_draws(path, monkeypatch):
     monkeypatch.setattr("inference.methods.svi.schedule.WINDOW_STEPS", 8)
     whole = quiet_fit(steps=None)

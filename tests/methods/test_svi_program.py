@@ -170,6 +170,7 @@ def test_a_plain_softmax_normal_has_the_density_of_its_differences():
     assert found.item() == pytest.approx(expected.sum().item(), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moves_the_level", [False, True])
 def test_the_low_rank_guide_has_the_entropy_and_spread_of_its_normal(moves_the_level):
     """Loadings that move a softmax's level loosen the bound on the entropy, which is otherwise exact."""

@@ -88,6 +88,7 @@ def test_infer_discrete_samples_the_responsibilities(x, draw_sites):
     assert ((shares - exact).abs() < 4 * (exact * (1 - exact) / copies).sqrt()).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("guide_type", [AutoNormal, AutoDelta])
 def test_svi_on_the_enumerated_program_separates_two_blocks(guide_type):
     x = torch.block_diag(torch.ones(8, 6), torch.ones(7, 5))

@@ -73,6 +73,7 @@ def test_every_kind_of_table_gives_the_same_density(model, x, draw_sites, float6
         assert_close(log_joint(model, sites, table), log_joint(model, sites, x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bool, torch.int64])
 def test_pyro_svi_improves_the_elbo(model, x, dtype):
     table = x.nan_to_num(0).to(dtype).repeat(4, 1)

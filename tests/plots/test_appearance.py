@@ -92,6 +92,7 @@ def test_labels_neither_collide_nor_leave_the_figure(planted, shape):
             assert not any(one.overlaps(other) for one, other in pairwise(boxes))
 
 
+@pytest.mark.slow
 def test_a_large_sparse_table_is_never_made_dense(planted):
     result = planted(10_000, 2500, 4, draws=0, height=0.05)
     tracemalloc.start()

@@ -96,6 +96,7 @@ def test_labels_stay_text_and_nothing_is_fetched(page):
     assert {"$x^$", "日本", "a & b", "north"} <= {text for each in drawings for text in each.itertext()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "method", "words"),
     [

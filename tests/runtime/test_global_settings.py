@@ -89,6 +89,7 @@ CALLS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", CALLS)
 def test_the_settings_change_no_answer_and_survive(call):
     expected = np.asarray(CALLS[call]())

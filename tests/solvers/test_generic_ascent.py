@@ -68,6 +68,7 @@ def test_fold_in_stays_finite_under_any_slope(slope):
     assert (found == (start()["memberships"] if np.isnan(slope) else FREE_LIMIT)).all()
 
 
+@pytest.mark.slow
 def test_no_ascent_waits_for_a_slow_import():
     script = """
 import sys

@@ -239,13 +239,15 @@ def statistics(solver, params):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["covariates", *(pytest.param(each, marks=pytest.mark.slow) for each in list(MODELS)[1:])]
+    "name", ["covariates", *(pytest.param(each, marks=pytest.mark.long) for each in list(MODELS)[1:])]
 )
 def test_gibbs_is_calibrated(name):
     assert calibration_p_value(name, 300) > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mixture", "mcmm"])
 def test_calibration_exposes_steps_that_only_climb(name, monkeypatch):
     for module in classes, covariates:
@@ -310,7 +312,7 @@ def unordered(result):
     return np.concatenate(found, 2).reshape(*found[0].shape[:2], -1)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @each_model
 def test_gibbs_agrees_with_nuts(name, monkeypatch):
     """NUTS sticks in the funnel between a prior and its rows, which the calibration above covers instead.

@@ -128,6 +128,7 @@ def test_gibbs_matches_the_exact_posterior(model):
     assert standard_errors_off(solver_for(model, BinaryMatrix(TINY)), 6000) < MOST_STANDARD_ERRORS
 
 
+@pytest.mark.slow
 def test_the_streaming_sampler_matches_the_exact_posterior(monkeypatch):
     monkeypatch.setattr("inference.solvers.aspect.solver.budget", lambda: 0)
     assert standard_errors_off(solver_for(TINY_MODELS[0], BinaryMatrix(TINY)), 6000) < MOST_STANDARD_ERRORS
@@ -182,7 +183,7 @@ def test_sampled_concentrations_match_quadrature(planted, monkeypatch):
     assert (np.abs((found.mean(0) - exact) / errors).max() > MOST_STANDARD_ERRORS) == planted
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("planted", [False, True])
 def test_the_chain_for_any_model_matches_the_exact_posterior(planted, monkeypatch):
     if planted:
@@ -266,6 +267,7 @@ LEARNERS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learning", ["per_component", "shared"])
 @pytest.mark.parametrize("model", LEARNERS, ids=repr)
 def test_gibbs_is_calibrated_with_sampled_priors(model, learning):
@@ -290,6 +292,7 @@ def plant_equal_effort(monkeypatch):
     monkeypatch.setattr(sampled_priors.ConjugatePriors, "of_rows", lambda priors: priors.gamma[:, None])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "plant"),
     [
@@ -319,6 +322,7 @@ def test_the_float32_rising_factorial_keeps_its_precision_at_any_count(count):
     np.testing.assert_allclose(found - found[0], exact - exact[0], atol=1e-4, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["chain", "collapsed_chain"])
 @pytest.mark.parametrize("planted", [False, True])
 def test_the_phantoms_own_rate_matches_the_exact_posterior(planted, kind, monkeypatch):

@@ -43,11 +43,13 @@ def plant_no_stand_ins(monkeypatch):
     monkeypatch.setattr(sparse_chain, "poissons", lambda rates, *_: 0 * rates)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", TINY_MODELS[:2], ids=repr)
 def test_the_chain_matches_the_exact_posterior(model):
     assert standard_errors_off(solver_for(model, BinaryMatrix(TINY)), 4000) < MOST_STANDARD_ERRORS
 
 
+@pytest.mark.slow
 def test_so_it_does_with_heavy_columns_and_a_phantoms_own_rate(monkeypatch):
     monkeypatch.setattr(sparse_chain, "MOST_EVENTS", 0.1)
     learned = {"membership_alpha": np.array([GAMMA, GAMMA, 2.0]), "signal_alpha": np.array(8.0)}
@@ -62,13 +64,13 @@ def test_the_exact_posterior_exposes_a_planted_bug(plant, monkeypatch):
     assert standard_errors_off(solver_for(TINY_MODELS[1], BinaryMatrix(TINY)), 4000) > MOST_STANDARD_ERRORS
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("model", LEARNERS[:3], ids=repr)
 def test_the_chain_is_calibrated_with_sampled_priors(model):
     assert calibration_p_value(model, "per_component") > 1e-3
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_calibration_exposes_a_planted_bug(monkeypatch):
     plant_no_events(monkeypatch)
     assert calibration_p_value(LEARNERS[0], "per_component") < 1e-3

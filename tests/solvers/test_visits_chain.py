@@ -68,6 +68,7 @@ def plant_narrow_effect_prior(monkeypatch):
     monkeypatch.setattr(chain_module, "EFFECT_SD", 0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "plant", [None, plant_unseen_as_absent, plant_moves_that_trust_zeros, plant_forgotten_prior]
 )

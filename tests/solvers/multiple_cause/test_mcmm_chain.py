@@ -152,11 +152,13 @@ def geweke_errors(mixing, priors, n_tables=700, n_causes=5, shape=(6, 5)):
     return errors(np.array(changes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("priors", ["shared", "per_component"])
 def test_sweeps_keep_the_joint_law_of_priors_parameters_and_data(mixing, priors):
     assert geweke_errors(mixing, priors).max() < TOLERANCE
 
 
+@pytest.mark.slow
 def test_geweke_catches_tails_that_are_not_integrated_out(monkeypatch):
     walk = concentrations._walk
 
@@ -167,6 +169,7 @@ def test_geweke_catches_tails_that_are_not_integrated_out(monkeypatch):
     assert geweke_errors("signed", "per_component").max() > TOLERANCE
 
 
+@pytest.mark.slow
 def test_geweke_catches_a_dropped_cell(monkeypatch):
     update = chain_module.update_units
 

@@ -18,6 +18,7 @@ def share_wrong(result, clean):
     return ((denoise(result).to_numpy() > 0.5) != clean.codes()).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(10))
 def test_the_squares_have_six_causes(seed):
     data = datasets.squares()
@@ -29,17 +30,20 @@ def test_the_squares_have_six_causes(seed):
         np.testing.assert_array_equal(profile > 0.5, data.codes()[images].all(0))
 
 
+@pytest.mark.slow
 def test_noisy_squares_are_cleaned():
     result = fitted(6, datasets.squares(copies=20, flip=0.1), MAP())
     assert share_wrong(result, datasets.squares(copies=20)) <= 0.001
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [MAP(), MAP(use_prior=False, draws=0)], ids=["default", "no prior"])
 def test_the_letters_are_reconstructed(method):
     data = datasets.letters()
     assert share_wrong(fitted(14, data, method), data) <= 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["animals", "paleo_902x253"])
 def test_learned_priors_predict_held_out_cells_better_than_column_means(shared_data, name):
     data = datasets.local(name)
