@@ -36,13 +36,16 @@ TABLES = (
     "lastfm",
     "digits_semeion",
 )
+# From this many cells on, the comparison has fewer folds, restarts and draws.
+LARGE = 160_000
 
 
 def outcome(name: str) -> Row:
     data, began = datasets.local(name), time.process_time()
     with warnings.catch_warnings(action="ignore"):
         models = [AspectBernoulli(size) for size in range(2, 11)]
-        found = compare(models, data, EM(), goal="interpret", seed=0, progress=False)
+        method, folds = (EM(), 5) if data.n_observed < LARGE else (EM(2, 50), 3)
+        found = compare(models, data, method, folds=folds, goal="interpret", seed=0, progress=False)
     seconds, chosen = time.process_time() - began, found[found["recommended"]].iloc[0]
     sizes = found["n_components"]
     return {

@@ -122,6 +122,12 @@ def simulated_fit(method: Any) -> Figures:
     return figures | {"loss": float(-np.log(np.where(table[rows, columns], ones, 1 - ones)).mean())}
 
 
+def simulated_svi() -> Figures:
+    """Training is stopped after BENCH_SVI_SECONDS of processor time, if that is set."""
+    end = time.process_time() + float(os.environ.get("BENCH_SVI_SECONDS", "inf"))
+    return simulated_fit(SVI(callback=lambda *_: time.process_time() > end))
+
+
 def withheld_items() -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
     """The retail table less one item in each of some baskets, and those baskets and items."""
     table, rng = retail(), np.random.default_rng(0)
@@ -198,7 +204,7 @@ WORK: dict[str, Callable[[], Figures]] = {
     "retail_fit": retail_fit,
     "scikit_learn_fit": scikit_learn_fit,
     "simulated_em": partial(simulated_fit, EM()),
-    "simulated_svi": partial(simulated_fit, SVI()),
+    "simulated_svi": simulated_svi,
     "command_line": command_line,
 }
 
