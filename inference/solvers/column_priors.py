@@ -19,6 +19,8 @@ N_MOVES = 3
 MOST_WEIGHT_STEPS = 2 * N_MOVES
 #: Stirling's series is taken this far from 0, where two terms are exact in float32.
 SHIFT = 3
+#: No step leads above this. There the weights already fix a profile, and rounding would soon steer the walk.
+MOST_LOG_BETA = math.log(1e5)
 
 
 def update_column_priors(
@@ -57,18 +59,21 @@ def _series(x: Any) -> Any:
 
 
 @inlined
+def _log1p(x: Any) -> Any:
+    rounded = 1 + x
+    return log(rounded) + (x - (rounded - 1)) / rounded
+
+
+@inlined
 def log_rising(start: Any, count: Any) -> Any:
     """log(start (start + 1) ... (start + count - 1)), less a term in the count alone.
 
-    Without that term the result is small, so float32 keeps its precision at any count.
+    No part of what is left is much larger than the smaller of the two, so float32 keeps its precision.
     """
     base, near, end = count + SHIFT, start + SHIFT, start + count
-    ratio = start / base
-    rounded = 1 + ratio
-    log_stretch = log(rounded) + (ratio - (rounded - 1)) / rounded
-    far = (base + start - 0.5) * log_stretch + start * log(base) + _series(base + start)
+    far = (base - 0.5) * _log1p(start / base) + start * _log1p(count / near) + _series(base + start)
     skipped = start / end * ((start + 1) * (start + 2) / ((end + 1) * (end + 2)))
-    return where(count > 0, far - (near - 0.5) * log(near) - _series(near) + log(skipped), 0)
+    return where(count > 0, far - (SHIFT - 0.5) * log(near) - _series(near) + log(skipped), 0)
 
 
 @inlined
@@ -127,6 +132,8 @@ def _walk(
             jump = length * (2 * noise[group, turn, 1] - 1)
             old_alpha, old_beta = log_betas[0, first], log_betas[1, first]
             new_alpha, new_beta = old_alpha + jump * (move != 1), old_beta + jump * (move != 0)
+            if jump > 0 and max(new_alpha, new_beta) > MOST_LOG_BETA:
+                continue
             change = log_hyperprior(new_alpha) + log_hyperprior(new_beta)
             change -= log_hyperprior(old_alpha) + log_hyperprior(old_beta)
             alpha, beta = math.exp(new_alpha), math.exp(new_beta)

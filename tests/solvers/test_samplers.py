@@ -323,6 +323,15 @@ def test_the_float32_rising_factorial_keeps_its_precision_at_any_count(count):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("count", [1, 7, 300])
+def test_so_it_does_at_any_concentration(count):
+    """Rounding that grew with the concentration once drew it on to 1e20."""
+    starts = np.geomspace(1, 1e9, WIDTH, dtype=np.float32)
+    exact = np.log(starts.astype(float)[:, None] + np.arange(count)).sum(1)
+    found = rising(starts, np.full(WIDTH, count, np.float32)).astype(float)
+    np.testing.assert_allclose(found - found[0], exact - exact[0], atol=1e-4, rtol=1e-6)
+
+
 @pytest.mark.parametrize("kind", ["chain", "collapsed_chain"])
 @pytest.mark.parametrize("planted", [False, True])
 def test_the_phantoms_own_rate_matches_the_exact_posterior(planted, kind, monkeypatch):
