@@ -37,7 +37,7 @@ TABLES = (
     "digits_semeion",
 )
 # From this many cells on, the comparison has fewer folds, restarts and draws.
-LARGE = 160_000
+LARGE = 75_000
 
 
 def outcome(name: str) -> Row:
