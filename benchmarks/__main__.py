@@ -12,6 +12,7 @@ NAMES = (
     "mcmm_gradient",
     "svi_speed",
     "waiting_times",
+    "dense_release",
     "held_out",
     "other_tables",
     "coverage",
