@@ -88,6 +88,7 @@ def test_the_chain_matches_the_exact_posterior_unless_a_bug_is_planted(plant, mo
     assert (np.abs((values.mean(0) - exact_means()) / errors).max() > 4) == bool(plant)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plant", [None, plant_narrow_effect_prior])
 def test_sweeps_keep_the_joint_law_under_effort_and_a_learned_prior(plant, monkeypatch):
     """Geweke's test, with unequal numbers of visits and missing cells."""
