@@ -140,10 +140,11 @@ class Gibbs(Method):
 
 def _outcome(sampling: Sampling, notes: tuple[str, ...]) -> Outcome:
     solver, log_likelihood = sampling.solver, sampling.draws.pop(LOG_LIKELIHOOD)
+    spacing = f"Each draw is {sampling.thin} sweep{'s' * (sampling.thin > 1)} after the last."
     run = Run(
         "mcmc",
         "log-likelihood",
-        notes=(f"Each draw is {sampling.thin} sweeps after the last.", *notes, *sampling.notes),
+        notes=(spacing, *notes, *sampling.notes),
         priors=SAMPLED * bool(solver.learned_names),
         thin=sampling.thin,
     )
