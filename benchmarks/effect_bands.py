@@ -15,7 +15,7 @@ from .measuring import Row, quiet_fit
 
 N_ROWS, N_COLUMNS, SIZE = 200, 40, 3
 VALUES = np.linspace(-1.5, 1.5, 5)
-METHODS = {"`Gibbs`": (Gibbs(1, 100, 300, thin=2), 60), "`EM`": (EM(), 30), "`SVI`": (SVI(), 8)}
+METHODS = {"`Gibbs`": (Gibbs(1, 150, 500, thin=3), 60), "`EM`": (EM(), 30), "`SVI`": (SVI(), 8)}
 
 
 def world(seed: int) -> tuple[BinaryMatrix, np.ndarray, np.ndarray]:
