@@ -191,8 +191,8 @@ class SampledPriors(ConjugatePriors):
     def update_columns(self, column_counts: np.ndarray) -> None:
         if "profile_alpha" in self.moving:
             n_weighted = self.n_columns * ("attribute_alpha" in self.moving)
-            logs, settings = (self.log_betas, self.log_weights), (n_weighted, self._tied, self._n_rounds)
-            update_column_priors(*logs, column_counts, *settings, self._stream, self._rng)
+            state, sources = (self.log_betas, self.log_weights, column_counts), (self._stream, self._rng)
+            update_column_priors(*state, n_weighted, self._tied, self._n_rounds, *sources)
 
     def draw(self) -> Arrays:
         betas = np.ones((2, len(self.gamma)))
