@@ -32,8 +32,9 @@ def judge_stretch(posterior: Posterior) -> Iterator[Finding]:
         return
     shares = draws["memberships"][:, evenly_spaced(posterior.data.shape[0], MOST_ROWS)][..., real]
     if np.median((shares < LACKING * shares.sum(-1, keepdims=True)).mean((0, 1))) < ENOUGH_LACKING:
+        # Beside a phantom the highest values reach 1 in sound fits too, since it takes over their level.
         yield Finding(
-            True,
+            bool(real.all()),
             f"The profiles may be too extreme: {low + high:.0%} of their values lie at 0 or 1, and most rows "
             "hold some of every component. Milder profiles with purer rows give the same cells. The learned "
             "prior chose between these, and the intervals of profiles, memberships and effects leave that "

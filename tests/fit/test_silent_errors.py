@@ -198,3 +198,10 @@ def test_profiles_that_pure_rows_show_to_be_extreme_are_not_reported():
     result = fit(AspectBernoulli(3), blocks(0, 1, 0.1), EM(1), seed=0, progress=False)
     assert result.posterior["profiles"].max("component").mean() > 0.97
     assert not is_called_extreme(result)
+
+
+def test_beside_a_phantom_profiles_at_the_bounds_are_no_problem():
+    kept = np.random.default_rng(1).uniform(0.4, 1, (200, 1)) > np.random.default_rng(2).random((200, 45))
+    result = quiet_fit(AspectBernoulli(4, "absence"), blocks(0, 0.9, 0.5) & kept, EM(1))
+    assert any("too extreme" in note for note in result.diagnostics().notes)
+    assert not is_called_extreme(result)
