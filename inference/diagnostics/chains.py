@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..posterior.draws import Posterior
+from ..solvers.entries import is_nearly_empty
 from .agreement import MAX_R_HAT, MIN_ESS, Agreement, chain_groups
 from .finding import Finding, listed
 from .rivals import score_modes
@@ -44,8 +45,16 @@ def judge_chains(posterior: Posterior) -> Iterator[Finding]:
             True,
             f"Not converged: {figures}; they should be at most {MAX_R_HAT} and at least {MIN_ESS}. The "
             f"chains mix slowly, with no sign of rival modes, so a longer run should help: "
-            f"{_longer(posterior, found.ess)}. Fewer components mix faster.",
+            f"{_longer(posterior, found.ess)}. Fewer components mix faster.{narrowing(posterior)}",
         )
+
+
+def narrowing(posterior: Posterior) -> str:
+    """A further sentence of advice, for tables on which no affordable run may be long enough."""
+    return (
+        " With so many rare attributes, even a long run may fall short: for intervals, give Gibbs only the "
+        "hundred or so commonest attributes, and at most a few thousand random rows."
+    ) * is_nearly_empty(posterior.data)
 
 
 def _groups(posterior: Posterior) -> list[list[int]]:

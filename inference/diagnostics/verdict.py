@@ -9,7 +9,7 @@ import numpy as np
 from ..posterior.draws import Posterior
 from ..posterior.roles import empty_components
 from ..posterior.truth import level_of
-from .chains import judge_chains
+from .chains import judge_chains, narrowing
 from .finding import Finding, listed
 from .labels import judge_labels
 from .short_chain import FEWEST_EFFECTIVE, effective_draws
@@ -188,8 +188,8 @@ def _short_chain(posterior: Posterior) -> Iterator[Finding]:
         yield Finding(
             True,
             f"The intervals may be too narrow: the chain around the mode mixes slowly, and a quarter of the "
-            f"profile values have {size:.0f} effective draws or fewer. The mode itself is not affected. Fit "
-            f"again with draws={8 * posterior.n_draws}, or use Gibbs.",
+            f"profile values have an ESS of {size:.0f} or less. The mode itself is not affected. Fit "
+            f"again with draws={8 * posterior.n_draws}, or use Gibbs.{narrowing(posterior)}",
         )
 
 

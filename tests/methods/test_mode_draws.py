@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 from scipy.stats import norm
 
-from inference import EM, fit
+from inference import EM, Gibbs, fit
 from inference.methods.mode_draws import draws_around
 from inference.runtime.backend import Backend
 from inference.runtime.job import Job
@@ -59,3 +59,12 @@ def test_a_chain_that_stays_too_short_is_a_problem():
     [problem] = slowed.diagnostics().problems
     assert "too narrow" in problem
     assert "draws=1600" in problem
+    assert "commonest" not in problem
+
+
+@pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
+def test_a_slow_chain_on_many_rare_attributes_is_told_to_narrow_the_table():
+    model = AspectBernoulli(2, profile_prior=(0.05, 5), membership_prior=0.2)
+    baskets = model.simulate(300, 600, seed=0).data
+    result = fit(model, baskets, Gibbs(chains=1, tune=0, draws=12, thin=1), seed=0, progress=False)
+    assert "commonest attributes" in result.diagnostics().problems[0]
