@@ -140,9 +140,8 @@ SMALL = np.array([[1, 1, 0], [1, 1, np.nan], [0, 0, 1], [1, 0, 0]])
 def test_with_the_priors_unset_nuts_and_gibbs_sample_one_posterior(model):
     data = BinaryMatrix(SMALL, metadata=pd.DataFrame({"site": [0, 0, 1, 1]}))
     found = []
-    # MCMM's kink slows NUTS: a run as short as the others' has under ten effective draws.
-    times = 3 if isinstance(model, MCMM) else 1
-    for method in NUTS(1, 60 * times, 140 * times, max_tree_depth=5), Gibbs(1, 100, 1000, thin=4):
+    # A shorter run of NUTS has under ten effective draws of some values, too few to estimate their error.
+    for method in NUTS(1, 200, 600, max_tree_depth=5), Gibbs(1, 100, 1000, thin=4):
         result = quiet_fit(model, method, data)
         draws = {name: value.to_numpy()[0].astype(float) for name, value in result.posterior.items()}
         chances = model._community.probability({name: torch.tensor(value) for name, value in draws.items()})

@@ -225,7 +225,7 @@ def draw_world(model, learning, shape, rng):
     return truth, BinaryMatrix.from_codes(cells, metadata=metadata)
 
 
-def calibration_p_value(model, learning, n_worlds=400):
+def calibration_p_value(model, learning, n_worlds=400, n_sweeps=9):
     """Geweke's joint test: a chain that starts at the truth must end at another draw of the prior.
 
     The truth and the end are then exchangeable, so any statistic is as likely to rise as to fall. The table
@@ -237,7 +237,7 @@ def calibration_p_value(model, learning, n_worlds=400):
         bound = bound or model._bound_to(data)
         solver = solver_for(bound, bound._units(data))
         chain = solver.chain(truth, rng, learning)
-        chain.sweep(9)
+        chain.sweep(n_sweeps)
         before, after = (statistics(solver, params) for params in (truth, chain.draw()))
         changes.append(np.subtract(after, before))
     return stats.wilcoxon(changes).pvalue.min() * len(changes[0])

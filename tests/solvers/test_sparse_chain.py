@@ -64,16 +64,20 @@ def test_the_exact_posterior_exposes_a_planted_bug(plant, monkeypatch):
     assert standard_errors_off(solver_for(TINY_MODELS[1], BinaryMatrix(TINY)), 4000) > MOST_STANDARD_ERRORS
 
 
+# Most columns of these worlds are heavy, so a fault in the events takes a longer test to show.
+THOROUGH = {"n_worlds": 1600, "n_sweeps": 36}
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("model", LEARNERS[:3], ids=repr)
 def test_the_chain_is_calibrated_with_sampled_priors(model):
-    assert calibration_p_value(model, "per_component") > 1e-3
+    assert calibration_p_value(model, "per_component", **THOROUGH) > 1e-3
 
 
 @pytest.mark.long
 def test_calibration_exposes_a_planted_bug(monkeypatch):
     plant_no_events(monkeypatch)
-    assert calibration_p_value(LEARNERS[0], "per_component") < 1e-3
+    assert calibration_p_value(LEARNERS[0], "per_component", **THOROUGH) < 1e-3
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.8, 7, 59, 200])
