@@ -5,20 +5,18 @@ formula reaches ``eval``, and no name but a column's can be looked up.
 """
 
 import ast
-import difflib
 import itertools
 import math
 import warnings
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .formula_syntax import BASES, FUNCTIONS, OPERATORS, Refusal, Term, callee, columns_in, options_of, parse
-from .labels import listed
-
-MAX_COLUMNS = 500
+from .formula_bases import basis_at, learn_basis, moments
+from .formula_columns import checked_column, holds_categories, holds_numbers, levels_of
+from .formula_syntax import BASES, FUNCTIONS, MAX_COLUMNS, OPERATORS, Refusal, Term, callee, columns_in, parse
+from .labels import listed, spelled
 
 
 def checked_formula(argument: str, text: Any) -> str:
@@ -64,7 +62,7 @@ class Design:
         self._learned: dict[tuple[str, str], Any] = {}
         try:
             names, owners, raw = self._expand(_Rows(metadata, self.variables, self._learned, training=True))
-            self._mean, self._sd = _moments(raw)
+            self._mean, self._sd = moments(raw)
             self._kept = _independent((raw - self._mean) / self._sd)
             for position, term in enumerate(self._formula):
                 if position not in owners[self._kept]:
@@ -140,7 +138,7 @@ class _Rows:
     def __init__(
         self, metadata: pd.DataFrame, variables: tuple[str, ...], learned: dict[Any, Any], training: bool
     ) -> None:
-        self.columns = {name: _column(metadata, name) for name in variables}
+        self.columns = {name: checked_column(metadata, name) for name in variables}
         self.index, self.learned, self.training = metadata.index, learned, training
         self.notes: list[str] = []
         if training and len(metadata) < 2:
@@ -173,9 +171,9 @@ class _Rows:
             return {f"{name}[{level}]": codes == at for at, level in enumerate(levels) if at >= drop_first}
         if isinstance(node, ast.Call) and callee(node) in BASES:
             x = self.number(node.args[0])
-            state = self.remembered("basis", node, lambda: _learn_basis(node, x))
+            state = self.remembered("basis", node, lambda: learn_basis(node, x))
             name = ast.unparse(node)
-            return {f"{name}[{at}]": each for at, each in enumerate(_basis(callee(node), x, state).T, 1)}
+            return {f"{name}[{at}]": each for at, each in enumerate(basis_at(callee(node), x, state).T, 1)}
         return {ast.unparse(node): self.number(node)}
 
     def category_in(self, node: ast.expr) -> ast.expr | None:
@@ -183,13 +181,13 @@ class _Rows:
             return node.args[0]
         if isinstance(node, ast.Name):
             column = self.columns[node.id]
-            return node if self.remembered("is category", node, lambda: _is_category(column)) else None
+            return node if self.remembered("is category", node, lambda: holds_categories(column)) else None
         return None
 
     def codes(self, node: ast.expr) -> tuple[list[str], np.ndarray]:
         name = ast.unparse(node)
         values = self.columns[node.id] if isinstance(node, ast.Name) else pd.Series(self.number(node))
-        levels = self.remembered("levels", node, lambda: _levels(name, values))
+        levels = self.remembered("levels", node, lambda: levels_of(name, values))
         positions, distinct = pd.factorize(values)
         labels = pd.Index([spelled(each) for each in distinct], dtype=object)
         found = pd.Index(levels, dtype=object).get_indexer(labels)
@@ -232,13 +230,13 @@ class _Rows:
             case ast.Call(args=[inner]):
                 values = self.number(inner)
                 if callee(node) != "I":
-                    mean, sd = self.remembered("moments", inner, lambda: _moments(values, ddof=1))
+                    mean, sd = self.remembered("moments", inner, lambda: moments(values, ddof=1))
                     values = (values - mean) / (sd if callee(node) == "scale" else 1)
         return self.finite(ast.unparse(node), values)
 
     def measured(self, node: ast.Name) -> np.ndarray:
         column = self.columns[node.id]
-        if not all(isinstance(each, Real | np.bool_) for each in _objects(column)):
+        if not holds_numbers(column):
             raise Refusal(
                 f"{node.id!r} must hold numbers, but holds text such as {listed(column.unique(), 3)}. "
                 "Convert it with pd.to_numeric."
@@ -252,150 +250,6 @@ class _Rows:
                 f"{node.id!r} is outside the training range, {low:g} to {high:g}, in {self.named(outside)}."
             )
         return values
-
-
-def _column(metadata: pd.DataFrame, name: str) -> pd.Series:
-    if not isinstance(metadata, pd.DataFrame) or metadata.shape[1] == 0:
-        raise Refusal(
-            f"The column {name!r} is needed, but the table has no metadata. Give it metadata=, a DataFrame "
-            "indexed by the row labels."
-        )
-    names = [str(each) for each in metadata.columns]
-    if name not in names:
-        folded = {each.casefold(): each for each in names}
-        nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
-        advice = (
-            f"Did you mean {folded[nearest[0]]!r}?" if nearest else f"Add it, or use {listed(names, 10)}."
-        )
-        raise Refusal(f"The metadata has no column {name!r}. {advice}")
-    if names.count(name) > 1:
-        raise Refusal(f"The metadata has several columns called {name!r}. Rename them.")
-    column = metadata.iloc[:, names.index(name)].rename(name).infer_objects()
-    missing = column.isna().to_numpy()
-    if column.dtype.kind not in "biuf":
-        missing = missing | (column.astype(str).str.strip() == "").to_numpy(dtype=bool)
-    if missing.any():
-        raise Refusal(
-            f"{name!r} is missing for {missing.sum():,} of {len(column):,} rows: "
-            f"{listed(column.index[missing])}. Fill in the values, or leave those rows out of the table."
-        )
-    if column.dtype.kind in "mMc" or not all(map(pd.api.types.is_scalar, _objects(column))):
-        raise Refusal(
-            f"{name!r} holds neither plain numbers nor categories, but {column.dtype}. Convert it, "
-            "such as a date to its day of the year."
-        )
-    return column
-
-
-def _objects(column: pd.Series) -> Any:
-    """Return the values whose types the dtype does not vouch for."""
-    return () if column.dtype.kind in "biuf" else column if column.dtype == object else column.unique()
-
-
-def _is_category(column: pd.Series) -> bool:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return True
-    if all(isinstance(each, Real | np.bool_) for each in _objects(column)):
-        return False
-    texts = column.astype(str)
-    numeric = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").notna().to_numpy()
-    if texts[numeric].nunique() > texts[~numeric].nunique():
-        others = f"correct {listed(texts[~numeric].unique())} in rows {listed(texts.index[~numeric])} and "
-        raise Refusal(
-            f"{column.name!r} holds numbers stored as text, such as {listed(texts[numeric].iloc[:1])}. "
-            f"Either {'' if numeric.all() else others}convert it with pd.to_numeric, or write "
-            f"C({column.name}) if they are categories."
-        )
-    return True
-
-
-def spelled(value: Any) -> str:
-    """Spell a level so that 7, 7.0 and "7" agree, since a file or a join may change a column's type."""
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value) if whole else value)
-
-
-def _levels(name: str, values: pd.Series) -> list[str]:
-    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories.dtype.kind in "biuf":
-        # Parquet keeps the order of text categories only, and a saved fit must get the same columns.
-        values = values.astype(values.cat.categories.dtype)
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        ordered = list(values.cat.remove_unused_categories().cat.categories)
-    else:
-        ordered = sorted(values.unique(), key=None if values.dtype.kind in "biuf" else spelled)
-    levels = list(dict.fromkeys(map(spelled, ordered)))
-    if len(levels) == 1:
-        raise Refusal(f"{name!r} is constant: {levels[0]!r} in all {len(values):,} rows. Leave it out.")
-    if len(levels) > MAX_COLUMNS or len(levels) == len(values) > 10:
-        raise Refusal(
-            f"{name!r} has {len(levels):,} categories in {len(values):,} rows, too many to learn from. "
-            "Merge them, or leave it out."
-        )
-    return levels
-
-
-def _learn_basis(call: ast.Call, x: np.ndarray) -> dict[str, Any]:
-    from formulaic.transforms import poly
-
-    kind, options, distinct = callee(call), options_of(call), np.unique(x)
-    degree = options.get("degree", 3)
-    # How many more columns the basis has than inner knots.
-    surplus = {"cr": 1, "cc": 0}.get(kind, degree)
-    width = options.get("df", len(options.get("knots", ())) + surplus)
-    if len(distinct) == 1:
-        raise Refusal(f"{ast.unparse(call.args[0])} is constant over all {len(x):,} rows. Leave it out.")
-    if len(distinct) <= width:
-        raise Refusal(
-            f"{ast.unparse(call)} needs {width + 1} distinct values, and there are {len(distinct)}. "
-            "Ask for a smaller df or degree, or use C(...)."
-        )
-    if kind == "poly":
-        state = {"degree": degree, "moments": _moments(x), "recurrence": {}}
-        poly((x - state["moments"][0]) / state["moments"][1], degree, _state=state["recurrence"])
-        return state
-    low, high = options.get("lower_bound", distinct[0]), options.get("upper_bound", distinct[-1])
-    inside = distinct[(low <= distinct) & (distinct <= high)]
-    inner = options.get("knots", [])
-    if "df" in options and len(inside):
-        # Quantiles of the distinct values, because ties would make knots coincide.
-        inner = np.quantile(inside, np.linspace(0, 1, width - surplus + 2)[1:-1])
-    knots = np.r_[low, inner, high]
-    if len(inside) < 2 or (np.diff(knots) <= 0).any():
-        raise Refusal(
-            f"The knots of {ast.unparse(call)} must lie between its bounds, {low:g} and {high:g}, and so "
-            "must some of the values. Move the knots or the bounds."
-        )
-    return {"degree": degree, "knots": knots}
-
-
-def _basis(kind: str, x: np.ndarray, state: dict[str, Any]) -> np.ndarray:
-    """Return shape (row, column), without the constant."""
-    from formulaic.transforms import poly
-    from scipy.interpolate import BSpline, CubicSpline
-
-    if kind == "poly":
-        mean, sd = state["moments"]
-        return np.asarray(poly((x - mean) / sd, state["degree"], _state=state["recurrence"]))
-    knots, degree = state["knots"], state["degree"]
-    if kind == "cc":
-        heights = np.eye(len(knots) - 1)
-        return CubicSpline(knots, np.r_[heights, heights[:1]], bc_type="periodic")(x)[:, 1:]
-    if kind == "cr":
-        spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-    else:
-        spline = BSpline(np.pad(knots, degree, mode="edge"), np.eye(len(knots) + degree - 1), degree)
-    # A cubic runs away beyond the last knot, so follow its tangent there.
-    nearest = np.clip(x, knots[0], knots[-1])
-    return (spline(nearest) + (x - nearest)[:, None] * spline(nearest, 1))[:, 1:]
-
-
-def _moments(values: np.ndarray, ddof: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and sd over rows. The sd of a constant is infinite, so that it scales to zeros."""
-    # Dividing first keeps the squares from overflowing.
-    size = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
-    unit = values / size
-    constant = np.ptp(unit, axis=0) < 1e-12
-    return unit.mean(axis=0) * size, np.where(constant, np.inf, unit.std(axis=0, ddof=ddof) * size)
 
 
 def _independent(standard: np.ndarray) -> np.ndarray:
@@ -417,7 +271,7 @@ def _independent(standard: np.ndarray) -> np.ndarray:
 
 def _why_redundant(term: Term, values: np.ndarray, rank: int) -> str:
     name = ":".join(map(ast.unparse, term))
-    if np.isinf(_moments(values)[1]).all():
+    if np.isinf(moments(values)[1]).all():
         return f"{name!r} is constant over all {len(values):,} rows. Leave it out."
     if rank == len(values) - 1:
         return f"{len(values):,} rows are too few for this many columns. Leave out {name!r}, or other terms."

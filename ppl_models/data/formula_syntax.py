@@ -10,6 +10,7 @@ import numpy as np
 
 MAX_LENGTH = 2000
 MAX_TERMS = 100
+MAX_COLUMNS = 500
 MAX_DF = 50
 MAX_POWER = 10
 _MAX_DEPTH = 50

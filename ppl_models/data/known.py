@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .formula import spelled
-from .labels import listed, make_labels, positions_of
+from .labels import listed, make_labels, positions_of, spelled
 
 
 class BoundLabels(str):

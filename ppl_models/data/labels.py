@@ -21,6 +21,12 @@ def listed(items: Iterable[Any], most: int = 5) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def spelled(value: Any) -> str:
+    """Spell a level so that 7, 7.0 and "7" agree, since a file or a join may change a column's type."""
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value) if whole else value)
+
+
 def guarded(label: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run, or that `unguarded` would shorten."""
     return f"'{label}" if isinstance(label, str) and _LIKE_A_FORMULA.match(label) else label
