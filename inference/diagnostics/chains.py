@@ -51,10 +51,12 @@ def judge_chains(posterior: Posterior) -> Iterator[Finding]:
 
 def narrowing(posterior: Posterior) -> str:
     """A further sentence of advice, for tables on which no affordable run may be long enough."""
+    if not is_nearly_empty(posterior.data):
+        return ""
     return (
         " With so many rare attributes, even a long run may fall short: for intervals, give Gibbs only the "
         "hundred or so commonest attributes, and at most a few thousand random rows."
-    ) * is_nearly_empty(posterior.data)
+    )
 
 
 def _groups(posterior: Posterior) -> list[list[int]]:
