@@ -17,7 +17,7 @@ from sklearn.naive_bayes import BernoulliNB
 
 from inference import EM, Gibbs
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix, datasets
-from ppl_models.data.formula import Design
+from ppl_models.terms import Design
 
 from .measuring import Row, log_loss, quiet_fit
 

@@ -15,10 +15,10 @@ from . import priors
 from .arguments import beta_prior, concentration, one_of, settle
 from .data import BinaryMatrix
 from .data.facts import BoundFormula, Facts, terms_of
-from .data.formula import checked_formula, variables_of
 from .informed import Informed, pull_of_covariates
 from .model import Model, Params, beta_with_mean, program_inputs, sample_parameters
 from .parameter import Parameter
+from .terms import checked_formula, variables_of
 
 PHANTOM_PROFILES = {"absence": 0.0, "presence": 1.0}
 # Column weights spread the concentrations, so under a guide their typical sum needs a higher floor.

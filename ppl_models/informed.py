@@ -12,11 +12,11 @@ from . import priors
 from .arguments import settle
 from .data import BinaryMatrix
 from .data.facts import BoundFormula, Facts, terms_of
-from .data.formula import checked_formula, variables_of
 from .data.known import BoundLabels, FixedProfiles
 from .data.labels import listed
 from .model import Model, Params
 from .parameter import Parameter
+from .terms import checked_formula, variables_of
 
 
 class Informed(Model):

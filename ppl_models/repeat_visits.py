@@ -15,12 +15,12 @@ from . import priors
 from .arguments import settle, whole_number
 from .data import BinaryMatrix
 from .data.facts import BoundFormula, terms_of
-from .data.formula import checked_formula
 from .data.visits import by_site, sites_of, with_earlier_visits
 from .likelihood import clamp_probability
 from .model import Model, Params, replaces
 from .parameter import Parameter
 from .simulation import Simulation
+from .terms import checked_formula
 
 
 @dataclass(frozen=True)

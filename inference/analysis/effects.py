@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 
 from ppl_models.arguments import share
-from ppl_models.data.formula import Design
 from ppl_models.data.labels import listed
+from ppl_models.terms import Design
 
 from ..posterior.intervals import bounds
 from ..posterior.truth import renormalised

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .formula import Design
+from ..terms import Design
 from .matrix import BinaryMatrix
 from .storage import FEWEST_COLUMNS, MOST_STORED
 

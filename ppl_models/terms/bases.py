@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .formula_syntax import Refusal, callee, options_of
+from .syntax import Refusal, callee, options_of
 
 
 def learn_basis(call: ast.Call, x: np.ndarray) -> dict[str, Any]:

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .formula_bases import basis_at, learn_basis, moments
-from .formula_columns import checked_column, holds_categories, holds_numbers, levels_of
-from .formula_syntax import BASES, FUNCTIONS, MAX_COLUMNS, OPERATORS, Refusal, Term, callee, columns_in, parse
-from .labels import listed, spelled
+from ..data.labels import listed, spelled
+from .bases import basis_at, learn_basis, moments
+from .columns import checked_column, holds_categories, holds_numbers, levels_of
+from .syntax import BASES, FUNCTIONS, MAX_COLUMNS, OPERATORS, Refusal, Term, callee, columns_in, parse
 
 
 def checked_formula(argument: str, text: Any) -> str:

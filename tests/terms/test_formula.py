@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppl_models.data.formula import Design, checked_formula
+from ppl_models.terms import Design, checked_formula
 
 pytestmark = pytest.mark.filterwarnings("error")
 N = 60
@@ -262,7 +262,7 @@ def test_the_very_same_text_comes_back():
 
 
 def test_formulaic_is_imported_only_when_needed():
-    code = "import sys, ppl_models.data.formula; sys.exit('formulaic' in sys.modules)"
+    code = "import sys, ppl_models.terms; sys.exit('formulaic' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

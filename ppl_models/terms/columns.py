@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .formula_syntax import MAX_COLUMNS, Refusal
-from .labels import listed, spelled
+from ..data.labels import listed, spelled
+from .syntax import MAX_COLUMNS, Refusal
 
 
 def checked_column(metadata: pd.DataFrame, name: str) -> pd.Series:
