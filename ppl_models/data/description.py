@@ -37,6 +37,8 @@ def describe(matrix: Any, reading: Reading) -> str:
     if metadata.shape[1]:
         lines.append(f"metadata: {listed(metadata.columns, 8)}")
         lines += _named("rows with no metadata", matrix.observations[metadata.isna().all(axis=1).to_numpy()])
+    if len(traits := matrix.attribute_metadata.columns):
+        lines.append(f"attribute metadata: {listed(traits, 8)}")
     return "\n  ".join(lines)
 
 

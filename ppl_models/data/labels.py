@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..errors import Option, OptionError, OptionWarning
+
 # HDF5 strings end at a NUL, and a lone surrogate has no UTF-8 form.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # A spreadsheet runs a cell that starts like a formula, even in quotes, but not after an apostrophe.
@@ -92,46 +94,37 @@ def positions_of(wanted: pd.Index, among: pd.Index) -> np.ndarray:
     return positions
 
 
-def join_metadata(metadata: Any, observations: pd.Index) -> pd.DataFrame:
-    """Order a table's rows by label. Observations that it leaves out get missing values, and a warning."""
+def join_metadata(metadata: Any, labels: pd.Index, option: str = "metadata") -> pd.DataFrame:
+    """Order a table's rows by label. Labels that it leaves out get missing values, and a warning."""
+    axis, name = "column" if option == "attribute_metadata" else "row", Option(option)
     if metadata is None:
-        return pd.DataFrame(index=observations)
+        return pd.DataFrame(index=labels)
     if isinstance(metadata, pd.Series):
         metadata = metadata.to_frame()
     if not isinstance(metadata, pd.DataFrame):
-        raise ValueError(
-            f"metadata must be a DataFrame indexed by the row labels, not a {type(metadata).__name__}."
+        raise OptionError(
+            name, f" must be a DataFrame indexed by the {axis} labels, not a {type(metadata).__name__}."
         )
     if metadata.shape[1] == 0:
-        return pd.DataFrame(index=observations)
-    if is_default_numbering(metadata.index) and observations.name in metadata.columns:
-        metadata = metadata.set_index(observations.name)
-    labels = make_labels(metadata.index, len(metadata), "metadata row")
-    positions = positions_of(observations, labels)
-    if is_default_numbering(labels) and 0 < (positions < 0).sum() < len(positions):
+        return pd.DataFrame(index=labels)
+    if is_default_numbering(metadata.index) and labels.name in metadata.columns:
+        metadata = metadata.set_index(labels.name)
+    keys = make_labels(metadata.index, len(metadata), "metadata row")
+    positions = positions_of(labels, keys)
+    lacking = labels[positions < 0]
+    remedy = f"Index it by the table's {axis} labels."
+    if len(lacking) == len(labels):
+        has = f"it has {listed(keys, 3) or 'no rows'}, and the table has {listed(labels, 3)}"
+        raise OptionError("The ", name, f" has none of the {axis} labels: {has}. {remedy}")
+    if len(lacking) and is_default_numbering(keys):
         # Joined to rows labelled from 1, a table that is merely numbered from 0 would be off by one.
-        raise ValueError(
-            f"The metadata is only numbered from 0, and lacks {listed(observations[positions < 0], 3)}. "
-            "Index it by the table's row labels."
-        )
-    if (positions < 0).all():
-        raise ValueError(
-            f"The metadata has none of the row labels: it has {listed(labels, 3) or 'no rows'}, and the "
-            f"table has {listed(observations, 3)}. Index the metadata by the table's row labels."
-        )
-    if len(lacking := observations[positions < 0]):
-        unused = labels.delete(positions[positions >= 0])
-        warnings.warn(
-            f"The metadata lacks {len(lacking):,} of {len(observations):,} rows, which get missing values: "
-            f"{listed(lacking, 3)}. "
-            + (
-                f"Check its spelling of {listed(unused, 3)}, which no row has."
-                if len(unused)
-                else "Add them."
-            ),
-            stacklevel=4,
-        )
+        raise OptionError("The ", name, f" is only numbered from 0, and lacks {listed(lacking, 3)}. {remedy}")
+    if len(lacking):
+        unused = listed(keys.delete(positions[positions >= 0]), 3)
+        remedy = f"Check its spelling of {unused}, which no {axis} has." if unused else "Add them."
+        lacks = f"{len(lacking):,} of {len(labels):,} {axis}s, which get missing values: {listed(lacking, 3)}"
+        warnings.warn(OptionWarning("The ", name, f" lacks {lacks}. {remedy}"), stacklevel=4)
     joined = metadata.reset_index(drop=True).reindex(positions).copy()
-    joined.index = observations
+    joined.index = labels
     joined.columns = make_labels(metadata.columns, metadata.shape[1], "metadata column").astype(str)
     return joined

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..errors import Option, OptionError
 from .budget import require
 from .description import Reading, describe
 from .encoding import BadCell, as_table, check_shape, encode
@@ -35,6 +36,8 @@ class BinaryMatrix:
     metadata : DataFrame, optional
         Facts about the observations, joined by label. Those that it leaves out get missing values, with a
         warning.
+    attribute_metadata : DataFrame, optional
+        Facts about the attributes, such as species' traits, joined by label in the same way.
     image_shape : (int, int), optional
         Height and width, when each row is an image stored row by row.
 
@@ -53,24 +56,25 @@ class BinaryMatrix:
         observations: Iterable[Any] | None = None,
         attributes: Iterable[Any] | None = None,
         metadata: pd.DataFrame | None = None,
+        attribute_metadata: pd.DataFrame | None = None,
         image_shape: tuple[int, int] | None = None,
     ) -> None:
         self._reading: Reading = Reading()
         if isinstance(data, BinaryMatrix):
             observations = make_labels(_given(observations, data.observations), data.shape[0], "row")
             metadata = _given(metadata, data.metadata.set_axis(observations))
-            attributes, image_shape = (
-                _given(attributes, data._given_attributes),
-                _given(image_shape, data.image_shape),
-            )
-            self._label(data.shape, observations, attributes, metadata, image_shape)
+            attributes = _given(attributes, data._given_attributes)
+            names = make_labels(attributes, data.shape[1], "column")
+            attribute_metadata = _given(attribute_metadata, data.attribute_metadata.set_axis(names))
+            image_shape = _given(image_shape, data.image_shape)
+            self._label(data.shape, observations, attributes, metadata, attribute_metadata, image_shape)
             self._store, self._reading = make_store(data._store.held), data._reading
             self._counts = data._counts
             return
         cells, rows, columns = split_labels(data)
         table = as_table(cells)
         observations, attributes = _given(observations, rows), _given(attributes, columns)
-        self._label(table.shape, observations, attributes, metadata, image_shape)
+        self._label(table.shape, observations, attributes, metadata, attribute_metadata, image_shape)
         try:
             self._store = make_store(encode(table))
             # Counting is also the pass that checks a lazy table.
@@ -86,21 +90,31 @@ class BinaryMatrix:
         observations: Iterable[Any] | None = None,
         attributes: Iterable[Any] | None = None,
         metadata: pd.DataFrame | None = None,
+        attribute_metadata: pd.DataFrame | None = None,
         image_shape: tuple[int, int] | None = None,
     ) -> BinaryMatrix:
         """Wrap int8 codes of shape (N, T), as in `stored_codes`, without copying or checking their values."""
         check_shape(codes.shape)
         matrix = cls.__new__(cls)
-        matrix._label(codes.shape, observations, attributes, metadata, image_shape)
+        matrix._label(codes.shape, observations, attributes, metadata, attribute_metadata, image_shape)
         matrix._store, matrix._reading = make_store(codes), Reading()
         return matrix
 
-    def _label(self, shape: Any, observations: Any, attributes: Any, metadata: Any, image_shape: Any) -> None:
+    def _label(
+        self,
+        shape: Any,
+        observations: Any,
+        attributes: Any,
+        metadata: Any,
+        attribute_metadata: Any,
+        image_shape: Any,
+    ) -> None:
         self._observations = make_labels(observations, shape[0], "row")
         self._attributes = make_labels(attributes, shape[1], "column")
         # An array's columns are only in an order, whereas a DataFrame's 0, 1, 2 may be their names.
         self._given_attributes = None if attributes is None else self._attributes
         self._metadata = join_metadata(metadata, self._observations)
+        self._attribute_metadata = join_metadata(attribute_metadata, self._attributes, "attribute_metadata")
         self._image_shape = _checked_image_shape(image_shape, shape[1])
 
     def _read_as(self, reading: Reading) -> BinaryMatrix:
@@ -136,6 +150,11 @@ class BinaryMatrix:
     def metadata(self) -> pd.DataFrame:
         """A copy of the facts about the observations: N rows, and perhaps no columns."""
         return self._metadata.copy()
+
+    @property
+    def attribute_metadata(self) -> pd.DataFrame:
+        """A copy of the facts about the attributes: T rows, and perhaps no columns."""
+        return self._attribute_metadata.copy()
 
     @property
     def image_shape(self) -> tuple[int, int] | None:
@@ -239,7 +258,7 @@ class BinaryMatrix:
         return self._with_codes(self._store.without_cells(rows, columns), self._metadata)
 
     def match_columns(self, new_rows: Any) -> BinaryMatrix:
-        """Return new rows as a matrix of shape (n, T) with this one's columns.
+        """Return new rows as a matrix of shape (n, T) with this one's columns and their metadata.
 
         Parameters
         ----------
@@ -283,6 +302,7 @@ class BinaryMatrix:
             observations=metadata.index,
             attributes=self._given_attributes,
             metadata=metadata,
+            attribute_metadata=self._attribute_metadata,
             image_shape=self._image_shape,
         )
 
@@ -310,7 +330,7 @@ def _checked_image_shape(shape: Any, n_columns: int) -> tuple[int, int] | None:
         return None
     is_pair = np.shape(shape) == (2,) and all(isinstance(side, Integral) and int(side) > 0 for side in shape)
     if not is_pair or int(shape[0]) * int(shape[1]) != n_columns:
-        raise ValueError(
-            f"image_shape must be a height and a width whose product is {n_columns}, not {shape}."
+        raise OptionError(
+            Option("image_shape"), f" must be a height and a width whose product is {n_columns}, not {shape}."
         )
     return int(shape[0]), int(shape[1])

@@ -293,3 +293,23 @@ def test_a_large_sparse_table_takes_little_memory():
 def test_dask_is_not_imported_unasked():
     code = "import sys, ppl_models.data as d; d.BinaryMatrix([[1]]); print('dask' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_attribute_metadata_is_joined_by_label_and_stays_with_the_columns():
+    traits = pd.DataFrame({"mass": [30, 20, 10]}, index=["c", "b", "a"])
+    matrix = BinaryMatrix([[1, 0], [0, 1]], attributes=["a", "b"], attribute_metadata=traits)
+    for derived in (
+        BinaryMatrix(matrix),
+        BinaryMatrix.from_codes(matrix.codes(), attributes=["a", "b"], attribute_metadata=traits),
+        matrix.take([1]),
+        matrix.without_cells([0], [0]),
+        matrix.match_columns(pd.DataFrame({"b": [1]})),
+    ):
+        assert derived.attribute_metadata.to_dict() == {"mass": {"a": 10, "b": 20}}
+    assert BinaryMatrix(matrix, attributes=["x", "y"]).attribute_metadata["mass"].to_dict() == {
+        "x": 10,
+        "y": 20,
+    }
+    assert "attribute metadata: 'mass'" in repr(matrix)
+    with pytest.warns(UserWarning, match="attribute_metadata lacks 1 of 2 columns.*'b'"):
+        BinaryMatrix(matrix, attribute_metadata=traits.drop("b"))
