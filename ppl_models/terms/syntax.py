@@ -1,12 +1,15 @@
 """What a formula may say. A text is checked against fixed lists here, without any data."""
 
 import ast
+import copy
 import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+
+from ..errors import Message, Option, OptionError
 
 MAX_LENGTH = 2000
 MAX_TERMS = 100
@@ -42,9 +45,18 @@ OPERATORS: dict[type, np.ufunc] = {
 BASES = {
     "poly": ("degree",),
     "cr": ("df", "knots", "lower_bound", "upper_bound"),
-    "cc": ("df", "knots", "lower_bound", "upper_bound"),
+    "cc": ("df", "knots", "lower_bound", "upper_bound", "period"),
     "bs": ("df", "knots", "lower_bound", "upper_bound", "degree"),
 }
+# Parts of a date. A week runs from Monday, 1, to Sunday, 7.
+CALENDAR: dict[str, Callable[[Any], Any]] = {
+    "year": lambda dates: dates.year,
+    "month": lambda dates: dates.month,
+    "dayofyear": lambda dates: dates.day_of_year,
+    "weekday": lambda dates: dates.day_of_week + 1,
+    "hour": lambda dates: dates.hour,
+}
+_CATEGORY_ELSEWHERE = re.compile(r"(pd\.|as_?)?(factor|ordered|categorical|category|character|str)", re.I)
 _CONSTANTS = {"np.pi": np.pi, "True": 1.0, "False": 0.0}
 _INNER = ("I", "center", "scale")
 _WORD = re.compile(
@@ -56,20 +68,21 @@ _WORD = re.compile(
 Term = tuple[ast.expr, ...]
 
 
-class Refusal(ValueError):
+class Refusal(Message, ValueError):
     """A fault in a formula or its data, in words that still lack the argument's name."""
 
-    def of(self, argument: str, text: str) -> ValueError:
+    def of(self, argument: str, text: str) -> OptionError:
         shown = text if len(text) <= 80 else text[:77] + "..."
-        return ValueError(f"{argument}={str(shown)!r}: {self}")
+        return OptionError(Option(argument, str(shown)), ": ", self)
 
 
 def parse(argument: str, text: Any) -> tuple[Term, ...]:
     """Return the terms, main effects first, as checked trees in which a ``Name`` is a column or callee."""
     if not isinstance(text, str):
-        raise ValueError(
-            f"{argument} must be a formula over the metadata's columns, such as 'log(x) + C(group)', "
-            f"not a {type(text).__name__}."
+        raise OptionError(
+            Option(argument),
+            " must be a formula over the metadata's columns, such as 'log(x) + C(group)', "
+            f"not a {type(text).__name__}.",
         )
     try:
         return _terms(str(text))
@@ -94,6 +107,33 @@ def callee(node: ast.expr) -> str:
     return bare if bare in FUNCTIONS else name
 
 
+def as_written(node: ast.expr) -> str:
+    """Spell a tree for advice that can be pasted into a formula."""
+    tree = copy.deepcopy(node)
+    for each in ast.walk(tree):
+        if isinstance(each, ast.Name) and not each.id.isidentifier():
+            each.id = f"`{each.id}`"
+    return ast.unparse(tree)
+
+
+def key_of(node: ast.expr) -> str:
+    """Spell a checked tree for a saved fit. Python's own spellings of a tree change between its versions."""
+    match node:
+        case ast.Name(name):
+            return f"`{name}`"
+        case ast.Constant(value):
+            return f"'{value}'" if isinstance(value, str) else repr(value)
+        case ast.UnaryOp(op, operand):
+            return f"{type(op).__name__}({key_of(operand)})"
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+            return f"{type(op).__name__}({key_of(left)}, {key_of(right)})"
+        case ast.Call(_, arguments, keywords):
+            options = [f"{each.arg}={key_of(each.value)}" for each in keywords]
+            return f"{callee(node)}({', '.join([*map(key_of, arguments), *options])})"
+    items = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+    return f"[{', '.join(map(key_of, items))}]"
+
+
 def options_of(call: ast.Call) -> dict[str, Any]:
     """Return the checked options of a call to one of ``BASES``."""
     name = callee(call)
@@ -115,6 +155,8 @@ def options_of(call: ast.Call) -> dict[str, Any]:
         raise Refusal("poly needs a degree, as in poly(x, 2).")
     if name != "poly" and ("df" in options) == ("knots" in options):
         raise Refusal(f"{name} needs either df or knots, as in {name}(x, df=5).")
+    if "period" in options and (options["period"] <= 0 or "upper_bound" in options):
+        raise Refusal("A period is a positive number, and takes the place of upper_bound.")
     if "df" in options:
         options["df"] = _whole("df", options["df"], options.get("degree", 3) if name == "bs" else 2, MAX_DF)
     return options
@@ -170,7 +212,8 @@ def _masked(text: str) -> tuple[str, dict[str, str]]:
         if word["literal"]:
             return word[0]
         if word["syntax"]:
-            return word["name"] + word["syntax"].strip()
+            # R's as.factor starts with a keyword of Python, and must parse to get its advice.
+            return re.sub(r"^as\.", "as_", word["name"]) + word["syntax"].strip()
         if word["name"] in _CONSTANTS:
             return repr(_CONSTANTS[word["name"]])
         return f" {aliases.setdefault(word['quoted'] or word['name'], f'__{len(aliases)}')} "
@@ -234,7 +277,9 @@ def _check_arguments(call: ast.Call, count: int) -> None:
 def _check_value(node: ast.expr) -> None:
     """Accept only what gives one number for each row."""
     match node:
-        case ast.Name() | ast.Compare(ast.Name(), [ast.Eq() | ast.NotEq()], [ast.Constant(str())]):
+        case ast.Name():
+            pass
+        case ast.Compare(ast.Name(), [op], [ast.Constant(str())]) if type(op) in OPERATORS:
             pass
         case ast.Constant():
             _number(node)
@@ -249,13 +294,18 @@ def _check_value(node: ast.expr) -> None:
             raise Refusal("Write a power with **, as in I(x**2).")
         case ast.Call() if (name := callee(node)) in FUNCTIONS or name in _INNER:
             _check_arguments(node, FUNCTIONS[name].nin if name in FUNCTIONS else 1)
+        case ast.Call(_, arguments, keywords) if callee(node) in CALENDAR:
+            if keywords or [type(each) for each in arguments] != [ast.Name]:
+                raise Refusal(f"{callee(node)} takes one column of dates, as in {callee(node)}(date).")
+        case ast.Call(_, [first, *_]) if _CATEGORY_ELSEWHERE.fullmatch(callee(node)):
+            raise Refusal(f"For categories write C({as_written(first)}).")
         case ast.Call() if callee(node) in (*BASES, "C"):
             raise Refusal(f"{callee(node)} needs a column, and cannot stand inside another transform.")
         case _:
             raise Refusal(
                 f"{ast.unparse(node)} is not allowed. A formula may use columns, numbers, arithmetic, "
-                f"comparisons and {', '.join([*FUNCTIONS, *_INNER, 'C', *BASES])}. Compute anything else "
-                "as a column of the metadata."
+                f"comparisons and {', '.join([*FUNCTIONS, *_INNER, *CALENDAR, 'C', *BASES])}. "
+                "Compute anything else as a column of the metadata."
             )
 
 

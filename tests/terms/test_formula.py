@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ppl_models.errors import Option, OptionError, OptionWarning
 from ppl_models.terms import Design, checked_formula
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -130,9 +131,120 @@ def test_a_categorical_sets_the_reference_and_its_unused_levels_are_ignored(site
     assert design("habitat", sites).terms == ("habitat[heath]", "habitat[bog]")
 
 
-def test_numbered_categories_are_sorted_whatever_their_order(sites):
-    sites["observer"] = pd.Categorical(sites.observer, [10, 7, 2, 1])
-    assert design("observer", sites).terms == ("observer[2]", "observer[7]", "observer[10]")
+@pytest.mark.parametrize(
+    ("values", "later_levels"),
+    [
+        (pd.Categorical([1, 2, 10], [10, 2, 1]), ["2", "1"]),
+        (np.array([2, 10, 2.5], object), ["2.5", "10"]),
+        (np.array(["none", 10, 2], object), ["10", "none"]),
+        (np.array([2**70, 10**22, 9], object), [str(2**70), str(10**22)]),
+        (np.float32([10.1, 1.1, 2.2]), ["2.2", "10.1"]),
+        (pd.array([10.1, 1.1, 2.2], "Float32"), ["2.2", "10.1"]),
+        (pd.array([10.1, 1.1, 2.2], "float32[pyarrow]"), ["2.2", "10.1"]),
+        (pd.Categorical(np.float32([10.1, 1.1, 2.2])), ["2.2", "10.1"]),
+        (pd.to_datetime(["2021-01-01", "2020-05-01", "2020-06-01"]), ["2020-06-01", "2021-01-01"]),
+    ],
+)
+def test_levels_are_named_and_ordered_as_people_would(values, later_levels):
+    table = pd.DataFrame({"dose": values})
+    made = design("C(dose)", table)
+    assert made.terms == tuple(f"dose[{level}]" for level in later_levels)
+    as_text = table.assign(dose=[str(each).removesuffix(" 00:00:00") for each in _as_kept(table.dose)])
+    np.testing.assert_array_equal(made.matrix(as_text), made.matrix(table))
+
+
+def _as_kept(column):
+    return column if column.dtype.kind == "M" else np.asarray(column)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]", "Sparse[float32]"])
+def test_float32_gives_the_columns_of_the_numbers_that_it_shows(dtype):
+    text, table = "x + I(x >= 0.7)", pd.DataFrame({"x": [0.1, 0.7, 0.9, 1.1]})
+    narrow = table.astype(dtype)
+    np.testing.assert_array_equal(design(text, narrow).matrix(narrow), design(text, table).matrix(table))
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "period"),
+    [
+        ("cc(month, df=4)", np.arange(1, 13), 12),
+        ("cc(Month, df=3)", np.arange(4, 10), 12),
+        ("cc(month, knots=[3, 6, 9, 12])", np.arange(1, 13), 12),
+        ("cc(hour, df=4)", np.arange(24), 24),
+        ("cc(day_of_year, df=4)", np.arange(1, 366), 365.25),
+        ("cc(t, df=4, period=7)", np.arange(-10, 30), 7),
+    ],
+)
+def test_a_cyclic_curve_repeats_after_its_period_and_no_sooner(text, values, period):
+    table = pd.DataFrame({text[3:].split(",")[0]: values})
+    made = design(text, table)
+    with pytest.warns(UserWarning, match="outside the training range"):
+        np.testing.assert_allclose(made.matrix(table + period), made.matrix(table), atol=1e-9)
+    assert len(np.unique(made.matrix(table).round(6), axis=0)) == len(np.unique(values % period))
+
+
+def test_december_is_as_far_from_january_as_from_november():
+    months = pd.DataFrame({"month": np.arange(1, 13)})
+    curves = design("cc(month, df=5)", months).matrix(months)
+    wave = np.sin(2 * np.pi * months.month / 12)
+    fitted = curves @ np.linalg.lstsq(curves, wave)[0]
+    np.testing.assert_allclose(fitted, wave, atol=0.01)
+
+
+@pytest.fixture
+def dates():
+    return pd.Series(pd.date_range("2019-11-03 05:00", periods=N, freq="271h"))
+
+
+def test_a_date_counts_days_and_has_the_parts_of_the_calendar(dates):
+    table = pd.DataFrame({"date": dates, "lag": dates - dates[0]})
+    text = "date + year(date) + month(date) + dayofyear(date) + weekday(date) + hour(date)"
+    when, days = dates.dt, np.arange(N) * 271 / 24
+    expected = standard(
+        days,
+        when.year,
+        when.month,
+        when.day_of_year,
+        when.day_of_week,
+        when.hour,
+        days**2,
+        dates >= "2020-06-01",
+    )
+    made = design(f"{text} + I(lag**2) + I(date >= '2020-06-01')", table)
+    np.testing.assert_allclose(made.matrix(table), expected, atol=1e-10)
+    with pytest.warns(UserWarning, match="'date' is outside the training range, 2019-11-03 to 2021-08-30"):
+        design("date", table).matrix(table.assign(date="2030-01-01"))
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda dates: dates.astype(str),
+        lambda dates: dates.dt.date,
+        lambda dates: dates.dt.as_unit("s"),
+        lambda dates: dates.dt.tz_localize("Asia/Tokyo"),
+        lambda dates: dates.astype("date32[pyarrow]"),
+    ],
+)
+def test_new_rows_may_keep_their_dates_in_any_type(dates, stored):
+    table = pd.DataFrame({"date": dates.dt.normalize()})
+    made = design("date + cc(dayofyear(date), df=3) + C(year(date))", table)
+    np.testing.assert_array_equal(made.matrix(table.assign(date=stored(table.date))), made.matrix(table))
+
+
+def test_a_season_serves_later_years_without_a_warning(dates):
+    made = design("cc(month(date), df=3)", pd.DataFrame({"date": dates}))
+    first, later = made.matrix(pd.DataFrame({"date": ["2020-05-01", "2031-05-20"]}))
+    np.testing.assert_array_equal(first, later)
+
+
+def test_errors_and_warnings_carry_their_option(sites):
+    with pytest.raises(OptionError) as error:
+        Design("effort", "elev", sites[[]])
+    assert error.value.options == (Option("effort", "elev"), Option("metadata"))
+    with pytest.warns(OptionWarning) as caught:
+        design("elev", sites).matrix(sites.assign(elev=0))
+    assert caught[0].message.options == (Option("covariates"),)
 
 
 def test_a_design_pickles_and_serves_threads(sites):
@@ -159,11 +271,14 @@ def spoilt(column, value):
         ("cr(elev, df=3)", spoilt("elev", np.inf), "'elev' is not finite for row 's3'"),
         ("I(log(elev) > 6)", spoilt("elev", 0), r"log\(elev\) is not finite for row 's3'"),
         ("elev", spoilt("elev", "n/a"), "numbers stored as text.*'n/a' in rows 's3'"),
-        ("elev", lambda t: t.astype(str), "numbers stored as text.*pd.to_numeric"),
+        ("elev", lambda t: t.astype(str), r"numbers stored as text.*C\(elev\)"),
         ("elev", lambda t: t.assign(elev=0.1), "'elev' is constant"),
         ("bs(elev, df=4)", lambda t: t.assign(elev=0), "elev is constant"),
         ("habitat", lambda t: t.assign(habitat="bog"), "'habitat' is constant"),
-        ("elev", lambda t: t.assign(elev=pd.Timestamp(2020, 1, 1)), "day of the year"),
+        ("elev", lambda t: t.assign(elev=t.elev * 1j), "neither numbers, dates nor categories"),
+        ("month(habitat)", None, "'habitat' must hold dates, not 'wood'.*2024-05-31"),
+        ("cc(rain, df=3)", None, r"Write cc\(rain, df=3, period=...\)"),
+        ("cc(hour, df=3)", lambda t: t.assign(hour=t.elev), "period="),
         ("elev", lambda t: t[[]], "'elev' is needed, but the table has no metadata"),
         ("name", lambda t: t.assign(name=t.index), "60 categories in 60 rows"),
         ("elev + rain + wet", lambda t: t.iloc[:2], "too few"),
@@ -217,6 +332,12 @@ def test_bad_new_rows_are_named(sites, column, value, message):
         ("I([x for x in x])", "cannot be read"),
         ("log(x, out=x)", "no options"),
         ("log(cr(x, df=3))", "inside another"),
+        ("factor(x)", r"write C\(x\)"),
+        ("y + as.factor(`a b`)", r"write C\(`a b`\)"),
+        ("pd.Categorical(x, ordered=True)", r"write C\(x\)"),
+        ("month(x + 1)", "one column of dates"),
+        ("cc(x, df=3, period=0)", "positive"),
+        ("cc(x, df=3, period=12, upper_bound=12)", "place of upper_bound"),
         ("cr(x)", "either df or knots"),
         ("cr(x, df=len(x))", "plain, finite number"),
         ("cr(x, df=3, _state=1)", "options df"),
