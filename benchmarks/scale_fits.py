@@ -1,18 +1,20 @@
-"""Whole fits of nearly empty tables, against scikit-learn and release 87c3e2b. The release's take long."""
+"""Whole fits of nearly empty tables, and scikit-learn's of one of them."""
 
 from collections.abc import Iterator
 
 from .measuring import Row
-from .scale import CLOCK, compared, measured, release
+from .scale import CLOCK, compared, measured
 
 
 def run() -> Iterator[Row]:
     peer, ours = measured("scikit_learn_fit"), measured("retail_fit")
     yield compared("Retail, K = 12: scikit-learn's LDA and `EM()`", peer, ours, "above 1")
-    with release() as code:
-        for name, method, target in ("simulated_em", "`EM()`", 10), ("simulated_svi", "`SVI()`", 5):
-            work = f"{method} on 200,000 x 5,000: the release and this"
-            yield compared(work, measured(name, code), measured(name), f"at least {target}")
+    for name, method in ("simulated_em", "`EM()`"), ("simulated_svi", "`SVI()`"):
+        found = measured(name)
+        outcome = f"{found[CLOCK]:.0f} s, loss {found['loss']:.5g}" + ", not converged" * (
+            not found["converged"]
+        )
+        yield {"Work": f"{method} on 200,000 x 5,000", "Result": outcome, "Target": ""}
     found = measured("command_line")
     yield {
         "Work": "`ppl-models fit` on retail, from the file to the report",

@@ -1,6 +1,6 @@
-"""The timed pieces of `scale` and `scale_fits`, each for a process under this code or a release's.
+"""The timed pieces of `scale` and `scale_fits`, each for a process of its own.
 
-``python sparse_work.py NAME`` prints one line of JSON. It imports only what release 87c3e2b has too.
+``python -m benchmarks.sparse_work NAME`` prints one line of JSON.
 """
 
 import json

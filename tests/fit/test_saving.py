@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -15,7 +14,6 @@ from scipy import sparse
 from inference import EM, fit, load
 from ppl_models import AspectBernoulli, BinaryMatrix
 
-RELEASED = Path(__file__).parent / "released"
 pytestmark = pytest.mark.arviz
 
 
@@ -119,16 +117,3 @@ load(sys.argv[1]).rename_components(["a", "b", "c"]).save(sys.argv[1])
 def test_a_process_killed_while_saving_leaves_the_earlier_file(saved, by_em):
     assert subprocess.run([sys.executable, "-c", KILLED_SAVE, saved]).returncode == -signal.SIGKILL
     assert load(saved).params.identical(by_em.params)
-
-
-@pytest.mark.parametrize("name", sorted(json.loads((RELEASED / "expected.json").read_text())))
-def test_fits_saved_by_earlier_releases_open_whole(name):
-    expected = json.loads((RELEASED / "expected.json").read_text())[name]
-    result = load(RELEASED / name)
-    assert [type(result.model).__name__, type(result.method).__name__] == expected["made by"]
-    assert list(result.components) == expected["components"]
-    assert result.data.metadata["group"].tolist() == list("aabbccdd")
-    np.testing.assert_allclose(result.predict().iloc[0], expected["first row"], atol=1e-5)
-    new_row = pd.DataFrame({"u": [1], "v": [0], "w": [1]}, ["new"])
-    np.testing.assert_allclose(result.transform(new_row).iloc[0], expected["new row"], atol=0.01)
-    assert len(result.summary()) >= 10

@@ -10,7 +10,6 @@ import pytest
 from pyro.infer.autoguide import AutoDelta, AutoNormal
 
 from inference import SVI, fit
-from inference.methods.svi import fitting
 from inference.methods.svi.optimiser import RowAdam
 from ppl_models import AspectBernoulli, LogisticPCA
 
@@ -44,7 +43,7 @@ def path(tmp_path):
 @pytest.fixture
 def written(path):
     """A checkpoint of format 1, made by ``quiet_fit(steps=10, checkpoint=...)``. Never write it anew."""
-    return shutil.copy(Path(__file__).with_name("checkpoint_format_1.npz"), path)
+    return shutil.copy(Path(__file__).parents[1] / "releases/format_1/checkpoint_format_1.npz", path)
 
 
 KILLED = """
@@ -117,17 +116,6 @@ def test_a_run_without_a_seed_goes_on_with_the_checkpoints(path):
     resumed = quiet_fit(seed=None, checkpoint=path)
     assert resumed.posterior.identical(quiet_fit(seed=first.seed).posterior)
     assert resumed.seed == first.seed or f"seed={first.seed}" in resumed.run.notes[0]
-
-
-def test_a_checkpoint_of_format_1_opens_without_choosing_anything_anew(written, monkeypatch):
-    monkeypatch.delattr(fitting, "Pilot")
-    monkeypatch.delattr(fitting, "find_start")
-    with np.load(written) as archive:
-        trace = archive["trace"]
-    result = quiet_fit(checkpoint=written)
-    assert len(trace) == 10
-    assert len(result.trace) == 20
-    np.testing.assert_array_equal(result.trace[0][:10], trace)
 
 
 @pytest.mark.parametrize(
