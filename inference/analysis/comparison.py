@@ -24,9 +24,8 @@ from ..posterior.screening import probability_at
 from ..posterior.visits import recorded_probability
 from ..result import Fit
 from ..runtime.isolation import default_settings
-from ..runtime.job import Job
+from ..runtime.job import Job, Progress
 from ..runtime.memory import work_values
-from ..runtime.progress import Progress
 from ..solvers import solver_type
 from ..solvers.baseline import column_means
 from ..solvers.contract import RunsGibbs

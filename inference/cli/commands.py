@@ -103,10 +103,10 @@ def fit(
 ) -> None:
     """Fit a model to a file, and write the fit, its tables and a report."""
     from ..runtime.job import Job
-    from . import arguments, results, training
+    from . import arguments, outputs, training
 
     out = out.expanduser()
-    results.check_apart(out, arguments.input_files(file, reader, model_options.fixed_profiles))
+    outputs.check_apart(out, arguments.input_files(file, reader, model_options.fixed_profiles))
     models = arguments.models(model, components, model_options)
     plan = training.Plan(models, arguments.method(method, method_options, out), comparison, page)
     job = Job.checked(seed, not quiet, jobs)

@@ -17,15 +17,14 @@ from ..analysis.noise import denoise
 from ..diagnostics.display import LINE_WIDTH
 from ..fitting import fit
 from ..methods.modes import EM, MAP
+from ..plots.appearance import ALERT, REFERENCE
 from ..plots.canvas import MEDIUM
-from ..plots.palette import ALERT, REFERENCE
 from ..result import Fit
 from ..runtime.files import replacing
 from ..runtime.job import Job
 from .messages import say, with_flags
 from .options import ReportOptions
-from .outputs import REPORT
-from .results import claimed
+from .outputs import REPORT, claimed
 from .training import write_results
 
 PICTURE = "picture.png"

@@ -19,15 +19,26 @@ from ..analysis.occupancy import detectability, richness
 from ..diagnostics.display import LINE_WIDTH, NEXT_STEP, overview
 from ..fitting import fit
 from ..methods.method import Method
-from ..plots.arrangement import check_facts
+from ..plots.appearance import check_facts
 from ..reporting import report
 from ..result import Fit
 from ..runtime.job import Job
 from . import corrections
 from .messages import flag, say, with_flags
 from .options import ComparisonOptions, ReportOptions
-from .outputs import CHECKPOINT, COMPARISON, CORRECTED, FIT, REPORT, by_observation
-from .results import EFFECTS, SURVEY_TABLES, TABLES, claimed, write_all
+from .outputs import (
+    CHECKPOINT,
+    COMPARISON,
+    CORRECTED,
+    EFFECTS,
+    FIT,
+    REPORT,
+    SURVEY_TABLES,
+    TABLES,
+    by_observation,
+    claimed,
+    write_all,
+)
 
 
 class Plan(NamedTuple):

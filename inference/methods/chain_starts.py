@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.job import Job
-from ..runtime.progress import Progress
+from ..runtime.job import Job, Progress
 from ..solvers.contract import Arrays, Ascent, Mode
 from ..solvers.generic import Solver
 from .priors import Pilot

@@ -14,9 +14,8 @@ from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import settle, share, whole_number
 
 from ..runtime.isolation import isolated_pyro, one_thread
-from ..runtime.job import Job
+from ..runtime.job import Job, Progress
 from ..runtime.memory import require
-from ..runtime.progress import Progress
 from ..solvers import solver_for
 from ..solvers.contract import Arrays, Ascent
 from ..solvers.generic import Solver

@@ -10,8 +10,7 @@ from ppl_models import BinaryMatrix, Model
 from ..posterior.alignment import Components
 from ..posterior.axes import with_derived
 from ..runtime.backend import Backend
-from ..runtime.job import Job
-from ..runtime.progress import Progress
+from ..runtime.job import Job, Progress
 from ..solvers import solver_for
 from ..solvers.contract import Arrays, Ascent, Mode
 from ..solvers.generic import Solver

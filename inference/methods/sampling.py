@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..posterior.axes import with_derived
-from ..runtime.job import Job
-from ..runtime.progress import Progress
+from ..runtime.job import Job, Progress
 from ..solvers.contract import Arrays, Chain
 from ..solvers.generic import Solver
 from .chain_state import OtherChain, restore, state_of

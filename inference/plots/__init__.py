@@ -1,11 +1,10 @@
 """Figures of a fit. Each plot draws on the matplotlib axes ``ax``, or on new ones, and returns them."""
 
-from .assessment import checks, comparison
+from .appearance import component_colors
+from .assessment import checks, comparison, trace
 from .components import profile_images, profiles, top_attributes
 from .covariates import effects
 from .noise import corrections, noise_share
-from .objective import trace
-from .palette import component_colors
 from .rows import memberships
 from .splitting import splits
 

@@ -14,7 +14,15 @@ from ppl_models.arguments import whole_number
 from ..analysis import attributes as rankings
 from ..analysis.arguments import require_fit
 from ..result import Fit
-from .arrangement import by_strongest, chosen_positions, distinctive_attributes
+from .appearance import (
+    INK,
+    by_strongest,
+    chosen_positions,
+    component_key,
+    distinctive_attributes,
+    shading,
+    terms,
+)
 from .canvas import (
     LINE,
     MEDIUM,
@@ -28,7 +36,6 @@ from .canvas import (
     panels,
     text_inches,
 )
-from .palette import INK, component_key, shading, terms
 
 
 def profiles(

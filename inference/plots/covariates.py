@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 
 from ..analysis import effects as analysis
 from ..result import Fit
+from .appearance import INK, component_key, terms
 from .canvas import LINE, WIDTH, add_legend, as_text, label_axes, name_ticks, panel
-from .palette import INK, component_key, terms
 
 #: The share of the gap between two categories that their components' bars take up.
 DODGE = 0.6

@@ -17,7 +17,7 @@ from ..analysis.noise import denoised
 from ..posterior.draws import evenly_spaced
 from ..result import Fit
 from ..solvers.baseline import most_varied
-from .arrangement import by_strongest, chosen_positions, is_phantom, row_order
+from .appearance import INK, PHANTOM_COLORS, by_strongest, chosen_positions, is_phantom, row_order
 from .canvas import (
     LINE,
     MEDIUM,
@@ -31,7 +31,6 @@ from .canvas import (
     text_inches,
 )
 from .components import image_shape_of
-from .palette import INK, PHANTOM_COLORS
 
 MOST_POINTS = 5000
 MOST_ROWS = 250

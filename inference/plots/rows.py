@@ -10,7 +10,7 @@ from matplotlib.patches import StepPatch
 from ..analysis.arguments import require_fit
 from ..analysis.phantom import clean_memberships
 from ..result import Fit
-from .arrangement import is_phantom, row_facts, row_order, sorted_by
+from .appearance import INK, component_key, is_phantom, row_facts, row_order, sorted_by, terms
 from .canvas import (
     LINE,
     SMALL,
@@ -25,7 +25,6 @@ from .canvas import (
     text_inches,
 )
 from .components import name_components
-from .palette import INK, component_key, terms
 
 MOST_BARS = 600
 MOST_GROUPS = 300

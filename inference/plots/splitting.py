@@ -13,8 +13,8 @@ from ..diagnostics.stability import SAME_COMPONENT, stable_components
 from ..posterior.character import contrasts, mean_profiles
 from ..posterior.similarity import best_pairs
 from ..result import Fit
+from .appearance import COLORS, INK, PHANTOM_COLORS
 from .canvas import SMALL, WIDTH, add_legend, as_text, label_axes, panel
-from .palette import COLORS, INK, PHANTOM_COLORS
 
 # A component that takes less than this share of itself from another is not linked to it.
 FAINTEST_LINK = 0.1

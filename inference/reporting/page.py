@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..analysis.arguments import require_fit
 from ..analysis.effects import covariates_of
-from ..plots.arrangement import check_facts
+from ..plots.appearance import check_facts
 from ..result import Fit
 from ..runtime.files import replacing
 from ..runtime.isolation import default_settings

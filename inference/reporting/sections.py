@@ -13,7 +13,7 @@ from ..analysis.phantom import phantoms
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, suspect_cells
 from ..diagnostics.display import overview, stable_intervals
 from ..diagnostics.stability import SAME_COMPONENT, n_runs, stability_table
-from ..plots.palette import component_key, terms
+from ..plots.appearance import component_key, terms
 from ..plots.rows import MOST_BARS
 from ..posterior.character import is_signed
 from ..posterior.roles import has_aspects

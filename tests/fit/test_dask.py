@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 from inference import EM, Gibbs, compare, fit, load
-from inference.runtime.progress import Progress
+from inference.runtime.job import Progress
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix
 
 da = pytest.importorskip("dask.array")

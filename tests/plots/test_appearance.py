@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
 from inference import plots
-from inference.plots.palette import COLORS, PHANTOM_COLORS
+from inference.plots.appearance import COLORS, PHANTOM_COLORS
 
 AXES_NEEDED = {"profiles": 1, "memberships": 1, "noise_share": 1, "trace": 1, "corrections": 2}
 AXES_NEEDED |= {"top_attributes": 4, "checks": 4, "profile_images": 4}

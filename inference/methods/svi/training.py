@@ -13,7 +13,7 @@ import torch
 from pyro.infer import SVI, Trace_ELBO
 from pyro.poutine.messenger import Messenger
 
-from ...runtime.progress import Progress
+from ...runtime.job import Progress
 from ...solvers.contract import Arrays
 from .batches import Batches
 from .guide import Guide
