@@ -1,9 +1,8 @@
 """Opening a saved fit."""
 
-import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from ..posterior.draws import arrays_of
 from ..posterior.run import Run
 from ..runtime.memory import work_values
 from .contents import Contents
+from .metadata import read_metadata
 from .migrations import priors_of_format_1
 from .saving import FORMAT_VERSION, NOT_SAVED, RECORD_ATTRIBUTE, VERSION_ATTRIBUTE
 
@@ -64,7 +64,7 @@ def _read(tree: xr.DataTree, record: dict[str, Any], model: Model | None) -> Con
 
     posterior = group("posterior")
     trace = pd.DataFrame(group("trace")["objective"].to_numpy())
-    data = _read_data(tree["observed_data"], group("entries"), group("metadata"), record["data"])
+    data = _read_data(tree["observed_data"], group, record["data"])
     # Format 1 has one model, which was also the one that was fitted.
     reported, declared, target = (
         _rebuilt_model(saved) if model is None else _checked_model(model, saved, group("estimate"))
@@ -146,33 +146,17 @@ def _read_codes(observed: Any, entries: xr.Dataset, saved: dict[str, Any]) -> An
     return observed["x"].to_numpy()
 
 
-def _read_data(
-    observed: Any, entries: xr.Dataset, stored_metadata: xr.Dataset, saved: dict[str, Any]
-) -> BinaryMatrix:
+def _read_data(observed: Any, group: Callable[[str], xr.Dataset], saved: dict[str, Any]) -> BinaryMatrix:
     observations, attributes = (
         pd.Index(observed[dim].to_numpy().tolist(), name=name)
         for dim, name in zip(("observation", "attribute"), saved["axis_names"], strict=True)
     )
-    metadata = None
-    if stored_metadata.data_vars:
-        tables = {
-            name: pd.read_parquet(io.BytesIO(each.to_numpy().tobytes()))
-            for name, each in stored_metadata.items()
-        }
-        metadata = tables.pop("parquet")
-        for name, categories in tables.items():
-            column = str(name).removeprefix("categories_")
-            metadata[column] = pd.Categorical.from_codes(
-                metadata[column], pd.Index(categories.iloc[:, 0]).rename(None), "ordered" in categories
-            )
-        metadata = metadata.set_axis(observations).set_axis(
-            list(_with_tuples(saved["metadata_columns"])), axis=1
-        )
     data = BinaryMatrix.from_codes(
-        _read_codes(observed, entries, saved),
+        _read_codes(observed, group("entries"), saved),
         observations=observations,
         attributes=attributes,
-        metadata=metadata,
+        metadata=read_metadata(group("metadata"), observations, saved["metadata_columns"]),
+        attribute_metadata=read_metadata(group("attribute_metadata"), attributes),
         image_shape=saved["image_shape"],
     )
     return data._read_as(Reading(**_with_tuples(saved["reading"])))

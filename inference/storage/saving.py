@@ -7,7 +7,6 @@ from typing import Any
 
 import h5netcdf
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ppl_models import BinaryMatrix
@@ -17,6 +16,7 @@ from ..runtime.files import replacing
 from ..runtime.memory import work_values
 from ..solvers.entries import is_kept_as_entries
 from .contents import Contents
+from .metadata import metadata_group
 
 FORMAT_VERSION = 2
 VERSION_ATTRIBUTE = "ppl_models_format"
@@ -37,7 +37,8 @@ def save(result: Contents, path: str | os.PathLike[str]) -> None:
         "estimate": result.params,
         "learned_priors": result.priors,
         "trace": xr.Dataset({"objective": (("iteration", "run"), result.trace.to_numpy())}),
-        "metadata": _metadata_group(data.metadata),
+        "metadata": metadata_group(data.metadata),
+        "attribute_metadata": metadata_group(data.attribute_metadata),
         "entries": _entries_group(data) if is_kept_as_entries(data) else xr.Dataset(),
         "encoder": xr.Dataset(
             {
@@ -85,32 +86,6 @@ def _record(result: Contents) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else NOT_SAVED
-
-
-def _metadata_group(metadata: pd.DataFrame) -> xr.Dataset:
-    """Parquet bytes, because netCDF has no categories, and no missing value for text or integers.
-
-    Parquet in turn has no categories but text, so each column's categories are a file of their own.
-    """
-    if metadata.columns.empty:
-        return xr.Dataset()
-    table = metadata.reset_index(drop=True).set_axis(map(str, range(metadata.shape[1])), axis=1)
-    group = xr.Dataset()
-    for name, column in table.items():
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            categories = pd.DataFrame(
-                {"ordered" if column.cat.ordered else "unordered": column.cat.categories}
-            )
-            group[f"categories_{name}"] = f"categories_{name}_byte", _parquet(categories)
-            table[name] = column.cat.codes
-    return group.assign(parquet=("byte", _parquet(table)))
-
-
-def _parquet(table: pd.DataFrame) -> np.ndarray:
-    for name, column in table.items():
-        if pd.api.types.infer_dtype(column).startswith("mixed"):
-            table[name] = column.map(str, na_action="ignore")
-    return np.frombuffer(table.to_parquet(), np.uint8)
 
 
 def _entries_group(data: BinaryMatrix) -> xr.Dataset:

@@ -197,12 +197,12 @@ def _checked_column(metadata: pd.DataFrame, name: str) -> pd.Series:
         raise Refusal(f"The metadata has no column {name!r}. {advice}")
     if names.count(name) > 1:
         raise Refusal(f"The metadata has several columns called {name!r}. Rename them.")
-    column = metadata.iloc[:, names.index(name)].rename(name).infer_objects()
+    column = metadata.iloc[:, names.index(name)].rename(name)
     if isinstance(column.dtype, pd.SparseDtype):
         column = pd.Series(np.asarray(column), column.index, name=name)
-    missing = column.isna().to_numpy()
-    if column.dtype.kind not in "biuf":
-        missing = missing | (column.astype(str).str.strip() == "").to_numpy(dtype=bool)
+    missing = column.isna().to_numpy(copy=True)
+    if column.dtype.kind not in "biufmM":
+        missing[~missing] = [not each.strip() for each in level_names(column[~missing])]
     if missing.any():
         raise Refusal(
             f"{name!r} is missing for {missing.sum():,} of {len(column):,} rows: "
@@ -213,7 +213,8 @@ def _checked_column(metadata: pd.DataFrame, name: str) -> pd.Series:
             f"{name!r} holds neither numbers, dates nor categories, but values such as "
             f"{listed(column.iloc[:1])}. Give each row one plain value."
         )
-    return column / _DAY if column.dtype.kind == "m" else column
+    is_duration = column.dtype.kind == "m" or pd.api.types.infer_dtype(column) == "timedelta"
+    return pd.to_timedelta(column) / _DAY if is_duration else column
 
 
 def _objects(column: pd.Series) -> Any:
@@ -226,7 +227,7 @@ def _holds_numbers(column: pd.Series) -> bool:
 
 
 def _holds_dates(column: pd.Series) -> bool:
-    return column.dtype.kind == "M" or pd.api.types.infer_dtype(column) in ("date", "datetime")
+    return column.dtype.kind == "M" or pd.api.types.infer_dtype(column) in ("date", "datetime", "datetime64")
 
 
 def _dates(column: pd.Series) -> pd.DatetimeIndex:
@@ -256,7 +257,7 @@ def _kind_of(column: pd.Series) -> str:
         return "dates"
     if _holds_numbers(column):
         return "numbers"
-    texts = column.astype(str)
+    texts = pd.Series(level_names(column), column.index, dtype=object)
     numeric = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").notna().to_numpy()
     if texts[numeric].nunique() > texts[~numeric].nunique():
         others = f"correct {listed(texts[~numeric].unique())} in rows {listed(texts.index[~numeric])} and "
