@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.labels import listed
+from ..data.labels import listed, make_labels
 from ..data.levels import level_names, ordered_levels
 from ..errors import Option
 from .bases import basis_at, learn_basis, moments
@@ -271,6 +271,8 @@ def _kind_of(column: pd.Series) -> str:
 
 def _levels_of(name: str, values: pd.Series) -> list[str]:
     levels = ordered_levels(values)
+    # Levels become the labels of coefficients, so what a file cannot hold is refused before the fit.
+    make_labels(pd.Index(levels, dtype=object), len(levels), f"{name} category")
     if len(levels) == 1:
         raise Refusal(f"{name!r} is constant: {levels[0]!r} in all {len(values):,} rows. Leave it out.")
     if len(levels) > MAX_COLUMNS or len(levels) == len(values) > 10:

@@ -46,7 +46,7 @@ CATEGORIES = {
         for dtype in ("object", "str", "string[python]", "string[pyarrow]", "category")
     },
     "sparse text": pd.Series(pd.arrays.SparseArray(["b", "a", "c"])),
-    "odd text": objects("a\0b", "a", '["list"]'),
+    "odd text": objects("a\nb", "a", '["list"]'),
     "text and numbers": objects("none", 10, 2.5),
     "truth and numbers": objects(True, 2, "x"),
     "decimals": objects(Decimal("10.50"), Decimal(2), Decimal("1e40")),
@@ -64,7 +64,7 @@ CATEGORIES = {
 }
 OTHERS = {
     "gaps": objects(None, pd.NA, pd.NaT),
-    "undecodable": objects("\udc80", "a", ""),
+    "undecodable": objects("\udc80", "a\0b", ""),
     "nothing": objects(None, None, None),
     "no categories": pd.Series(pd.Categorical([None] * 3)),
     "sparse with gaps": pd.Series(pd.arrays.SparseArray([1, np.nan, 2], dtype=pd.SparseDtype(int, np.nan))),

@@ -247,6 +247,11 @@ def test_errors_and_warnings_carry_their_option(sites):
     assert caught[0].message.options == (Option("covariates"),)
 
 
+def test_a_level_that_no_file_could_hold_is_refused_before_the_fit(sites):
+    with pytest.raises(ValueError, match=r"habitat category.*cannot be saved"):
+        design("habitat", spoilt("habitat", "a\0b")(sites))
+
+
 def test_a_design_pickles_and_serves_threads(sites):
     made = design("cr(elev, df=4) + poly(rain, 2) * habitat", sites)
     expected = made.matrix(sites)
