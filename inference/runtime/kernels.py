@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from types import CodeType
 from typing import Any
 
@@ -58,9 +59,18 @@ class _Cache(FunctionCache):
         ingredients = sorted(set(_ingredients(self._py_func, set())))
         return *super()._index_key(sig, codegen), hashlib.sha256(repr(ingredients).encode()).hexdigest()
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except (EOFError, UnpicklingError):
+            # A kill or a full disk leaves files that are empty or cut short. Saving reads the index too.
+            with suppress(OSError):
+                self.flush()
+            return None
+
     def save_overload(self, sig: Any, data: Any) -> None:
         # A full disk should cost the next run its time, and not this one its result.
-        with suppress(OSError):
+        with suppress(OSError, EOFError, UnpicklingError):
             super().save_overload(sig, data)
 
 

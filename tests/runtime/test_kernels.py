@@ -68,6 +68,15 @@ def test_a_kernel_runs_where_no_cache_can_be_written(run_anew, monkeypatch, owne
     assert [run_anew(), run_anew()] == [(12, 0), (12, 0)]
 
 
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_cache_that_was_cut_short_is_made_anew(run_anew, tmp_path, ending, kept):
+    run_anew()
+    (file,) = tmp_path.rglob(f"*.{ending}")
+    file.write_bytes(file.read_bytes()[: int(kept * file.stat().st_size)])
+    assert [run_anew(), run_anew()] == [(12, 0), (12, 1)]
+
+
 _raise_signal = numba.types.ExternalFunction("raise", numba.int32(numba.int32))
 
 
