@@ -65,4 +65,9 @@ def backend_on(device: str, compiled: bool, threads: int) -> Backend:
         raise ValueError(
             f"device={device!r} needs a GPU, but torch {torch.__version__} {reason}. Use device='cpu'."
         )
-    return Backend(compiled and place.type == "cpu", device, threads)
+    if place.type == "cpu":
+        return Backend(compiled, "cpu", threads)
+    # Plain "cuda" is the current GPU, and its number says which generator to seed.
+    return Backend(
+        False, f"cuda:{torch.cuda.current_device() if place.index is None else place.index}", threads
+    )
