@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
+import warnings
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ class Checkpoint:
     path: Path
     identity: dict[str, dict[str, Any]]
     data: BinaryMatrix
+    _failures_told: set[int | None] = field(default_factory=set)
 
     @classmethod
     def of(
@@ -50,8 +52,17 @@ class Checkpoint:
             "record": json.dumps({"method": self.method} | self.identity | record),
         }
         entries |= arrays
-        with replacing(self.path) as temporary, temporary.open("wb") as file:
-            np.savez(file, **entries)
+        try:
+            with replacing(self.path) as temporary, temporary.open("wb") as file:
+                np.savez(file, **entries)
+        except OSError as error:
+            if error.errno not in self._failures_told:
+                self._failures_told.add(error.errno)
+                warnings.warn(
+                    f"The checkpoint {self.path} could not be written: {error.strerror or error}. The run "
+                    "goes on and will try again. If it is stopped, the work since the last one is lost.",
+                    stacklevel=2,
+                )
 
     def read(self) -> tuple[dict[str, Any], Arrays]:
         try:

@@ -1,5 +1,6 @@
 """Writing a fit to one netCDF file. docs/saved-format.md describes the file."""
 
+import io
 import json
 import os
 from dataclasses import asdict
@@ -26,6 +27,12 @@ NOT_SAVED = "<not saved>"
 
 
 def save(result: Contents, path: str | os.PathLike[str]) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(as_bytes(result))
+
+
+def as_bytes(result: Contents) -> memoryview:
+    """The file is made in memory, because HDF5 crashes the process after a write to the disk has failed."""
     data = result.data
     attributes = {
         VERSION_ATTRIBUTE: FORMAT_VERSION,
@@ -56,11 +63,12 @@ def save(result: Contents, path: str | os.PathLike[str]) -> None:
         }
     )
     tree.attrs = attributes
-    with replacing(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
-        if not groups["entries"].data_vars:
-            with h5netcdf.File(temporary, "a") as file:
-                _write_cells(file["observed_data"], data)
+    image = io.BytesIO()
+    tree.to_netcdf(image, engine="h5netcdf")
+    if not groups["entries"].data_vars:
+        with h5netcdf.File(image, "a") as file:
+            _write_cells(file["observed_data"], data)
+    return image.getbuffer()
 
 
 def _record(result: Contents) -> dict[str, Any]:
