@@ -3,7 +3,9 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import MISSING, fields
+from functools import partial
 from html import escape
+from pathlib import Path
 from textwrap import fill
 from typing import Any, NamedTuple
 
@@ -23,6 +25,7 @@ from ..posterior.prediction import PREDICTION_DRAWS, draws_by_block
 from ..posterior.screening import probability_at
 from ..posterior.visits import recorded_probability
 from ..result import Fit
+from ..runtime.files import remembered
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job, Progress
 from ..runtime.memory import work_values
@@ -34,6 +37,7 @@ from .refitting import refit
 from .reproducibility import AGREE, DISAGREE, NOT_RUN, Solution, reproducibility, try_chains
 from .splits import FEW, CellFold, RowFold, cell_folds, row_folds, site_folds, visit_folds
 
+USUAL_FOLDS = 5
 # A model is as good as the best one unless it is this many paired standard errors worse.
 CLEARLY_WORSE = 2.0
 FOR_PREDICTION = (
@@ -73,13 +77,12 @@ class Comparison(pd.DataFrame):
         return table and f"{table}<p>{escape(self.attrs.get('advice', ''))}</p>"
 
 
-@default_settings()
 def compare(
     models: Iterable[Model],
     data: Any,
     method: Method | None = None,
     *,
-    folds: int = 5,
+    folds: int = USUAL_FOLDS,
     holdout: str = "cells",
     seed: int | None = None,
     progress: bool = True,
@@ -129,11 +132,25 @@ def compare(
         If no model beats the column means, the largest of three or more sizes is recommended, or none is
         reproducible.
     """
-    method = MAP() if method is None else method
+    method, job = MAP() if method is None else method, Job.checked(seed, progress, n_jobs)
+    return run_comparison(models, BinaryMatrix(data), method, job, None, folds, holdout, goal)
+
+
+@default_settings()
+def run_comparison(
+    models: Iterable[Model],
+    table: BinaryMatrix,
+    method: Method,
+    job: Job,
+    kept: Path | None,
+    folds: int = USUAL_FOLDS,
+    holdout: str = "cells",
+    goal: str = "predict",
+) -> pd.DataFrame:
+    """``kept`` is a folder for this very comparison. A fit whose outcome lies there is not made again."""
     by_rows = one_of("holdout", holdout, ("cells", "rows")) == "rows"
     one_of("goal", goal, ("predict", "interpret"))
     candidates = _checked_models(models, method)
-    table, job = BinaryMatrix(data), Job.checked(seed, progress, n_jobs)
     units = next((labels for each in candidates if (labels := each._unit_labels(table)) is not None), None)
     unit_of = np.arange(table.shape[0]) if units is None else pd.factorize(units)[0]
     n_folds, rng = whole_number("folds", folds, 2), job.rng("folds")
@@ -157,9 +174,9 @@ def compare(
     )
     with job.progress("Comparing models", n_fits) as bar:
         tasks = [
-            (model._bound_to(table), table, method, part, fold_job, bar)
-            for model in candidates
-            for part, fold_job in zip(parts, fold_jobs, strict=True)
+            (model._bound_to(table), table, method, part, fold_jobs[fold], bar, kept, f"fold-{place}-{fold}")
+            for place, model in enumerate(candidates)
+            for fold, part in enumerate(parts)
         ]
         scores = job.spread(_score_fold, tasks, "threads" if is_compiled else "processes")
     scored_rows = np.concatenate([part.rows for part in parts])
@@ -168,7 +185,7 @@ def compare(
     found = _tabulate(candidates, by_model, n_cells, unit_of)
     advice = FOR_PREDICTION.format(found["model"][found["recommended"]].item())
     if goal == "interpret":
-        found, advice = _for_interpretation(found, candidates, by_model, table, job)
+        found, advice = _for_interpretation(found, candidates, by_model, table, job, kept)
     _warn(found, sum(not score.converged for score in scores), n_fits, goal)
     found = Comparison(found)
     found.attrs.update(holdout=holdout, folds=len(parts), seed=job.seed, goal=goal, advice=advice)
@@ -186,8 +203,24 @@ def _checked_models(models: Any, method: Method) -> list[Model]:
 
 @default_settings()
 def _score_fold(
-    model: Model, data: BinaryMatrix, method: Method, fold: CellFold | RowFold, job: Job, progress: Progress
+    model: Model,
+    data: BinaryMatrix,
+    method: Method,
+    fold: CellFold | RowFold,
+    job: Job,
+    progress: Progress,
+    kept: Path | None,
+    name: str,
 ) -> FoldScore:
+    found = remembered(kept, name, partial(_fold_outcome, model, data, method, fold, job))
+    progress.advance()
+    solution = Solution({name: found[name] for name in ("profiles", "memberships")}, found["idle"])
+    return FoldScore(found["loss"], found["baseline"], bool(found["converged"]), solution)
+
+
+def _fold_outcome(
+    model: Model, data: BinaryMatrix, method: Method, fold: CellFold | RowFold, job: Job
+) -> dict[str, Any]:
     result = refit(model, fold.training(data), method, job)
     means = column_means(result.data)
     if isinstance(fold, CellFold):
@@ -196,9 +229,9 @@ def _score_fold(
         rows = data.take(fold.rows)
         baseline = [_loss(rows.codes(block), means).sum(1) for block in rows.row_blocks(work_values())]
         losses = [-_evidence(result, rows, job), np.concatenate(baseline)]
-    progress.advance()
     loss, baseline_loss = (np.bincount(fold.rows, each, data.shape[0]) for each in losses)
-    return FoldScore(loss, baseline_loss, result.run.converged, Solution.of(result))
+    params, idle = Solution.of(result)
+    return params | {"idle": idle, "loss": loss, "baseline": baseline_loss, "converged": result.run.converged}
 
 
 def _evidence(result: Fit, rows: BinaryMatrix, job: Job) -> np.ndarray:
@@ -259,7 +292,12 @@ def _tabulate(
 
 
 def _for_interpretation(
-    table: pd.DataFrame, models: list[Model], scores: list[list[FoldScore]], data: BinaryMatrix, job: Job
+    table: pd.DataFrame,
+    models: list[Model],
+    scores: list[list[FoldScore]],
+    data: BinaryMatrix,
+    job: Job,
+    kept: Path | None,
 ) -> tuple[pd.DataFrame, str]:
     """The table with another recommendation, and its advice. Chains are tried from the richest model down."""
     predictor = table[table["recommended"]].iloc[0]
@@ -275,7 +313,8 @@ def _for_interpretation(
     explains = (supported["gain"] > 0) | (supported["n_components"] == 1)
     contenders = supported[explains & (supported["reproducibility"] >= SAME_COMPONENT)]
     for place in contenders.sort_values(["n_components", "log_loss"], ascending=[False, True]).index:
-        table.loc[place, "chains"] = chains = try_chains(models[place], data, job)
+        tried = remembered(kept, f"chains-{place}", partial(_chains_outcome, models[place], data, job))
+        table.loc[place, "chains"] = chains = str(tried["chains"])
         if chains != DISAGREE:
             other = f"With goal='predict' it is {predictor['model']}, which predicts better."
             other = "It is also the choice for prediction." if place == predictor.name else other
@@ -283,8 +322,12 @@ def _for_interpretation(
             return table.assign(recommended=table.index == place), advice
     place = supported["reproducibility"].idxmax()
     advice = NOT_REPRODUCIBLE.format(table["model"][place])
-    warnings.warn(advice, stacklevel=3)
+    warnings.warn(advice, stacklevel=5)
     return table.assign(recommended=table.index == place), advice
+
+
+def _chains_outcome(model: Model, data: BinaryMatrix, job: Job) -> dict[str, Any]:
+    return {"chains": try_chains(model, data, job)}
 
 
 def mean_and_error(by_row: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -316,7 +359,7 @@ def _warn(table: pd.DataFrame, n_unconverged: int, n_fits: int, goal: str) -> No
             f"{n_unconverged} of {n_fits} fits did not converge, so the scores of "
             f"{', '.join(table['model'][~table['converged']])} may be too poor. Let the method run longer.",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=5,
         )
     sizes = table["n_components"]
     if sizes.nunique() > 2 and sizes[table["recommended"]].item() == sizes.max():
@@ -324,11 +367,11 @@ def _warn(table: pd.DataFrame, n_unconverged: int, n_fits: int, goal: str) -> No
         warnings.warn(
             f"The recommended model is the largest tried, so more than {sizes.max()} components may {hope}. "
             "Widen the range, or keep fewer if they are easier to read.",
-            stacklevel=3,
+            stacklevel=5,
         )
     if (table["gain"] <= 0).all():
         warnings.warn(
             f"No model beats the column means, whose log loss is {table['baseline'][0]:.4f}. The table may "
             "have no structure that these models can find: try fewer components, or another model.",
-            stacklevel=3,
+            stacklevel=5,
         )

@@ -22,9 +22,10 @@ from ..plots.canvas import MEDIUM
 from ..result import Fit
 from ..runtime.files import replacing
 from ..runtime.job import Job
+from .folder import claimed
 from .messages import say, with_flags
 from .options import ReportOptions
-from .outputs import REPORT, claimed
+from .outputs import REPORT
 from .training import write_results
 
 PICTURE = "picture.png"
@@ -113,14 +114,13 @@ def run(out: Path, job: Job, force: bool) -> None:
     folders, endings = _folders(out, force), []
     fitted = partial(fit, seed=job.seed, progress=job.show_progress, n_jobs=job.n_jobs)
     with ExitStack() as held:
-        for folder in folders:
-            held.enter_context(claimed(folder, force))
+        claims = [held.enter_context(claimed(folder, "demo", force, others=[PICTURE])) for folder in folders]
         if job.show_progress:
             say("The first run compiles the solvers, and so takes longer than later ones.")
-        for folder, make in zip(folders, SHOWINGS.values(), strict=True):
+        for folder, claim, make in zip(folders, claims, SHOWINGS.values(), strict=True):
             showing = make(fitted, job.rng("demo"))
             print(showing.result._headline, with_flags(repr(showing.result.diagnostics())), "", sep="\n")
-            write_results(showing.result, None, showing.page, folder, job)
+            write_results(showing.result, None, showing.page, claim, job)
             with replacing(folder / PICTURE) as temporary:
                 _picture(showing).savefig(temporary, format="png", dpi=110)
             endings.append(f"{fill(showing.sentence, LINE_WIDTH)}\n  See {folder / PICTURE}\n")

@@ -1,18 +1,20 @@
 """From a table to a folder of results."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
 from textwrap import fill
 from typing import NamedTuple
 
+import joblib
 import pandas as pd
 
 from ppl_models import BinaryMatrix, Model
 
 from ..analysis.attributes import top_attributes
 from ..analysis.checks import check
-from ..analysis.comparison import compare
+from ..analysis.comparison import run_comparison
 from ..analysis.effects import covariates_of, effects
 from ..analysis.noise import denoise
 from ..analysis.occupancy import detectability, richness
@@ -24,6 +26,7 @@ from ..reporting import report
 from ..result import Fit
 from ..runtime.job import Job
 from . import corrections
+from .folder import Folder, claimed
 from .messages import flag, say, with_flags
 from .options import ComparisonOptions, ReportOptions
 from .outputs import (
@@ -36,9 +39,10 @@ from .outputs import (
     SURVEY_TABLES,
     TABLES,
     by_observation,
-    claimed,
-    write_all,
+    write_csv,
 )
+
+RESUME = "Run the same command again to resume."
 
 
 class Plan(NamedTuple):
@@ -51,26 +55,21 @@ class Plan(NamedTuple):
 
 
 def train(plan: Plan, data: BinaryMatrix, out: Path, job: Job, force: bool) -> None:
+    run = joblib.hash((plan.models, plan.method, plan.comparison, data, job.seed, version("ppl-models")))
     _check_plan(plan, data)
-    with claimed(out, force):
-        _train(plan, data, out, job)
+    with claimed(out, run, force) as folder:
+        _train(plan, data, folder, job)
 
 
-def _train(plan: Plan, data: BinaryMatrix, out: Path, job: Job) -> None:
+def _train(plan: Plan, data: BinaryMatrix, folder: Folder, job: Job) -> None:
+    out, checkpoint = folder.out, getattr(plan.method, "checkpoint", None)
     if job.show_progress:
         say(data)
-    model, scores = _choose(plan, data, job) if len(plan.models) > 1 else (plan.models[0], None)
-    checkpoint = getattr(plan.method, "checkpoint", None)
-    if checkpoint and checkpoint.is_file():
-        say(f"Resuming from {checkpoint}")
-    try:
-        result = fit(model, data, plan.method, seed=job.seed, progress=job.show_progress, n_jobs=job.n_jobs)
-        if result.run.interrupted:
-            raise KeyboardInterrupt
-    except KeyboardInterrupt:
-        can_resume = checkpoint and checkpoint.is_file()
-        raise KeyboardInterrupt("Run the same command again to resume." if can_resume else "") from None
-    remarks = write_results(result, scores, plan.page, out, job)
+    if folder.work.exists():
+        say("Going on from the fits that this command finished before it was stopped")
+    model, scores = _choose(plan, data, folder, job) if len(plan.models) > 1 else (plan.models[0], None)
+    result = folder.finished_fit() or _fit(model, data, plan.method, job)
+    remarks = write_results(result, scores, plan.page, folder, job)
     # An unfinished SVI run keeps its checkpoint, so that more --steps go on from it. Chains that disagree
     # are as often run again with other --components, which a checkpoint left behind would refuse.
     if checkpoint == out / CHECKPOINT and (result.run.converged or result.run.kind == "mcmc"):
@@ -81,6 +80,19 @@ def _train(plan: Plan, data: BinaryMatrix, out: Path, job: Job) -> None:
     print(f"Report, beside the saved fit and its tables: {out / REPORT}")
 
 
+def _fit(model: Model, data: BinaryMatrix, method: Method, job: Job) -> Fit:
+    checkpoint = getattr(method, "checkpoint", None)
+    if checkpoint and checkpoint.is_file():
+        say(f"Resuming from {checkpoint}")
+    try:
+        result = fit(model, data, method, seed=job.seed, progress=job.show_progress, n_jobs=job.n_jobs)
+        if result.run.interrupted:
+            raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(RESUME if checkpoint and checkpoint.is_file() else "") from None
+    return result
+
+
 def _check_plan(plan: Plan, data: BinaryMatrix) -> None:
     if len(plan.models) == 1 and (given := plan.comparison.given()):
         raise ValueError(f"{flag(next(iter(given)))} applies only to a range, such as --components 2-8.")
@@ -89,17 +101,11 @@ def _check_plan(plan: Plan, data: BinaryMatrix) -> None:
     )
 
 
-def _choose(plan: Plan, data: BinaryMatrix, job: Job) -> tuple[Model, pd.DataFrame]:
-    settings = plan.comparison.given()
-    scores = compare(
-        plan.models,
-        data,
-        plan.method,
-        seed=job.seed,
-        progress=job.show_progress,
-        n_jobs=job.n_jobs,
-        **settings,
-    )
+def _choose(plan: Plan, data: BinaryMatrix, folder: Folder, job: Job) -> tuple[Model, pd.DataFrame]:
+    try:
+        scores = run_comparison(plan.models, data, plan.method, job, folder.work, **plan.comparison.given())
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(RESUME if folder.work.exists() else "") from None
     print(scores.to_string(index=False, float_format="{:.4f}".format), end="\n\n")
     print(fill(with_flags(scores.attrs["advice"]), 100), end="\n\n")
     count = scores.loc[scores["recommended"], "n_components"].item()
@@ -123,7 +129,9 @@ def _checked(result: Fit) -> str:
     )
 
 
-def write_results(result: Fit, scores: pd.DataFrame | None, page: ReportOptions, out: Path, job: Job) -> str:
+def write_results(
+    result: Fit, scores: pd.DataFrame | None, page: ReportOptions, folder: Folder, job: Job
+) -> str:
     """Write the folder, and return what is to be said of the suspect cells and the corrected table."""
     if job.show_progress:
         say("Writing the fit, its tables and the report")
@@ -148,5 +156,12 @@ def write_results(result: Fit, scores: pd.DataFrame | None, page: ReportOptions,
         tables[EFFECTS] = lambda: pd.concat(
             {name: effects(result, name) for name in names}, names=["covariate"]
         ).droplevel(1)
-    write_all(out, result, tables, lambda path: report(result, path, comparison=scores, **page.given()))
-    return corrections.account(result, suspects(), out)
+    writers: dict[str, Callable[[Path], object]] = {
+        name: partial(_write_table, table) for name, table in tables.items()
+    }
+    folder.write(result, writers | {REPORT: partial(report, result, comparison=scores, **page.given())})
+    return corrections.account(result, suspects(), folder.out)
+
+
+def _write_table(table: Callable[[], pd.DataFrame], path: Path) -> None:
+    write_csv([table()], path)

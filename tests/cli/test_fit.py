@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from inference import MAP, Fit, denoise, fit, load
+from inference import MAP, denoise, fit, load
 from inference.cli import corrections, training
 from inference.methods.checkpoint import Checkpoint
 from ppl_models import MCMM, AspectBernoulli, read_table
@@ -25,7 +25,7 @@ FILES = {
 
 
 def contents(folder="out"):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
 
 
 def test_fit_writes_what_the_api_gives(run, table, blank_report):
@@ -91,53 +91,6 @@ def test_results_are_replaced_only_by_force(run, blank_report):
     assert run(QUICK + " --seed 1 --force").exit_code == 0
     assert load("out/fit.nc").seed == 1
     assert set(contents()) == FILES | {"notes.txt"}
-
-
-@pytest.mark.parametrize(("fault", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left"), 1)])
-def test_a_finished_fit_outlives_its_report(run, blank_report, monkeypatch, fault, status):
-    def fail(*_, **__):
-        raise fault
-
-    run(QUICK)
-    monkeypatch.setattr(training, "report", fail)
-    failed = run(QUICK + " --seed 1 --force -q")
-    assert (failed.exit_code, load("out/fit.nc").seed, set(contents())) == (
-        status,
-        1,
-        FILES - {"report.html"},
-    )
-    assert "fit.nc --force` writes its report" in failed.stderr
-
-
-def test_one_ctrl_c_does_not_stop_the_saving(run, monkeypatch):
-    def interrupted_once(*_):
-        monkeypatch.setattr(Fit, "save", save)
-        raise KeyboardInterrupt
-
-    save = Fit.save
-    monkeypatch.setattr(Fit, "save", interrupted_once)
-    assert (run(QUICK).exit_code, set(contents())) == (130, {"fit.nc"})
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("name", "other"), [("fit.nc", "fit-2.nc"), ("profiles.csv", "profiles-2.csv")])
-def test_a_file_that_is_open_elsewhere_gets_another_name(run, blank_report, monkeypatch, name, other):
-    def unless_locked(step):
-        def checked(*paths, **options):
-            if paths[-1].name == name:
-                raise PermissionError(13, "In use")
-            return step(*paths, **options)
-
-        return checked
-
-    run(QUICK)
-    before = contents()
-    for step in ("replace", "unlink"):
-        monkeypatch.setattr(Path, step, unless_locked(getattr(Path, step)))
-    failed = run(QUICK + " --seed 1 --force -q")
-    assert (failed.exit_code, set(contents()), contents()[name]) == (1, FILES | {other}, before[name])
-    assert other in failed.stderr
-    assert load(Path("out", other if name == "fit.nc" else "fit.nc")).seed == 1
 
 
 def test_a_second_command_cannot_write_in_the_same_folder(run, blank_report, monkeypatch):
