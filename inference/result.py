@@ -97,7 +97,7 @@ class Fit(Contents):
     def to_arviz(
         self,
         *,
-        log_likelihood: bool = False,
+        log_likelihood: bool | str = False,
         posterior_predictive: bool | str = False,
         draws: int | None = None,
     ) -> Any:
@@ -107,13 +107,14 @@ class Fit(Contents):
         ----------
         log_likelihood, posterior_predictive
             Add that group. Its variable "x" has the axes (chain, draw, cell), over the observed cells.
+            ``log_likelihood="rows"`` gives (chain, draw, observation), over the rows that have such a cell.
             Any model matches a histogram of zeros and ones, so for ``az.plot_ppc`` pass
             ``posterior_predictive="totals"``, which gives "row_totals" and "column_totals" instead. `check`
             tests those, and co-occurrence and calibration too.
         draws
             Thin each chain to this many draws. None keeps as many as fit easily in the memory budget.
         """
-        return arviz_data.to_arviz(self._core, bool(log_likelihood), posterior_predictive, draws)
+        return arviz_data.to_arviz(self._core, log_likelihood, posterior_predictive, draws)
 
     def summary(
         self,

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 import xarray as xr
 
-from ppl_models.arguments import one_of, whole_number
+from ppl_models.arguments import whole_number
 from ppl_models.data.facts import facts_of
-from ppl_models.model import cells_from_codes, cells_log_likelihood
+from ppl_models.model import cells_from_codes, cells_log_likelihood, rows_log_likelihood
 
 from ..runtime.job import Job
 from ..runtime.memory import budget, require, work_values
@@ -19,34 +19,32 @@ from .draws import Posterior, arrays_of
 # Left to itself, thinning keeps pointwise arrays to this share of the budget, which leaves ArviZ room.
 DEFAULT_SHARE = 1 / 8
 FEWEST_DRAWS = 100
+# Draws are float32, so log-likelihoods that are nearer than this differ by rounding alone.
+ROUNDING = 1e-6
+# The fewest values to which ArviZ fits a Pareto tail.
+SHORTEST_TAIL = 5
 
 
 def to_arviz(
-    posterior: Posterior, log_likelihood: bool, posterior_predictive: bool | str, draws: int | None
+    posterior: Posterior, log_likelihood: bool | str, posterior_predictive: bool | str, draws: int | None
 ) -> Any:
-    if totals := isinstance(posterior_predictive, str):
-        one_of("posterior_predictive, if it is not True or False,", posterior_predictive, ("totals",))
-    cells_too = bool(posterior_predictive) and not totals
-    if log_likelihood and posterior.n_draws == 1:
+    scored = _kind("log_likelihood", log_likelihood, "rows")
+    replicated = _kind("posterior_predictive", posterior_predictive, "totals")
+    if scored and posterior.n_draws == 1:
         raise ValueError(
             "LOO needs posterior draws, and this fit has only its estimate. Fit again without draws=0, or "
             "score held-out cells with compare."
         )
-    bytes_per_draw = posterior.data.n_observed * (8 * log_likelihood + cells_too) + 8 * totals * sum(
-        posterior.data.shape
-    )
-    kept = _kept_draws(posterior, bytes_per_draw, draws)
+    data = posterior.data
+    sizes = {"": 0, "cells": data.n_observed, "rows": data.shape[0], "totals": 8 * sum(data.shape)}
+    kept = _kept_draws(posterior, 8 * sizes[scored] + sizes[replicated], draws)
     groups = {"posterior": posterior.draws, "sample_stats": posterior.sample_stats}
     groups = {name: group.isel(draw=kept) for name, group in groups.items() if group.data_vars}
-    if log_likelihood or posterior_predictive:
-        groups |= _pointwise(posterior, groups["posterior"], log_likelihood, cells_too, totals)
-    elif posterior.data.storage == "dense":
-        codes = posterior.data.stored_codes
-        cells = (
-            codes
-            if posterior.data.n_observed == codes.size
-            else np.where(codes < 0, np.float32("nan"), codes)
-        )
+    if scored or replicated:
+        groups |= _pointwise(posterior, groups["posterior"], scored, replicated)
+    if "observed_data" not in groups and data.storage == "dense":
+        codes = data.stored_codes
+        cells = codes if data.n_observed == codes.size else np.where(codes < 0, np.float32("nan"), codes)
         labels = {dim: posterior.params[dim] for dim in ("observation", "attribute")}
         groups["observed_data"] = xr.Dataset({"x": (tuple(labels), cells)}, labels)
     tree = xr.DataTree.from_dict(groups)
@@ -55,6 +53,13 @@ def to_arviz(
         # Importing it takes seconds, and only this function needs it.
         import arviz
     return tree if int(arviz.__version__.split(".")[0]) >= 1 else arviz.InferenceData.from_datatree(tree)
+
+
+def _kind(name: str, value: Any, word: str) -> str:
+    """What a group is asked to hold: "cells", the argument's other choice, or "" for no group."""
+    if not isinstance(value, bool | np.bool_ | str) or value not in (True, False, word):
+        raise ValueError(f"{name} must be True, False or {word!r}, not {value!r}.")
+    return {True: "cells", False: "", word: word}[value]
 
 
 def _kept_draws(posterior: Posterior, bytes_per_draw: int, asked: int | None) -> Any:
@@ -70,62 +75,77 @@ def _kept_draws(posterior: Posterior, bytes_per_draw: int, asked: int | None) ->
     return slice(None) if count == n_draws else np.linspace(0, n_draws - 1, count).round().astype(int)
 
 
-def _pointwise(
-    posterior: Posterior, thinned: xr.Dataset, log_likelihood: bool, predictive: bool, totals: bool
-) -> dict[str, Any]:
-    """Groups along one axis of the observed cells: a missing cell, as NaN or as 0, would break LOO."""
-    model, data, axes, rng = (
-        posterior.model,
-        posterior.data,
-        posterior.axes,
-        Job(posterior.seed).rng("predictive"),
-    )
+def _pointwise(posterior: Posterior, thinned: xr.Dataset, scored: str, replicated: str) -> dict[str, Any]:
+    """Groups over the observed cells, or the rows that have one: the others, as NaN or 0, would break LOO."""
+    model, data, job = posterior.model, posterior.data, Job(posterior.seed)
     draws, batch = arrays_of(thinned), (thinned.sizes["chain"], thinned.sizes["draw"])
-    scores = np.empty((*batch, data.n_observed * log_likelihood))
-    replicates = np.empty((*batch, data.n_observed * predictive), np.int8)
+    scores = np.empty((*batch, {"": 0, "cells": data.n_observed, "rows": data.shape[0]}[scored]))
+    replicates = np.empty((*batch, data.n_observed * (replicated == "cells")), np.int8)
     # Of whole numbers, plot_ppc would draw histograms whose bins differ between the data and the replicates.
-    row_totals, column_totals = (np.zeros((*batch, size * totals), np.float32) for size in data.shape)
-    places, recorded, done = [], [], 0
+    row_totals, column_totals = (
+        np.zeros((*batch, size * (replicated == "totals")), np.float32) for size in data.shape
+    )
+    places, recorded, done, rng = [], [], 0, job.rng("predictive")
     for rows in data.row_blocks(work_values()):
-        codes, block = data.codes(rows), axes.at_rows(draws, rows)
+        codes, block = data.codes(rows), posterior.axes.at_rows(draws, rows)
         x, observed = cells_from_codes(codes), codes >= 0
         cells = slice(done, done := done + int(observed.sum()))
-        if log_likelihood or predictive:
+        if "cells" in (scored, replicated):
             places.append(np.argwhere(observed) + np.array([rows.start, 0]))
             recorded.append(codes[observed])
         for place in np.ndindex(batch):
             params = as_tensors({name: value[place] for name, value in block.items()} | facts_of(data, rows))
             with torch.no_grad():
-                if log_likelihood:
+                if scored == "cells":
                     scores[(*place, cells)] = cells_log_likelihood(model, params, x).numpy()[observed]
-                if not (predictive or totals):
+                elif scored == "rows":
+                    scores[(*place, rows)] = rows_log_likelihood(model, params, x).numpy()
+                if not replicated:
                     continue
                 chances = model.probability(model.draw_discrete(params, len(codes), rng)).numpy()
             drawn = np.zeros_like(observed)
             drawn[observed] = rng.random(cells.stop - cells.start) < chances[observed]
-            if totals:
+            if replicated == "totals":
                 row_totals[(*place, rows)] = drawn.sum(1)
                 column_totals[place] += drawn.sum(0)
             else:
                 replicates[(*place, cells)] = drawn[observed]
     groups, runs = {}, {dim: thinned[dim].to_numpy() for dim in ("chain", "draw")}
+    observations, attributes = (posterior.params[dim].to_numpy() for dim in ("observation", "attribute"))
     if places:
         row, column = np.concatenate(places).T
         coords = {
             "cell": np.arange(data.n_observed),
-            "cell_observation": ("cell", posterior.params["observation"].to_numpy()[row]),
-            "cell_attribute": ("cell", posterior.params["attribute"].to_numpy()[column]),
+            "cell_observation": ("cell", observations[row]),
+            "cell_attribute": ("cell", attributes[column]),
         }
         groups["observed_data"] = xr.Dataset({"x": ("cell", np.concatenate(recorded))}, coords)
-    if log_likelihood:
+    if scored:
+        _break_ties(scores, job.rng("ties"))
+    if scored == "cells":
         groups["log_likelihood"] = xr.Dataset({"x": ((*runs, "cell"), scores)}, coords | runs)
-    if predictive:
+    elif scored == "rows":
+        by_row = xr.Dataset({"x": ((*runs, "observation"), scores)}, runs | {"observation": observations})
+        groups["log_likelihood"] = by_row.isel(observation=data.row_observed > 0)
+    if replicated == "cells":
         groups["posterior_predictive"] = xr.Dataset({"x": ((*runs, "cell"), replicates)}, coords | runs)
-    if totals:
-        own = _totals(posterior, {}, data.row_ones.astype(np.float32), data.column_ones.astype(np.float32))
-        groups["observed_data"] = own.merge(groups.get("observed_data", {}))
+    elif replicated == "totals":
+        # ArviZ's plots look for a replicate of every observed variable, so the cells must make way.
+        own = (each.astype(np.float32) for each in (data.row_ones, data.column_ones))
+        groups["observed_data"] = _totals(posterior, {}, *own)
         groups["posterior_predictive"] = _totals(posterior, runs, row_totals, column_totals)
     return groups
+
+
+def _break_ties(scores: np.ndarray, rng: np.random.Generator) -> None:
+    """Spread by a rounding error, in place, the scores (chain, draw, point) of points whose lowest are tied.
+
+    Fixed profiles can settle a cell's chance, or bound it. Such importance weights are as good as any, but
+    ArviZ cannot fit a tail to equal values: 1.x raises, and 0.23 reports an infinite Pareto k.
+    """
+    is_tied = (scores < scores.min((0, 1)) + ROUNDING / 4).sum((0, 1)) >= SHORTEST_TAIL
+    for place in np.ndindex(scores.shape[:2]):
+        scores[(*place, is_tied)] -= ROUNDING * rng.random(is_tied.sum())
 
 
 def _totals(

@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
@@ -72,10 +73,63 @@ def test_totals_are_the_sums_of_the_replicated_cells(az, by_em, sites):
     np.testing.assert_array_equal(drawn["column_totals"].sel(attribute=summed["cell_attribute"]), summed)
     np.testing.assert_array_equal(drawn["row_totals"].sum("observation"), summed.sum("cell_attribute"))
     np.testing.assert_array_equal(totals["observed_data"]["row_totals"], sites.to_frame().sum(axis=1))
-    (az.plot_ppc if hasattr(az, "plot_ppc") else az.plot_ppc_dist)(totals)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("log_likelihood", [True, "rows"])
+def test_one_object_serves_loo_and_the_plots_of_the_totals(az, by_em, log_likelihood):
+    both = by_em.to_arviz(log_likelihood=log_likelihood, posterior_predictive="totals", draws=50)
+    assert elpd(az.loo(both)) == elpd(az.loo(by_em.to_arviz(log_likelihood=log_likelihood, draws=50)))
     plt.close("all")
-    with pytest.raises(ValueError, match="totals"):
-        by_em.to_arviz(posterior_predictive="sums")
+    (az.plot_ppc if hasattr(az, "plot_ppc") else az.plot_ppc_dist)(both)
+    assert [bool(panel.lines) for panel in plt.gcf().axes] == [True, True]
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "asked", [{"log_likelihood": "row"}, {"log_likelihood": "totals"}, {"posterior_predictive": "rows"}]
+)
+def test_an_unknown_kind_of_group_is_refused(by_em, asked):
+    with pytest.raises(ValueError, match=f"{next(iter(asked))} must be True, False or"):
+        by_em.to_arviz(**asked)
+
+
+@pytest.mark.parametrize("model", [AspectBernoulli(2), BernoulliMixture(2)], ids=repr)
+def test_the_log_likelihood_by_rows_is_that_of_each_row_with_a_cell(az, model, sites):
+    cells = sites.to_frame().astype(float)
+    cells.iloc[3] = np.nan
+    idata = fit(model, cells, EM(1, 50), seed=0, progress=False).to_arviz(log_likelihood="rows")
+    draws = {name: each.to_numpy()[0].astype(float) for name, each in idata["posterior"].data_vars.items()}
+    x = cells.to_numpy()
+
+    def chance_of_rows(chances):
+        return np.where(np.isnan(x), 1, np.where(x == 1, chances, 1 - chances)).prod(-1)
+
+    if "weights" in draws:
+        expected = (draws["weights"][..., None] * chance_of_rows(draws["profiles"][:, :, None])).sum(1)
+    else:
+        expected = chance_of_rows(draws["memberships"] @ draws["profiles"])
+    found, has_cell = idata["log_likelihood"]["x"], cells.notna().any(axis=1).to_numpy()
+    assert list(found["observation"]) == list(cells.index[has_cell])
+    np.testing.assert_allclose(found[0], np.log(expected)[:, has_cell], atol=1e-4)
+    assert np.isfinite(elpd(az.loo(idata)))
+
+
+@pytest.mark.parametrize("kind", [AspectBernoulli, BernoulliMixture])
+def test_loo_is_exact_and_trusted_where_fixed_profiles_settle_a_cell(az, kind):
+    rng = np.random.default_rng(0)
+    profiles = pd.DataFrame(rng.uniform(0.05, 0.95, (2, 6)), ["a", "b"])
+    profiles[0], profiles[1] = 0.3, 0.0
+    cells = rng.random((20, 6)) < rng.dirichlet([0.5, 0.5], 20) @ profiles.to_numpy()
+    method = Gibbs(chains=2, draws=200, thin=1)
+    result = fit(kind(2, fixed_profiles=profiles), cells, method, seed=0, progress=False, n_jobs=1)
+    loo = az.loo(result.to_arviz(log_likelihood=True), pointwise=True)
+    pointwise, k = (
+        each.to_numpy().reshape(cells.shape)
+        for each in (loo.elpd_i if hasattr(loo, "elpd_i") else loo.loo_i, loo.pareto_k)
+    )
+    np.testing.assert_allclose(pointwise[:, 0], np.log(np.where(cells[:, 0], 0.3, 0.7)), atol=1e-6)
+    assert (k[:, :2] < 0.5).all()
 
 
 @pytest.mark.slow
