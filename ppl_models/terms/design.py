@@ -79,7 +79,25 @@ class Design:
         return cls.restored(_learned(argument, text, metadata, apart, format_2=True))
 
     def state(self) -> dict[str, Any]:
-        """All that `matrix` needs, as plain data for JSON. docs/saved-format.md lists the entries."""
+        """All that `matrix` needs, as plain data for JSON. Saved fits hold it, so its form is fixed.
+
+        argument, formula, format_2
+            What messages call the formula, its text, and whether it was made by `of_format_2`.
+        factors
+            For each term, the keys of its factors. A key is an expression as `key_of` spells it.
+        kinds, levels, ranges, moments
+            By key: "numbers", "dates" or "categories"; the names in order; [lowest, highest], with dates
+            in days since 1970; and [mean, sd] for ``center`` and ``scale``.
+        combinations
+            By the key of a list of categories, the positions of the levels that occurred together.
+        bases
+            By key: a spline's degree and knots, bounds included, or the recurrence of ``poly``.
+        kept, terms, means, sds
+            For each column of `matrix`: its position among all that the terms expand to, its name, and
+            its mean and sd in the training rows.
+        mixing
+            Triples [source, target, weight]. A column is the weighted sum of its standardised sources.
+        """
         return copy.deepcopy(self._state)
 
     def _adopt(self, state: dict[str, Any]) -> None:

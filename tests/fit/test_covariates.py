@@ -88,6 +88,7 @@ def expected_shares(result, elev, soil):
 
 
 @pytest.mark.slow
+@pytest.mark.arviz
 def test_effects_are_the_draws_expected_shares_averaged_over_the_other_covariates(result, sites):
     found = effects(result, "elev", values=[900], interval=0.8)
     draws = np.mean([expected_shares(result, 900, soil) for soil in sites.metadata["soil"]], 0)
@@ -105,6 +106,7 @@ def test_the_bands_follow_the_true_gradient_and_an_idle_covariate_does_nothing(r
     assert (by_soil["lower"].max() < by_soil["upper"].min()).all()
 
 
+@pytest.mark.arviz
 def test_a_row_without_cells_is_predicted_from_its_covariates(result):
     new = unvisited(elev=[2200.0], soil=["lime"])
     profiles = result.posterior["profiles"].to_numpy().reshape(-1, 3, 24)
@@ -112,6 +114,7 @@ def test_a_row_without_cells_is_predicted_from_its_covariates(result):
     np.testing.assert_allclose(result.predict(new).iloc[0], expected, rtol=1e-4)
 
 
+@pytest.mark.arviz
 def test_covariates_and_some_cells_give_the_posterior_that_importance_sampling_does(result):
     new, rng = unvisited(elev=[1700.0] * 20, soil=["lime"] * 20), np.random.default_rng(0)
     cells, seen = new.to_frame(), [0, 1, 16, 17]

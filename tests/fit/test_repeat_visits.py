@@ -204,6 +204,7 @@ def test_compare_prefers_the_model_that_made_the_survey(survey, holdout, unit):
 
 
 @pytest.mark.slow
+@pytest.mark.arviz
 def test_checks_queries_and_the_report_work_on_sites(survey, result, tmp_path):
     assert check(result, draws=100)["ok"].all()
     assert len(check(MODEL, survey[0], draws=10)) == 4

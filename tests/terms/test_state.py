@@ -61,7 +61,7 @@ STORED = {
 }
 
 
-def test_a_state_in_the_declared_form_means_what_the_manual_says():
+def test_a_state_in_the_declared_form_gives_the_values_worked_out_directly():
     new = pd.DataFrame({"x": [3, 1], "soil": ["lime", "sand"]})
     np.testing.assert_array_equal(Design.restored(STORED).matrix(new), [[-2, 1, 10.25], [0, -1, -10]])
 
