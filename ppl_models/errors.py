@@ -33,9 +33,16 @@ class Message:
         return self.spelled(str)
 
 
-class OptionError(Message, ValueError):
+class _Raised(Message, Exception):
+    def __init__(self, *parts: str | Option | Message) -> None:
+        super().__init__(*parts)
+        # Code that catches an exception expects its whole text as the one argument.
+        self.args = (str(self),)
+
+
+class OptionError(_Raised, ValueError):
     """Bad input whose cause or remedy is an option: ``OptionError("Set ", Option("header", False), ".")``."""
 
 
-class OptionWarning(Message, UserWarning):
+class OptionWarning(_Raised, UserWarning):
     """A doubt that an option settles."""

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from ..result import Fit, load
 from ..runtime.files import remove_partial
 from ..storage.saving import as_bytes
+from .messages import spelled
 from .outputs import CHECKPOINT, FIT, RESULT_FILES, check_free
 
 LOCK = ".ppl-models.lock"
@@ -141,7 +142,7 @@ def _check_nothing_is_replaced(folder: Folder) -> None:
 def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error).rstrip(".") or "The memory ran out"
+    return spelled(error).rstrip(".") or "The memory ran out"
 
 
 def _rescue(content: memoryview) -> str:

@@ -8,21 +8,22 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 import typer
 
-from .options import Group
+from .options import Group, Switch, Texts
+
+if TYPE_CHECKING:
+    from ppl_models.errors import Option
 
 BAD_INPUT = 1
 INTERRUPTED = 130
 
+_KINDS = {name: kind for group in Group.__subclasses__() for name, kind in get_type_hints(group).items()}
 _FLAGS = {
-    field.name: "--" + field.name.replace("_", "-")
-    for group in Group.__subclasses__()
-    for field in fields(group)
-} | {"n_components": "--components", "n_jobs": "--jobs", "seed": "--seed", "image_shape": "--image-shape"}
+    name: "--" + name.replace("_", "-") for name in (*_KINDS, "seed", "image_shape", "detection", "interval")
+} | {"n_components": "--components", "n_jobs": "--jobs"}
 _SWITCHES = ("header", "transpose", "use_prior", "compiled", "quotes")
 _TEXT = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # Quoted labels and paths are matched first, so that they pass through as they are.
@@ -36,6 +37,32 @@ _ARGUMENT = re.compile(
 
 def flag(name: str) -> str:
     return _FLAGS[name]
+
+
+def as_typed(option: "Option") -> str:
+    """An option as it is typed in a shell, or as in Python if the command line has none like it."""
+    name, value = option
+    if name not in _FLAGS:
+        return str(option)
+    if value is ...:
+        return flag(name)
+    if value is None or option == ("transpose", False):
+        return f"no {flag(name)}"
+    if _KINDS.get(name) == Switch:
+        return flag(name) if value else f"--no-{flag(name)[2:]}"
+    if name in ("separator", "split"):
+        value = {"\t": "tab", " ": "space"}.get(value, value)
+    items = value if isinstance(value, list | tuple) else [value]
+    words = [str(item).lower() if isinstance(item, bool) else str(item) for item in items]
+    each = words if _KINDS.get(name) == Texts else [",".join(words)]
+    return " ".join(f"{flag(name)} {shlex.quote(word)}" for word in each) or f"no {flag(name)}"
+
+
+def spelled(message: object) -> str:
+    """The text of an error, a warning or other advice, with any options that it names as they are typed."""
+    from ppl_models.errors import Message
+
+    return message.spelled(as_typed) if isinstance(message, Message) else with_flags(str(message))
 
 
 def with_flags(message: str) -> str:
@@ -64,7 +91,7 @@ def say(text: object) -> None:
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    say(f"Warning: {with_flags(str(message))}")
+    say(f"Warning: {spelled(message)}")
 
 
 @contextmanager
@@ -90,5 +117,5 @@ def plain_messages() -> Iterator[None]:
             say(f"Error: {place}{error.strerror or error}")
             raise typer.Exit(BAD_INPUT) from None
         except (ValueError, FloatingPointError, MemoryError) as error:
-            say(f"Error: {with_flags(str(error) or 'The memory ran out.')}")
+            say(f"Error: {spelled(error) or 'The memory ran out.'}")
             raise typer.Exit(BAD_INPUT) from None

@@ -27,7 +27,7 @@ from ..result import Fit
 from ..runtime.job import Job
 from . import corrections
 from .folder import Folder, claimed
-from .messages import flag, say, with_flags
+from .messages import flag, say, spelled, with_flags
 from .options import ComparisonOptions, ReportOptions
 from .outputs import (
     CHECKPOINT,
@@ -123,7 +123,7 @@ def _checked(result: Fit) -> str:
     try:
         advice = check(result).attrs["advice"]
     except ValueError as reason:
-        advice = f"No predictive checks were made: {reason}"
+        advice = f"No predictive checks were made: {spelled(reason)}"
     return "\n".join(
         fill(line, LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in advice.splitlines()
     )

@@ -10,6 +10,7 @@ from matplotlib.colors import Normalize
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
 from ppl_models.data.labels import join_metadata, listed, positions_of
+from ppl_models.errors import Option, OptionError
 
 from ..analysis.phantom import phantom_kinds
 from ..result import Fit
@@ -137,9 +138,10 @@ def row_facts(data: BinaryMatrix, source: Any, argument: str) -> pd.Series:
         return join_metadata(source, data.observations).iloc[:, 0].rename(source.name)
     metadata = data.metadata
     if not isinstance(source, str) or source not in metadata:
-        raise ValueError(
-            f"{argument} must be a metadata column ({listed(metadata.columns, 10) or 'the data have none'}), "
-            f"or in Python a Series indexed by the row labels, not {source!r:.60}."
+        raise OptionError(
+            Option(argument),
+            f" must be a metadata column ({listed(metadata.columns, 10) or 'the data have none'}), "
+            f"or in Python a Series indexed by the row labels, not {source!r:.60}.",
         )
     return metadata[source]
 

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from ppl_models.errors import Option, OptionError
+
 Result = TypeVar("Result")
 
 
@@ -52,19 +54,20 @@ def device_name(device: Any) -> str:
     try:
         return str(torch.device(device))
     except (RuntimeError, TypeError):
-        raise ValueError(f"device must be 'cpu', 'cuda' or such as 'cuda:1', not {device!r}.") from None
+        raise OptionError(
+            Option("device"), f" must be 'cpu', 'cuda' or such as 'cuda:1', not {device!r}."
+        ) from None
 
 
 def backend_on(device: str, compiled: bool, threads: int) -> Backend:
     """The backend for a method's settings, once the device is known to be there."""
     place = torch.device(device)
     if place.type not in ("cpu", "cuda"):
-        raise ValueError(f"device must be 'cpu' or 'cuda', not {device!r}.")
+        raise OptionError(Option("device"), f" must be 'cpu' or 'cuda', not {device!r}.")
     if place.type == "cuda" and (place.index or 0) >= torch.cuda.device_count():
         reason = "sees no such GPU" if torch.version.cuda else "was built without CUDA"
-        raise ValueError(
-            f"device={device!r} needs a GPU, but torch {torch.__version__} {reason}. Use device='cpu'."
-        )
+        lack = f" needs a GPU, but torch {torch.__version__} {reason}. Use "
+        raise OptionError(Option("device", device), lack, Option("device", "cpu"), ".")
     if place.type == "cpu":
         return Backend(compiled, "cpu", threads)
     # Plain "cuda" is the current GPU, and its number says which generator to seed.

@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 
 from ppl_models.arguments import whole_number
+from ppl_models.errors import Option, OptionError
 
 from .isolation import default_settings
 
@@ -113,8 +114,9 @@ def _cores(n_jobs: Any) -> int:
     if n_jobs is None:
         return joblib.cpu_count()
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(
-            f"n_jobs must be a whole number of cores, or -1 for all and -2 for all but one, not {n_jobs!r}."
+        raise OptionError(
+            Option("n_jobs"),
+            f" must be a whole number of cores, or -1 for all and -2 for all but one, not {n_jobs!r}.",
         )
     count = int(n_jobs)
     return count if count > 0 else max(1, joblib.cpu_count() + 1 + count)

@@ -1,4 +1,5 @@
 import inspect
+import pickle
 import subprocess
 import sys
 from dataclasses import fields
@@ -7,9 +8,10 @@ import pytest
 
 from inference.cli import options
 from inference.cli.arguments import MODELS, whole_numbers
-from inference.cli.messages import with_flags
+from inference.cli.messages import spelled
 from inference.methods.pairing import METHODS
 from ppl_models import RepeatVisits, read_table
+from ppl_models.errors import Message, Option, OptionError
 
 
 def names(*kinds):
@@ -39,20 +41,24 @@ def test_ranges_and_lists():
 
 
 @pytest.mark.parametrize(
-    ("message", "expected"),
+    ("option", "in_python", "typed"),
     [
-        ("Set header=True or header=False.", "Set --header or --no-header."),
-        ("Set row_labels=False, or use layout='long'.", "Set --row-labels false, or use --layout 'long'."),
-        (
-            "Set blanks to 'absent'. Raise max_iterations.",
-            "Set --blanks to 'absent'. Raise --max-iterations.",
-        ),
-        ("Set quotes=False or split=','.", "Set --no-quotes or --split ','."),
-        ("Set missing_values=['N/A', ''].", "Set --missing-values N/A --missing-values ''."),
-        ("Name them in metadata or row_labels.", "Name them in --metadata or --row-labels."),
-        ("The header repeats 'skip_lines' in a/row_labels.csv.", None),
-        ("The table's columns are 'n_jobs' and 'b'.", None),
+        (Option("max_iterations"), "max_iterations", "--max-iterations"),
+        (Option("n_components", 3), "n_components=3", "--components 3"),
+        (Option("header", True), "header=True", "--header"),
+        (Option("header", False), "header=False", "--no-header"),
+        (Option("transpose", False), "transpose=False", "no --transpose"),
+        (Option("row_labels", False), "row_labels=False", "--row-labels false"),
+        (Option("separator", "\t"), "separator='\\t'", "--separator tab"),
+        (Option("split", ";"), "split=';'", "--split ';'"),
+        (Option("drop", ["a b", " "]), "drop=['a b', ' ']", "--drop 'a b' --drop ' '"),
+        (Option("profile_prior", (0.5, 2)), "profile_prior=(0.5, 2)", "--profile-prior 0.5,2"),
+        (Option("callback", None), "callback=None", "callback=None"),
     ],
 )
-def test_messages_name_options_but_leave_labels_and_paths(message, expected):
-    assert with_flags(message) == (expected or message)
+def test_each_front_end_spells_an_option_and_leaves_the_text_alone(option, in_python, typed):
+    error = OptionError("The label header=True repeats. ", Message("Set ", option), ".")
+    # A worker process sends its error by pickle.
+    for each in error, pickle.loads(pickle.dumps(error)):
+        assert (str(each),) == each.args == (f"The label header=True repeats. Set {in_python}.",)
+        assert spelled(each) == f"The label header=True repeats. Set {typed}."
