@@ -18,8 +18,9 @@ from ppl_models import (
     RepeatVisits,
     read_table,
 )
-from ppl_models.data.readers.metadata import read_metadata
 from ppl_models.data.readers.options import Options
+from ppl_models.data.readers.second_tables import read_frame
+from ppl_models.errors import OptionWarning
 
 from ..methods.method import Method
 from ..methods.pairing import METHODS
@@ -86,10 +87,9 @@ def models(name: str, components: str, options: ModelOptions) -> list[Model]:
 
 def frame(role: str, file: Path, like: pd.Index, **options: Any) -> pd.DataFrame:
     """A file of values other than 0-1 cells, whose rows are labelled in the way of ``like``."""
-    doubts: list[str] = []
-    found = read_metadata(file.expanduser(), like, Options(**options), doubts, role)
+    found, doubts = read_frame(file.expanduser(), role, like.name, Options(**options))
     for doubt in doubts:
-        warnings.warn(doubt, stacklevel=2)
+        warnings.warn(OptionWarning(doubt), stacklevel=2)
     return found
 
 
@@ -102,7 +102,8 @@ def method(name: str, options: MethodOptions, out: Path) -> Method:
 
 def input_files(file: Path | None, options: ReaderOptions, other: Path | None = None) -> list[Path]:
     """The table, its second tables of metadata, and any other file that is read."""
-    paths = [Path(item).expanduser() for item in (*(options.metadata or ()), other) if item]
+    names = (*(options.metadata or ()), *(options.attribute_metadata or ()), other)
+    paths = [Path(name).expanduser() for name in names if name]
     return [*([file.expanduser()] if file else []), *filter(Path.is_file, paths)]
 
 
@@ -115,22 +116,18 @@ def _threshold(text: str) -> float | str:
 
 def table(file: Path, options: ReaderOptions, image_shape: str | None = None) -> BinaryMatrix:
     given = options.given()
-    if options.row_labels is not None:
-        given["row_labels"] = {"true": True, "false": False}.get(
-            options.row_labels.lower(), options.row_labels
-        )
-    if options.separator is not None:
-        given["separator"] = SEPARATORS.get(options.separator, options.separator)
-    if options.split is not None:
-        given["split"] = SEPARATORS.get(options.split, options.split)
+    for name in given.keys() & {"row_labels", "visits"}:
+        given[name] = {"true": True, "false": False}.get(",".join(given[name]).lower(), given[name])
+    for name in given.keys() & {"separator", "split"}:
+        given[name] = SEPARATORS.get(given[name], given[name])
+    for name in given.keys() & {"metadata", "attribute_metadata"}:
+        given[name] = [Path(item) if Path(item).is_file() else item for item in given[name]]
     if options.threshold is not None:
         given["threshold"] = _threshold(options.threshold)
     if options.skip_lines:
         given["skip_lines"] = whole_numbers("skip_lines", ",".join(options.skip_lines))
     if options.columns and len(options.columns) == 1:
         given["columns"] = options.columns[0].split(",")
-    if options.metadata:
-        given["metadata"] = [Path(item) if Path(item).is_file() else item for item in options.metadata]
     sides = None if image_shape is None else re.fullmatch(r"([0-9]+)[,x]([0-9]+)", image_shape)
     if image_shape is not None and sides is None:
         raise ValueError(f"--image-shape takes a height and a width such as 16,15, not {image_shape!r}.")

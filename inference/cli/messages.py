@@ -46,7 +46,7 @@ def as_typed(option: "Option") -> str:
         return str(option)
     if value is ...:
         return flag(name)
-    if value is None or option == ("transpose", False):
+    if value is None:
         return f"no {flag(name)}"
     if _KINDS.get(name) == Switch:
         return flag(name) if value else f"--no-{flag(name)[2:]}"

@@ -42,16 +42,26 @@ class Group:
 @dataclass
 class ReaderOptions(Group):
     layout: Annotated[Text, _reading("wide (the default), long or baskets.", "NAME")] = None
-    transpose: Annotated[Switch, _reading("The attributes are in rows.", None, "--transpose")] = None
+    transpose: Annotated[Switch, _reading("Whether the attributes are in rows.")] = None
     header: Annotated[Switch, _reading("Whether the first line names the columns.")] = None
-    row_labels: Annotated[Text, _reading("The column of labels, or true (the first) or false.", "NAME")] = (
-        None
-    )
+    row_labels: Annotated[
+        Texts, _reading("The column of labels, or true or false. Repeat it for site and date.", "NAME")
+    ] = None
     columns: Annotated[
         Texts, _reading("A column to read; if long, the observation, attribute and value. Repeat it.", "NAME")
     ] = None
+    visits: Annotated[
+        Texts, _reading("What ends a visit's columns, such as .1, or false. Repeat it.", "TEXT")
+    ] = None
+    frequency: Annotated[Text, _reading("The column that says how often each line occurs.", "NAME")] = None
+    rank: Annotated[Text, _reading("The rank of a lineage to keep, such as s.", "NAME")] = None
     metadata: Annotated[
         Texts, _reading("A column that describes the rows, or a file of them. Repeat it.", "NAME")
+    ] = None
+    attribute_metadata: Annotated[Texts, _reading("The same for the attributes. Repeat it.", "NAME")] = None
+    join_on: Annotated[Texts, _reading("The key column of such a file, or line. Repeat it.", "NAME")] = None
+    keep_empty: Annotated[
+        Text, _reading("Keep what only such a file lists: observations, attributes, both or none.", "NAME")
     ] = None
     threshold: Annotated[
         Text, _reading("Numbers at or above this are presences; any is above zero.", "X")
@@ -61,11 +71,11 @@ class ReaderOptions(Group):
     ] = None
     false_values: Annotated[Texts, _reading("A spelling of absence. Repeat it.", "TEXT")] = None
     missing_values: Annotated[
-        Texts, _reading("A spelling of a missing cell or label. Repeat it.", "TEXT")
+        Texts, _reading("A spelling of a missing cell, label or value. Repeat it.", "TEXT")
     ] = None
     blanks: Annotated[Text, _reading("What blank cells are: absent or missing.", "NAME")] = None
     skip_lines: Annotated[Texts, _reading("Lines to leave out, such as 1-3,8.", "LINES")] = None
-    sheet: Annotated[Text, _reading("The name of a workbook's sheet.", "NAME")] = None
+    sheet: Annotated[Text, _reading("A workbook's sheet, or an R file's object.", "NAME")] = None
     separator: Annotated[Text, _reading("The character between cells, or tab or space.", "TEXT")] = None
     decimal: Annotated[Text, _reading("The decimal mark: a point or a comma.", "TEXT")] = None
     encoding: Annotated[Text, _reading("The text encoding, if not utf-8.", "NAME")] = None

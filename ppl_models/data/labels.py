@@ -29,6 +29,17 @@ def spelled(value: Any) -> str:
     return str(int(value) if whole else value)
 
 
+def widened(column: pd.Series) -> pd.Series:
+    """Let a float32 0.7 become the float64 0.7 that it prints as, and not 0.699999988."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.rename_categories(pd.Index(widened(pd.Series(column.cat.categories))))
+    dtype = getattr(column.dtype, "numpy_dtype", column.dtype)
+    if not (isinstance(dtype, np.dtype) and dtype.kind == "f" and dtype.itemsize < 8):
+        return column
+    distinct, places = np.unique(column.to_numpy(dtype, na_value=np.nan), return_inverse=True)
+    return pd.Series(distinct.astype(str).astype(float)[places], column.index, name=column.name)
+
+
 def guarded(label: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run, or that `unguarded` would shorten."""
     return f"'{label}" if isinstance(label, str) and _LIKE_A_FORMULA.match(label) else label
@@ -71,8 +82,7 @@ def _as_storable(index: pd.Index, axis: str) -> pd.Index:
         raise ValueError(f"The {axis} at position {position} has no label. Name it, or drop it.")
     if index.inferred_type == "integer" and int(index.min()) >= -(2**63) and int(index.max()) < 2**63:
         return pd.Index(index.to_numpy(dtype=np.int64, copy=True), name=name)
-    if isinstance(index, pd.DatetimeIndex):
-        index = index.astype(str)
+    index = index.astype(str) if isinstance(index, pd.DatetimeIndex) else widened(pd.Series(index))
     texts = [" / ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in index]
     if unstorable := list(filter(_UNSTORABLE.search, texts)):
         raise ValueError(
@@ -125,6 +135,9 @@ def join_metadata(metadata: Any, labels: pd.Index, option: str = "metadata") -> 
         lacks = f"{len(lacking):,} of {len(labels):,} {axis}s, which get missing values: {listed(lacking, 3)}"
         warnings.warn(OptionWarning("The ", name, f" lacks {lacks}. {remedy}"), stacklevel=4)
     joined = metadata.reset_index(drop=True).reindex(positions).copy()
+    for position, dtype in enumerate(joined.dtypes):
+        if dtype.kind == "f" or isinstance(dtype, pd.CategoricalDtype):
+            joined.isetitem(position, widened(joined.iloc[:, position]).array)
     joined.index = labels
     joined.columns = make_labels(metadata.columns, metadata.shape[1], "metadata column").astype(str)
     return joined

@@ -133,7 +133,7 @@ def test_guarded_labels_come_back(run, table, blank_report):
 def test_the_advice_can_be_pasted(run, table, blank_report):
     (table * 0.1).assign(**{"day's year": range(1980, 2020)}).to_csv("cover.csv")
     line = QUICK.replace("sites.csv", "cover.csv")
-    advice = re.search(r"with (--drop .*?)\. .*(--threshold 'any')", run(line).stderr)
+    advice = re.search(r"with (--drop .*?)\. .*(--threshold any)", run(line).stderr)
     assert run(f"{line} {advice[1]} {advice[2]} --no-quotes").exit_code == 0
     np.testing.assert_array_equal(load("out/fit.nc").data.codes(), table)
 
@@ -163,7 +163,7 @@ def test_an_interrupted_svi_run_resumes_to_the_same_result(run, blank_report, mo
         ("nowhere.csv -k 2", "nowhere.csv"),
         ("counts.csv -k 2", "--threshold"),
         ("counts.csv -k 2 --threshold some", "--threshold must be a number or 'any'"),
-        ("sites.csv -k 2 --split ,", "--split applies only"),
+        ("sites.csv -k 2 --split ,", "--split does not apply"),
         ("sites.csv -k 0", "--components must be a whole number"),
         ("sites.csv -k 5-2", "rising range"),
         ("sites.csv -k 2 --mixing sigmoid", "--mixing does not apply to --model aspect-bernoulli"),

@@ -47,7 +47,7 @@ def test_ranges_and_lists():
         (Option("n_components", 3), "n_components=3", "--components 3"),
         (Option("header", True), "header=True", "--header"),
         (Option("header", False), "header=False", "--no-header"),
-        (Option("transpose", False), "transpose=False", "no --transpose"),
+        (Option("transpose", False), "transpose=False", "--no-transpose"),
         (Option("row_labels", False), "row_labels=False", "--row-labels false"),
         (Option("separator", "\t"), "separator='\\t'", "--separator tab"),
         (Option("split", ";"), "split=';'", "--split ';'"),

@@ -59,7 +59,7 @@ def test_a_merged_cell_holds_for_its_whole_extent(path, skip_lines):
     assert list(matrix.attributes) == list("abcdef")
     assert matrix.codes()[:, :3].tolist() == [[1, 0, 1], [0, -1, 0], [1, 1, 1]]
     assert matrix.metadata["region"].to_dict() == {"007": "north", "q  r": "north", "s": "south"}
-    assert set(matrix.metadata["day"]) == {"2020-05-01"}
+    assert set(matrix.metadata["day"]) == {DAY}
 
 
 def test_merged_cells_in_the_other_layouts(path):

@@ -8,9 +8,10 @@ from dataclasses import replace
 from itertools import islice, takewhile
 from typing import Any
 
+from ...errors import Message, Option
 from ..labels import listed
 from .cells import Cells, collect
-from .options import Options
+from .options import Options, message, refusal
 
 # Ties go to the earliest: commas and spaces turn up inside cells far more often than tabs and semicolons.
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
@@ -33,7 +34,7 @@ def split_text(text: str, options: Options) -> Cells:
             _basket_separator(lines, options) if options.layout == "baskets" else _table_separator(lines)
         )
     note = f"read as {_SEPARATORS.get(separator, repr(separator))}-separated text"
-    doubts: list[str] = []
+    doubts: list[Message] = []
     rows = _rows(text, separator, options, doubts)
     return collect(rows, options, may_be_guarded=True, separator=separator, notes=[note], doubts=doubts)
 
@@ -64,18 +65,20 @@ def _basket_separator(lines: Iterator[str], options: Options) -> str:
     found = [separator for separator in _EXPLICIT if separator in text]
     found = [separator for separator in found if separator != options.split] or found
     if len(found) > 1:
-        raise ValueError(f"Items may be separated by any of {listed(found)}. Set separator to the right one.")
+        raise refusal("Items may be separated by any of {}. Set {separator} to the right one.", listed(found))
     if found or " " not in text:
         return found[0] if found else ","
     if re.search(r"[^\d\s_]", text):
-        raise ValueError(
-            "Spaces may separate items or be part of their names. Set separator to ' ' for the first, "
-            "or to ',' for the second."
+        raise refusal(
+            "Spaces may separate items or be part of their names. Set {} for the first, else {}.",
+            *(Option("separator", each) for each in " ,"),
         )
     return " "
 
 
-def _rows(text: str, separator: str, options: Options, doubts: list[str]) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    text: str, separator: str, options: Options, doubts: list[Message]
+) -> Iterator[tuple[int, list[str]]]:
     lines = _lines(text, options)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
@@ -85,17 +88,20 @@ def _rows(text: str, separator: str, options: Options, doubts: list[str]) -> Ite
     try:
         for row in reader:
             if reader.line_num > line and not doubts and _looks_like_rows(row, separator, options):
+                problem = (
+                    f"A quotation mark on line {line} makes one cell of all up to line {reader.line_num}"
+                )
                 doubts.append(
-                    f"A quotation mark on line {line} makes one cell of everything up to line "
-                    f"{reader.line_num}. "
-                    "If such marks are plain text in this file, set quotes=False."
+                    message("{}. If such marks are plain text, set {quotes}.", problem, quotes=False)
                 )
             yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(
-            f"Line {line} cannot be split into cells ({error}). If its quotation marks are plain text, set "
-            "quotes=False; otherwise correct them, set separator, or leave it out with skip_lines."
+        raise refusal(
+            "{}. If its quotation marks are plain text, set {quotes}; otherwise correct them, set "
+            "{separator}, or leave it out with {skip_lines}.",
+            f"Line {line} cannot be split into cells ({error})",
+            quotes=False,
         ) from None
 
 

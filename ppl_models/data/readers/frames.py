@@ -1,113 +1,118 @@
-"""Formats whose columns have names and types: Parquet, as a file or a folder, and Stata."""
+"""Formats that a library reads into a DataFrame: Stata and R."""
 
-import re
 import struct
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 
 from ..labels import is_default_numbering, listed
-from .cells import Cells, as_text, collect
-from .options import Options
+from .cells import UNKNOWN, Cells, as_text, collect, column_texts
+from .options import Options, refusal
+from .sheets import find_sheet
+from .spellings import Spellings
 
-_DASKS_UNNAMED_INDEX = "__null_dask_index__"
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_EXPORT_FROM_R = 'write.csv(x, "table.csv") in R'
+
+
+def import_extra(module: str, extra: str, what: str, export: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ValueError(
+            f"{what} needs the extra '{extra}': pip install 'ppl-models[{extra}]'. Or export the table with "
+            f"{export}."
+        ) from None
 
 
 def read_stata(path: Path, options: Options) -> Cells:
     try:
-        frame = pd.read_stata(path)
+        # pandas' own labelling refuses two codes with one label.
+        with pd.read_stata(path, convert_categoricals=False, iterator=True) as reader:
+            frame, label_sets, set_names = reader.read(), reader.value_labels(), reader._lbllist
     except (ValueError, LookupError, struct.error) as error:
         raise ValueError(f"The file is not a whole Stata file ({error}). Export it as .csv.") from error
-    options.check_cells(frame.size)
-    return _frame_cells(frame, options, "read from Stata")
+    for name, set_name in zip(frame.columns, set_names, strict=True):
+        if set_name in label_sets:
+            frame[name] = _labelled(frame[name], label_sets[set_name], Spellings(options, None))
+    return frame_cells(frame, options, "read from Stata", _unknown(options))
 
 
-def read_parquet(path: Path, options: Options) -> Cells:
-    import pyarrow as pa
+def _labelled(codes: pd.Series, labels: dict[Any, str], spellings: Spellings) -> pd.Series:
+    """Two codes for "No" mean the same, but two sites that share a name stay two sites."""
+    used = codes.dropna().unique()
+    texts = {code: labels.get(code, as_text(code)) for code in used}
+    counts = Counter(texts.values())
+    for code, text in texts.items():
+        if counts[text] > 1 and not spellings.is_value(text):
+            texts[code] = f"{text} ({as_text(code)})"
+    return codes.map(texts)
 
-    files = _parts(path) if path.is_dir() else [path]
+
+def _unknown(options: Options) -> str:
+    """In a long table `blanks` is about the unlisted pairs, and leaves an unknown value unknown."""
+    return UNKNOWN if options.layout == "long" or (options.layout == "wide" and not options.blanks) else ""
+
+
+def read_r(path: Path, options: Options) -> Cells:
+    rdata = import_extra("rdata", "r", "An R file", _EXPORT_FROM_R)
+    classes = {
+        **rdata.conversion.DEFAULT_CLASS_MAP,
+        "Date": lambda days, _: pd.to_datetime(days, unit="D"),
+        "POSIXct": lambda seconds, attributes: pd.to_datetime(seconds, unit="s", utc=True).tz_convert(
+            attributes.get("tzone", [""])[0] or "UTC"
+        ),
+    }
+    read = rdata.read_rds if path.suffix.lower() == ".rds" else rdata.read_rda
     try:
-        _check_parts(files, options)
-        frames = [_read_part(file, file.relative_to(path).parts[:-1]) for file in files]
-    except pa.ArrowException as error:
-        what = (
-            "folder does not hold only whole Parquet files"
-            if path.is_dir()
-            else "file is not a whole Parquet file"
+        with warnings.catch_warnings(action="ignore"):  # Of classes, such as a tibble's, that add nothing.
+            tables = dict(_r_tables(read(path, constructor_dict=classes, default_encoding=options.encoding)))
+    except Exception as error:  # The parser has no error of its own.
+        raise ValueError(
+            f"The file is not a whole R file ({error}). Export it with {_EXPORT_FROM_R}."
+        ) from error
+    names = list(tables)
+    if not names:
+        raise refusal(
+            "The file holds no data frame or dense matrix. Export an array with "
+            'write.csv(as.data.frame.table(x), "table.csv") in R, and set {layout}; a sparse matrix with '
+            'Matrix::writeMM(x, "table.mtx").',
+            layout="long",
         )
-        raise ValueError(f"The {what} ({error}). Write it again.") from error
-    for file, frame in zip(files, frames, strict=True):
-        if len(odd := frame.columns.symmetric_difference(frames[0].columns, sort=False)):
-            raise ValueError(
-                f"{file.name} and {files[0].name} differ in the columns {listed(odd)}. "
-                "Keep the parts of one table in the folder, or read one file."
-            )
-    is_numbered = all(frame.index.name is None and is_default_numbering(frame.index) for frame in frames)
-    return _frame_cells(pd.concat(frames, ignore_index=is_numbered), options, "read from Parquet")
+    if options.sheet is None and len(names) > 1:
+        raise refusal("The file holds several tables. Set {sheet} to one of {}.", listed(names, 20))
+    name = names[find_sheet(options.sheet or 0, names)]
+    frame = tables[name]
+    if np.array_equal(frame.index, np.arange(1, len(frame) + 1)):
+        frame = frame.reset_index(drop=True)  # What R calls rows that have no names.
+    return frame_cells(frame, options, f"read from R {name}".strip(), _unknown(options))
 
 
-def _parts(folder: Path) -> list[Path]:
-    """A folder's files, with part 2 before part 10, and without the bookkeeping that writers leave."""
-    files = [
-        file
-        for file in folder.rglob("*")
-        if file.is_file() and not any(name.startswith(("_", ".")) for name in file.relative_to(folder).parts)
-    ]
-    if not files:
-        raise ValueError("The folder holds no Parquet files. Give the name of a file.")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), str(file)))
+def _r_tables(value: Any, name: str = "") -> Iterator[tuple[str, pd.DataFrame]]:
+    """The data frames and matrices in a file's objects and lists, under names such as survey$y."""
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _r_tables(member, f"{name}${key}".removeprefix("$"))
+    elif getattr(value, "ndim", 0) == 2:
+        yield (
+            name,
+            value.to_pandas().rename_axis(index=None) if hasattr(value, "dims") else pd.DataFrame(value),
+        )
 
 
-def _check_parts(files: list[Path], options: Options) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    n_cells = n_bytes = 0
-    for path in files:
-        with pq.ParquetFile(path) as file:
-            extent = file.metadata
-            n_cells += extent.num_rows * extent.num_columns
-            n_bytes += sum(extent.row_group(n).total_byte_size for n in range(extent.num_row_groups))
-            options.check_cells(n_cells)
-            options.check_bytes(n_bytes)
-            if nested := [column.name for column in file.schema_arrow if pa.types.is_nested(column.type)]:
-                raise ValueError(f"Column {listed(nested)} holds lists. Explode it, and use layout='long'.")
-
-
-def _read_part(path: Path, folders: tuple[str, ...]) -> pd.DataFrame:
-    import pyarrow.parquet as pq
-
-    schema = pq.read_schema(path)
-    # As dictionaries, a long text that repeats is held once.
-    with pq.ParquetFile(path, read_dictionary=schema.names) as file:
-        frame = file.read().to_pandas(integer_object_nulls=True)
-    # A folder named site=007 holds a column. pyarrow would make that the number 7, and put it last.
-    written: list[Any] = [column["name"] for column in (schema.pandas_metadata or {}).get("columns", [])]
-    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
-    keys = {unquote(name): unquote(value) for name, value in pairs}
-    places = {name: written.index(name) if name in written else n for n, name in enumerate(keys)}
-    for name in sorted(keys.keys() - set(frame.columns), key=places.__getitem__):
-        frame.insert(min(places[name], frame.shape[1]), name, keys[name].replace(_NULL_PARTITION, ""))
-    return frame.rename_axis(index=None) if frame.index.name == _DASKS_UNNAMED_INDEX else frame
-
-
-def _frame_cells(frame: pd.DataFrame, options: Options, note: str) -> Cells:
-    header = [as_text(name) for name in frame.columns]
-    columns = [_column_texts(column) for _, column in frame.items()]
+def frame_cells(frame: pd.DataFrame, options: Options, note: str, null: str = "") -> Cells:
+    options.check_cells(frame.size)
+    header = column_texts(frame.columns.to_flat_index()).tolist()
+    columns = [column_texts(column, null) for _, column in frame.items()]
     has_index = frame.index.name is not None or not is_default_numbering(frame.index)
     if has_index:
-        levels = [_column_texts(frame.index.get_level_values(n)) for n in range(frame.index.nlevels)]
+        levels = [column_texts(frame.index.get_level_values(n)) for n in range(frame.index.nlevels)]
         header, columns = [*map(as_text, frame.index.names), *header], levels + columns
     rows = enumerate(chain([header], zip(*columns, strict=True)), 1)
     return collect(rows, options, header=True, row_labels=has_index or None, notes=[note])
-
-
-def _column_texts(column: pd.Series | pd.Index) -> np.ndarray:
-    numbers, values = pd.factorize(column)
-    # factorize numbers a null -1, which picks the blank at the end.
-    return np.array([*map(as_text, values), ""], dtype=object)[numbers]

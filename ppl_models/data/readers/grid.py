@@ -1,14 +1,16 @@
 """Find the table among a file's cells: margins and titles go, and the header is told from the data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...errors import Option
 from ..labels import listed
 from .cells import BLANK, Cells
-from .options import Options
+from .options import Options, message, refusal
 
-_IF_BASKETS = "If each line lists the items that are present, set layout='baskets'."
+_IF_BASKETS = message("If each line lists the items that are present, set {layout}.", layout="baskets")
 
 
 @dataclass
@@ -20,6 +22,7 @@ class Grid:
     lines: np.ndarray  # (R,)
     is_short: np.ndarray  # (R,) True where a line of text ends before the last column
     skipped_titles: bool
+    names: list[str]  # (C,) blank until the header is split off
 
     @property
     def first_row(self) -> list[str]:
@@ -31,36 +34,47 @@ class Grid:
     def without_blank_rows(self) -> "Grid":
         return self.rows(np.flatnonzero(self.ids.any(axis=1)))
 
-    def split_header(self, allow_unnamed: bool = False) -> tuple[np.ndarray, "Grid"]:
-        """Return the header's ids and the rows below it, without the columns that are wholly blank."""
+    def columns(self, keep: Sequence[int]) -> "Grid":
+        return replace(self, ids=self.ids[:, keep], names=[self.names[column] for column in keep])
+
+    def with_column(self, name: str, ids: np.ndarray) -> "Grid":
+        return replace(self, ids=np.column_stack([self.ids, ids]), names=[*self.names, name])
+
+    def texts(self, column: int) -> np.ndarray:
+        return self.cells.texts[self.ids[:, column]]
+
+    def below_header(self, allow_unnamed: bool = False) -> "Grid":
+        """Return the rows below the first, which names them, without the columns that are wholly blank."""
         used = np.flatnonzero(self.ids.any(axis=0))
-        names, body = self.ids[0, used], replace(self, ids=self.ids[:, used]).rows(slice(1, None))
+        header, body = self.ids[0, used], self.columns(used.tolist()).rows(slice(1, None))
         if not len(body.ids) or not (body.ids.any() or self.cells.header):
-            raise ValueError(
-                f"The table is empty: nothing follows the header on line {self.lines[0]}. "
-                "If that line is data, set header=False."
+            raise refusal(
+                "The table is empty: nothing follows the header on line {}. If it is data, set {header}.",
+                self.lines[0],
+                header=False,
             )
-        if self.is_short[0] and names[-1] == BLANK and names[:-1].all():
+        if self.is_short[0] and header[-1] == BLANK and header[:-1].all():
             # R writes no name above its row labels.
             filled = body.ids.any(axis=1)
             if not body.is_short[filled].any() and body.ids[filled, 0].all():
-                names = np.roll(names, 1)
-        unnamed = np.flatnonzero(names[1:] == BLANK) + 1
+                header = np.roll(header, 1)
+        unnamed = np.flatnonzero(header[1:] == BLANK) + 1
         if len(unnamed) and not allow_unnamed:
             row = int(np.argmax(body.ids[:, unnamed[0]] != BLANK))
-            raise ValueError(
-                f"Line {body.lines[row]} holds {self.cells.texts[body.ids[row, unnamed[0]]]!r} in column "
-                f"{used[unnamed[0]] + 1}, which has no name in the header on line {self.lines[0]}. "
-                "Name it, quote cells that contain the separator, or correct header, separator or "
-                "skip_lines. "
-                f"{_IF_BASKETS}"
+            text, column = body.texts(unnamed[0])[row], used[unnamed[0]] + 1
+            raise refusal(
+                "{}, which has no name in the header on line {}. Name it, quote cells that contain the "
+                "separator, or correct {header}, {separator} or {skip_lines}. {}",
+                f"Line {body.lines[row]} holds {text!r} in column {column}",
+                self.lines[0],
+                _IF_BASKETS,
             )
-        return names, body
+        return replace(body, names=self.cells.texts[header].tolist())
 
     def unclear_header(self) -> ValueError:
-        return ValueError(
-            f"Line {self.lines[0]} ({listed(self.first_row)}) may be the header or data. "
-            "Set header=True or header=False."
+        line = f"Line {self.lines[0]} ({listed(self.first_row)})"
+        return refusal(
+            "{} may be the header or data. Set {} or {header}.", line, Option("header", True), header=False
         )
 
     def refuse_short_lines(self, options: Options) -> None:
@@ -68,15 +82,16 @@ class Grid:
         short = self.is_short & self.ids.any(axis=1)
         if short.any() and (options.blanks is None or self.cells.separator == " "):
             row = int(np.argmax(short))
-            remedy = (
+            remedy = message(
                 "Quote labels that contain spaces and write NA in missing cells"
                 if self.cells.separator == " "
-                else "If it only leaves off blanks at its end, set blanks to 'absent' or 'missing'"
+                else "If it only leaves off blanks at its end, set {blanks} to 'absent' or 'missing'"
             )
-            raise ValueError(
-                f"Line {self.lines[row]} ({self.cells.texts[self.ids[row, 0]]!r}) has fewer than "
-                f"{self.ids.shape[1]} cells. {remedy}; if it is not data, leave it out with skip_lines. "
-                f"{_IF_BASKETS}"
+            raise refusal(
+                "{} cells. {}; if it is not data, leave it out with {skip_lines}. {}",
+                f"Line {self.lines[row]} ({self.texts(0)[row]!r}) has fewer than {len(self.names)}",
+                remedy,
+                _IF_BASKETS,
             )
 
 
@@ -97,7 +112,8 @@ def find_grid(cells: Cells, options: Options) -> Grid:
         cells.fill_merged(ids[rows], cells.lines[rows])
     columns = np.flatnonzero(filled[rows].any(axis=0))
     is_short = (cells.lengths[rows] <= columns[-1]) & (cells.separator is not None)
-    return Grid(cells, ids[rows, columns[0] : columns[-1] + 1], cells.lines[rows], is_short, len(titles) > 0)
+    ids = ids[rows, columns[0] : columns[-1] + 1]
+    return Grid(cells, ids, cells.lines[rows], is_short, len(titles) > 0, [""] * ids.shape[1])
 
 
 def _count_titles(cells: Cells, ids: np.ndarray, used_rows: np.ndarray) -> int:
@@ -123,7 +139,6 @@ def _count_titles(cells: Cells, ids: np.ndarray, used_rows: np.ndarray) -> int:
 def find_column(name: str, names: list[str], option: str) -> int:
     if names.count(name) != 1:
         problem = "repeated" if name in names else "not"
-        raise ValueError(
-            f"{option} names {name!r}, which is {problem} among {listed(filter(None, names), 12)}."
-        )
+        among = listed(filter(None, names), 12)
+        raise refusal("{} names {!r}, which is {} among {}.", Option(option), name, problem, among)
     return names.index(name)

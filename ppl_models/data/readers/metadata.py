@@ -1,94 +1,137 @@
-"""Facts about the observations, from columns of the table or from a second table."""
+"""The type of a column of metadata: numbers, dates, times or text."""
 
 import re
-from pathlib import Path
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
-from ..labels import join_metadata
-from ..matrix import BinaryMatrix
-from .cells import Cells
-from .grid import find_grid
-from .options import Options
-from .sources import read_cells
-from .spellings import MISSING_WORDS, read_numbers
+from ..labels import listed
+from .advice import names_observations
+from .cells import PLAIN_INTEGER, UNKNOWN, Cells
+from .options import Options, refusal
+from .spellings import MISSING_WORDS, Meaning, Spellings
 
 # Codes such as 007, and identifiers too long for a float, would not come back as they were written.
 _NOT_A_QUANTITY = re.compile(r"0\d+|\d{16,}")
+_SUBDIVIDED = re.compile(r"[1-9]\d*([.,][1-9]\d*)?")
+_FILL_VALUE = re.compile(r"-9{3,}([.,][09]*)?")
+_TIME = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?(?: ?([ap])m)?", re.IGNORECASE)
+_DATE = re.compile(
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ]?[a-z]{3,9}[- ]?\d\d(?:\d\d)?|[a-z]{3,9} \d\d?,? \d{4}"
+    r"|(?P<first>\d\d?)[-/.](?P<second>\d\d?)(?:[-/.]\d{4}|/\d\d))"
+    r"(?:[ T]\d\d?:\d\d[\d:.]*(?: ?[ap]m)?(?P<zone>Z| ?[+-]\d\d:?\d\d)?)?",
+    re.IGNORECASE,
+)
 
 
-def metadata_frame(
-    cells: Cells, columns: dict[str, np.ndarray], index: pd.Index, options: Options
-) -> pd.DataFrame:
-    """Give each column of text ids, of shape (N,), the type that its texts allow."""
-    return pd.DataFrame({name: _typed(cells, ids, options) for name, ids in columns.items()}, index=index)
-
-
-def _typed(cells: Cells, ids: np.ndarray, options: Options) -> np.ndarray:
-    positions, distinct = pd.factorize(ids)
-    texts = cells.texts[distinct]
-    is_missing = np.array([not text or text.casefold() in MISSING_WORDS for text in texts])
-    readings = [read_numbers(text, options.decimal, cells.separator) for text in texts[~is_missing]]
-    if not all(readings) or any(map(_NOT_A_QUANTITY.fullmatch, texts)):
-        # Among words, only a blank is missing: NA may be Namibia.
-        return np.where(texts == "", None, texts)[positions]
-    # One number such as 9,7 shows that the mark in 16,500 is decimal too.
-    shows_mark = any(len(reading) == 1 and reading[0] % 1 for reading in readings)
-    for text, reading in zip(texts[~is_missing], readings, strict=True):
-        if len(reading) > 1 and not shows_mark:
-            raise ValueError(
-                f"The mark in the metadata value {text!r} may be decimal or may group thousands. "
-                "Set decimal to '.' or ','."
-            )
-    numbers = np.full(len(texts), np.nan)
-    numbers[~is_missing] = [reading[0] for reading in readings]
-    are_whole = (numbers % 1 == 0).all() and (abs(numbers) < 2**53).all()
-    return (numbers.astype(np.int64) if are_whole else numbers)[positions]
-
-
-def joined_metadata(
-    matrix: BinaryMatrix, tables: list[Path | pd.DataFrame], options: Options, doubts: list[str]
-) -> pd.DataFrame:
-    """Return the matrix's own metadata beside that of each second table."""
-    parts, observations = [matrix.metadata], matrix.observations
-    for table in tables:
-        frame = read_metadata(table, observations, options, doubts) if isinstance(table, Path) else table
-        parts.append(join_metadata(frame, observations))
-    return pd.concat(parts, axis=1)
-
-
-def read_metadata(
-    path: Path,
-    observations: pd.Index,
-    table_options: Options,
-    table_doubts: list[str],
-    role: str = "metadata",
-) -> pd.DataFrame:
-    """A file's typed columns, labelled by the one that has the name of ``observations``, or the first."""
-    options = Options(
-        decimal=table_options.decimal,
-        encoding=table_options.encoding,
-        quotes=table_options.quotes,
-        max_megabytes=table_options.max_megabytes,
-    )
-    try:
-        cells = read_cells(path, options)
-        header, grid = find_grid(cells, options).split_header()
-        grid = grid.without_blank_rows()
-        names = cells.texts[header].tolist()
-        if len(set(names)) < len(names):
-            raise ValueError("Two columns have the same name. Rename one.")
-        if grid.is_short.any():
-            raise ValueError(f"Line {grid.lines[np.argmax(grid.is_short)]} has too few cells. Complete it.")
-        key = names.index(observations.name) if observations.name in names else 0
-        is_numbered = (
-            len(names) > 2 and not names[key] and all(map(str.isdigit, cells.texts[grid.ids[:, key]]))
+def typed(
+    name: str, column: np.ndarray, cells: Cells, options: Options, whole: np.ndarray | None = None
+) -> np.ndarray | pd.Index:
+    """Give texts (n,) the type that they allow. They may be picked from a `whole` column of a file."""
+    positions, texts = pd.factorize(np.asarray(column, dtype=object))
+    spellings = Spellings(options, cells.separator)
+    is_named = names_observations(name) or name.casefold() in ("id", "code") or _has_code_suffix(name)
+    is_gap = _are_missing(name, texts, spellings, cells, is_named)
+    is_missing = is_gap | [text.casefold() in MISSING_WORDS for text in texts]
+    known = texts[~is_missing].tolist()
+    readings = [spellings.numbers(text) for text in known]
+    if all(readings) and not _are_codes(known, pd.unique(column if whole is None else whole), is_named):
+        if fills := list(filter(_FILL_VALUE.fullmatch, known)):
+            _doubt_missing(cells, name, fills, "a number", options)
+        numbers = np.full(len(texts), np.nan)
+        numbers[~is_missing] = _numbers(known, readings)
+        are_whole = (numbers % 1 == 0).all() and (abs(numbers) < 2**53).all()
+        return (numbers.astype(np.int64) if are_whole else numbers)[positions]
+    if known and (moments := _moments(name, known, cells)) is not None:
+        return moments.take(
+            np.where(is_missing, -1, np.cumsum(~is_missing) - 1)[positions], fill_value=pd.NaT
         )
-        if is_numbered and not observations.astype(str).isin(cells.texts[grid.ids[:, key]]).any():
-            key = 1  # The line numbers that R and pandas write come before the labels.
-        table_doubts.extend(f"{role} {path}: {doubt}" for doubt in cells.doubts)
-        columns = {name: grid.ids[:, n] for n, name in enumerate(names) if n != key and name}
-        return metadata_frame(cells, columns, cells.labels(grid.ids[:, key]), options)
-    except ValueError as error:
-        raise ValueError(f"{role} {path}: {error}") from None
+    # Among words, NA may be Namibia.
+    if doubtful := texts[is_missing & ~is_gap].tolist():
+        _doubt_missing(cells, name, doubtful, "a category", options)
+    return np.where(is_gap, None, texts)[positions]
+
+
+def _has_code_suffix(name: str) -> bool:
+    return bool(re.search(r"([ _.](?i:id|code)|[a-z](ID|Id|Code))$", name))
+
+
+def _doubt_missing(cells: Cells, name: str, texts: list[str], kind: str, options: Options) -> None:
+    cells.doubt(
+        "{} was read as {}. If it stands for none, set {missing_values}.",
+        f"{listed(texts)} in the metadata {name!r}",
+        kind,
+        missing_values=[*options.missing_values, *texts],
+    )
+
+
+def _are_missing(
+    name: str, texts: np.ndarray, spellings: Spellings, cells: Cells, is_label: bool
+) -> np.ndarray:
+    """Mark the distinct texts (V,) that are blank, or that `missing_values` names."""
+    is_declared = np.array([spellings.declared(text) is Meaning.MISSING for text in texts], dtype=bool)
+    if is_declared.any():
+        # Where 9 marks a missing cell, there may still be a site 9, and an age of 9 among ages up to 80.
+        numbers = np.array([(*spellings.numbers(text), np.nan)[0] for text in texts])
+        of_cells = np.isin(
+            numbers, [number for text in cells.missing_texts for number in spellings.numbers(text)]
+        )
+        largest = np.inf if is_label else np.fmax.reduce(numbers[~is_declared], initial=-np.inf)
+        if (is_real := is_declared & of_cells & (numbers >= 0) & (numbers < largest)).any():
+            cells.notes.append(
+                f"{listed(texts[is_real])} is a missing cell, but a value of the metadata {name!r}"
+            )
+            is_declared &= ~is_real
+    return is_declared | (texts == "") | (texts == UNKNOWN)
+
+
+def _are_codes(texts: list[str], whole: np.ndarray, is_named: bool) -> bool:
+    """Tell identifiers that look like numbers, such as the plots 1.1 and 1.10, from quantities."""
+    if any(map(_NOT_A_QUANTITY.fullmatch, texts)):
+        return True
+    if is_named:
+        # A spreadsheet or a gap turns the site 7 into 7.0.
+        return not all(PLAIN_INTEGER.fullmatch(text.removesuffix(".0")) for text in texts)
+    if not all(map(_SUBDIVIDED.fullmatch, texts)):
+        return False
+    codes = list(filter(_SUBDIVIDED.fullmatch, whole))
+    return len({float(code.replace(",", ".")) for code in codes}) < len(codes)
+
+
+def _numbers(texts: list[str], readings: list[tuple[float, ...]]) -> list[float]:
+    # One number such as 9,7 shows that the mark in 16,500 is decimal too.
+    if not any(len(reading) == 1 and reading[0] % 1 for reading in readings):
+        for text in (text for text, reading in zip(texts, readings, strict=True) if len(reading) > 1):
+            raise refusal(
+                "The mark in the metadata value {!r} may be decimal or may group thousands. Set {decimal} to "
+                "'.' or ','.",
+                text,
+            )
+    return [reading[0] for reading in readings]
+
+
+def _moments(name: str, texts: list[str], cells: Cells) -> pd.Index | None:
+    """The texts as dates or as times of day, if all of them are."""
+    if all(map(_TIME.fullmatch, texts)):
+        times = [_TIME.findall(text)[0] for text in texts]
+        hours = [int(hour) % 12 + 12 * (half in "pP") if half else int(hour) for hour, *_, half in times]
+        seconds = [60 * int(minute) + float(second or 0) for _, minute, second, _ in times]
+        return pd.to_timedelta(3600 * np.array(hours) + seconds, unit="s")
+    dates = list(takewhile(bool, map(_DATE.fullmatch, texts)))
+    if len(dates) < len(texts):
+        return None
+    pairs = np.array([(int(date["first"]), int(date["second"])) for date in dates if date and date["first"]])
+    day_first, month_first = ((side > 12).any() for side in pairs.reshape(-1, 2).T)
+    if len(pairs) and day_first == month_first and (pairs[:, 0] != pairs[:, 1]).any():
+        cells.doubt(
+            "The dates in the metadata {!r}, such as {!r}, may start with the day or the month, and were "
+            "kept as text: a formula takes each for a category. Write them as 2021-05-04.",
+            name,
+            texts[0],
+        )
+        return None
+    # The clock on the wall is what matters to a survey, so a time zone is left off.
+    local = [date[0].removesuffix(date["zone"] or "") for date in dates if date]
+    moments = pd.to_datetime(local, format="mixed", dayfirst=bool(day_first), errors="coerce")
+    return None if moments.hasnans else moments

@@ -1,8 +1,4 @@
-"""OpenDocument spreadsheets (.ods).
-
-pandas and calamine read them, but drop merged cells, turn an error value into a blank, and expand a repeated
-cell before any size limit can apply.
-"""
+"""OpenDocument spreadsheets (.ods)."""
 
 import zipfile
 from collections.abc import Iterator
@@ -12,16 +8,17 @@ from xml.etree.ElementTree import Element, iterparse
 
 from .cells import Cells, Merge, as_text
 from .options import Options
-from .sheets import Rows, Sheet, check_archive, damaged, sheet_cells
+from .sheets import Rows, Sheet, check_archive, damaged, not_computed, sheet_cells
 
+#: A row that holds something: its first line, how often it repeats, and (column, repeats, text) of its cells.
+_Row = tuple[int, int, list[tuple[int, int, str]]]
 _OFFICE, _STYLE, _TABLE, _TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "style", "table", "text")
 )
-#: A row that holds something: its first line, how often it repeats, and (column, repeats, text) of its cells.
-_Row = tuple[int, int, list[tuple[int, int, str]]]
 
 
 def read_ods(path: Path, options: Options) -> Cells:
+    """pandas and calamine drop merged cells, blank error values, and expand repeats with no size limit."""
     check_archive(path, options)
     try:
         with zipfile.ZipFile(path) as archive, archive.open("content.xml") as content:
@@ -71,10 +68,7 @@ def _filled_cells(row: Element, line: int, merges: list[Merge]) -> Iterator[tupl
 def _cell_text(cell: Element, line: int) -> str:
     kind, shown = cell.get(f"{_OFFICE}value-type"), "\n".join(map(_paragraph, cell.findall(f"{_TEXT}p")))
     if kind is None and f"{_TABLE}formula" in cell.attrib and not len(cell):
-        raise ValueError(
-            f"Line {line} holds a formula with no saved result. "
-            "Open the workbook in a spreadsheet program and save it again."
-        )
+        raise not_computed(f"Line {line}")
     # What a cell shows may be rounded, or in the user's language. An error's value is 0.
     if kind in ("float", "percentage", "currency") and not shown.startswith(("#", "Err:")):
         return as_text(float(cell.attrib[f"{_OFFICE}value"]))
@@ -82,7 +76,7 @@ def _cell_text(cell: Element, line: int) -> str:
         return cell.attrib[f"{_OFFICE}boolean-value"].title()
     if kind == "date":
         return cell.attrib[f"{_OFFICE}date-value"].replace("T", " ").removesuffix(" 00:00:00")
-    return shown
+    return cell.get(f"{_OFFICE}string-value") or shown
 
 
 def _paragraph(element: Element) -> str:

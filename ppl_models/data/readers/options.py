@@ -1,12 +1,42 @@
-"""The options of `read_table`, checked once."""
+"""The options of `read_table`, checked once, and the messages that name them."""
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
+from string import Formatter
 from typing import Any
 
 import pandas as pd
+
+from ...errors import Message, Option, OptionError
+
+
+def message(template: str, /, *parts: Any, **values: Any) -> Message:
+    """Fill each ``{}`` with the next of `parts`. ``{name}`` is that option, with its entry in `values`."""
+    pieces: list[Any] = []
+    formatter, remaining = Formatter(), iter(parts)
+    for text, name, spec, conversion in formatter.parse(template):
+        pieces.append(text)
+        if name is not None:
+            part = Option(name, values.get(name, ...)) if name else next(remaining)
+            is_spelled_later = isinstance(part, Option | Message)
+            pieces.append(
+                part if is_spelled_later else format(formatter.convert_field(part, conversion), spec or "")
+            )
+    return Message(*pieces)
+
+
+def refusal(template: str, /, *parts: Any, **values: Any) -> OptionError:
+    return OptionError(message(template, *parts, **values))
+
+
+def sentences(parts: Iterable[str | Message]) -> Message:
+    return Message(*[piece for part in parts for piece in (" ", part)][1:])
+
+
+def text_of(error: Exception) -> str | Message:
+    return error if isinstance(error, Message) else str(error)
 
 
 def as_tuple(values: Any) -> tuple[Any, ...]:
@@ -21,14 +51,40 @@ def as_texts(values: Any) -> tuple[str, ...]:
     return tuple(str(value).strip() for value in as_tuple(values))
 
 
-@dataclass(frozen=True)
+_CHOICES = {
+    "layout": ("wide", "long", "baskets"),
+    "blanks": ("absent", "missing", None),
+    "decimal": (".", ",", None),
+    "keep_empty": ("observations", "attributes", "both", "none", None),
+}
+_LAYOUTS = {
+    "columns": ("wide", "long"),
+    "visits": ("wide", "long"),
+    "threshold": ("wide", "long"),
+    "true_values": ("wide", "long"),
+    "false_values": ("wide", "long"),
+    "attribute_metadata": ("wide", "long"),
+    "frequency": ("wide",),
+    "split": ("long", "baskets"),
+}
+
+
+@dataclass
 class Options:
+    """As `read_table` takes them, but `metadata` and `attribute_metadata` hold only names, and no tables."""
+
     layout: str = "wide"
-    transpose: bool = False
+    transpose: bool | None = None
     header: bool | None = None
-    row_labels: bool | str | None = None
+    row_labels: bool | tuple[str, ...] | None = None
     columns: tuple[str, ...] = ()
-    metadata_columns: tuple[str, ...] = ()
+    visits: bool | tuple[str, ...] | None = None
+    frequency: str | None = None
+    rank: str | int | None = None
+    metadata: tuple[str, ...] = ()
+    attribute_metadata: tuple[str, ...] = ()
+    join_on: tuple[str, ...] = ()
+    keep_empty: str | None = None
     threshold: float | str | None = None
     true_values: tuple[str, ...] = ()
     false_values: tuple[str, ...] = ()
@@ -45,69 +101,81 @@ class Options:
     quotes: bool = True
 
     def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name == "skip_lines":
+                self.skip_lines = as_tuple(value)
+            elif field.default == ():
+                setattr(self, field.name, as_texts(value))
+            elif field.name in ("row_labels", "visits") and isinstance(value, Iterable):
+                setattr(self, field.name, as_texts(value) or None)
         self._check_each()
         self._check_together()
 
     def _check_each(self) -> None:
         def require(name: str, holds: bool, expected: str) -> None:
             if not holds:
-                raise ValueError(f"{name} must be {expected}, not {getattr(self, name)!r}.")
+                raise refusal("{} must be {}, not {!r}.", Option(name), expected, getattr(self, name))
 
-        separator, threshold = self.separator, self.threshold
-        require("layout", self.layout in ("wide", "long", "baskets"), "'wide', 'long' or 'baskets'")
-        require("blanks", self.blanks in (None, "absent", "missing"), "'absent' or 'missing'")
-        require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
-        require("header", isinstance(self.header, bool | None), "True or False (skip_lines leaves lines out)")
-        require("row_labels", isinstance(self.row_labels, bool | str | None), "True, False or a column name")
-        require(
-            "columns",
-            self.layout != "long" or len(self.columns) in (0, 2, 3),
-            "the observation, attribute and value columns",
-        )
+        for name, choices in _CHOICES.items():
+            require(name, getattr(self, name) in choices, " or ".join(map(repr, filter(None, choices))))
+        threshold, separator, size, marks = self.threshold, self.separator, self.max_megabytes, self.marks
+        is_long, is_number = self.layout == "long", isinstance(threshold, Real) and math.isfinite(threshold)
+        require("header", isinstance(self.header, bool | None), "True or False")
         require("quotes", isinstance(self.quotes, bool), "True or False")
-        require("split", isinstance(self.split, str | None) and self.split != "", "the text between answers")
+        require("row_labels", isinstance(self.row_labels, bool | tuple | None), "True, False or column names")
+        require("row_labels", not (is_long and isinstance(self.row_labels, bool)), "names in a long table")
+        require("columns", not is_long or len(self.columns) in (0, 2, 3), "observation, attribute and value")
         require("columns", len(set(self.columns)) == len(self.columns), "different names")
         require(
-            "threshold",
-            threshold in (None, "any") or (isinstance(threshold, Real) and math.isfinite(threshold)),
-            "a number or 'any'",
+            "visits", not self.visits or (len(set(marks)) > 1 and all(marks)), "endings such as .1 and .2"
         )
-        require(
-            "separator",
-            separator is None or (isinstance(separator, str) and len(separator) == 1),
-            "one character",
-        )
-        require(
-            "skip_lines",
-            all(isinstance(n, Integral) and n > 0 for n in self.skip_lines),
-            "line numbers from 1",
-        )
-        require(
-            "max_megabytes",
-            isinstance(self.max_megabytes, Real) and 0 < self.max_megabytes < math.inf,
-            "a positive number",
-        )
+        require("frequency", isinstance(self.frequency, str | None), "a column's name")
+        require("split", isinstance(self.split, str | None) and self.split != "", "the text between answers")
+        require("threshold", threshold in (None, "any") or is_number, "a number or 'any'")
+        require("separator", separator is None or (len(str(separator)) == 1), "one character")
+        require("skip_lines", all(isinstance(n, Integral) and n > 0 for n in self.skip_lines), "lines from 1")
+        require("max_megabytes", isinstance(size, Real) and 0 < size < math.inf, "a positive number")
 
     def _check_together(self) -> None:
         spellings = [*set(self.true_values), *set(self.false_values), *set(self.missing_values)]
         if repeated := [text for text in spellings if spellings.count(text) > 1]:
-            raise ValueError(
-                f"{repeated[0]!r} is in more than one of true_values, false_values and missing_values."
+            raise refusal(
+                "{!r} is in more than one of {true_values}, {false_values} and {missing_values}.", repeated[0]
             )
-        if self.columns and self.layout == "baskets":
-            raise ValueError("columns applies only to wide and long tables. For baskets, set drop.")
-        if self.split and self.layout == "wide":
-            raise ValueError("split applies only to layout='long' and layout='baskets'.")
-        if both := set(self.drop) & {*self.columns, *self.metadata_columns, self.row_labels}:
-            raise ValueError(f"drop names {min(both)!r}, which another option asks for. Name it only once.")
-        if self.row_labels is not None and self.layout == "long":
-            raise ValueError("row_labels does not apply to layout='long': name the columns with columns.")
-        if self.metadata_columns and self.layout != "wide" and self.transpose:
-            raise ValueError("This layout has no metadata columns. Give metadata a second table instead.")
-        if self.layout == "baskets" and (self.threshold is not None or self.true_values or self.false_values):
-            raise ValueError(
-                "Baskets list names, not values, so threshold, true_values and false_values do not apply."
-            )
+        for name in self.given:
+            if self.layout not in _LAYOUTS.get(name, [self.layout]):
+                raise refusal(
+                    "{} does not apply to {layout}. Leave it out.", Option(name), layout=self.layout
+                )
+            if self.transpose and name in ("visits", "frequency"):
+                raise refusal(
+                    "{} needs the observations in lines, not {transpose}.", Option(name), transpose=True
+                )
+        if both := set(self.drop) & {*self.columns, *self.label_names, *self.described, self.frequency}:
+            raise refusal("{drop} names {!r}, which another option asks for. Name it only once.", min(both))
+
+    @property
+    def given(self) -> list[str]:
+        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return self.row_labels if isinstance(self.row_labels, tuple) else ()
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """What tells one visit's columns from another's."""
+        return self.visits if isinstance(self.visits, tuple) else ()
+
+    @property
+    def described(self) -> tuple[str, ...]:
+        return *self.metadata, *self.attribute_metadata
+
+    @property
+    def set_aside(self) -> set[str | None]:
+        """The names of the columns that hold no cells."""
+        return {*self.described, *self.drop, self.frequency}
 
     @property
     def cutoff(self) -> float | None:
@@ -120,9 +188,10 @@ class Options:
 
     def check_bytes(self, n_bytes: int) -> None:
         if n_bytes > self.max_bytes:
-            raise ValueError(
-                f"The table takes more than {self.max_megabytes:g} MB unpacked. Raise max_megabytes, or give "
-                "BinaryMatrix a sparse matrix or a Dask array."
+            raise refusal(
+                "The table takes more than {:g} MB unpacked. Raise {max_megabytes}, or give BinaryMatrix a "
+                "sparse matrix or a Dask array.",
+                self.max_megabytes,
             )
 
     def check_cells(self, n_cells: int) -> None:

@@ -1,25 +1,25 @@
-"""Build a sparse matrix from listed pairs of observation and attribute."""
+"""What long tables and baskets share: labels that recur, and listed pairs."""
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..labels import is_default_numbering, listed
-from ..matrix import BinaryMatrix
+from ..labels import listed
 from ..storage import MISSING
-from .cells import Cells
+from .cells import Axis, Cells, Table, as_labels
 from .options import Options
 
 
 def number_labels(cells: Cells, ids: np.ndarray, name: str | None = None) -> tuple[np.ndarray, pd.Index]:
     """Return each cell's position among the distinct labels, and those labels in order of appearance."""
     positions, distinct = pd.factorize(ids)
-    labels = cells.labels(distinct, name)
+    labels = as_labels(cells.texts[distinct], name)
     plain = labels.astype(str).str.normalize("NFKC").str.casefold().str.replace(r"\s|\.$", "", regex=True)
     if len(alike := labels[plain.duplicated(keep=False)]):
-        cells.doubts.append(
-            "Some labels were kept apart, though they differ only in case, spaces or a final period: "
-            f"{listed(alike, 6)}. If they are the same, spell them alike."
+        cells.doubt(
+            "Some labels were kept apart, though they differ only in case, spaces or a final period: {}. "
+            "If they are the same, spell them alike.",
+            listed(alike, 6),
         )
     return positions, labels
 
@@ -41,17 +41,12 @@ def split_cells(cells: Cells, ids: np.ndarray, options: Options) -> tuple[np.nda
 
 
 def from_pairs(
-    cells: Cells,
-    pairs: pd.DataFrame,
-    metadata: pd.DataFrame,
-    attributes: pd.Index,
-    unlisted: str,
-    options: Options,
-) -> BinaryMatrix:
-    """`pairs` has a row, column and code for each listed cell; `metadata` is indexed by observation."""
+    cells: Cells, pairs: pd.DataFrame, observations: Axis, attributes: Axis, unlisted: str, options: Options
+) -> Table:
+    """`pairs` has a row, column and code for each listed cell."""
     pairs = pairs.drop_duplicates()
     rows, columns, listed_codes = (pairs[name].to_numpy() for name in ("row", "column", "code"))
-    observations, shape = metadata.index, (len(metadata), len(attributes))
+    shape = len(observations.labels), len(attributes.labels)
     if len(pairs) < shape[0] * shape[1]:
         cells.notes.append(f"pairs that are not listed were read as {unlisted}")
     if unlisted == "absent":
@@ -63,7 +58,4 @@ def from_pairs(
         codes[rows, columns] = listed_codes
         if len(pairs) == codes.size:
             codes = sparse.csr_array(codes)
-    if options.transpose:
-        codes, metadata, attributes = codes.T, pd.DataFrame(index=attributes), observations
-    names = None if is_default_numbering(attributes) else attributes
-    return BinaryMatrix.from_codes(codes, observations=metadata.index, attributes=names, metadata=metadata)
+    return Table(codes, observations, attributes, unlisted == "absent")

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..labels import listed
 from .cells import BLANK, Cells
-from .options import Options
+from .options import Options, refusal
 from .spellings import MISSING_WORDS, read_numbers
 
 _PLACEHOLDERS = MISSING_WORDS | {"-", "--", "none", "(blank)", "unknown", "undetermined", "unidentified"}
@@ -16,8 +16,8 @@ def dropping_labels(cells: Cells, columns: list[str], options: Options) -> Optio
     """Keep in drop only what names no column, and so is a label."""
     labels = tuple(name for name in options.drop if name not in columns)
     if unknown := [label for label in labels if not any(label in text for text in cells.texts)]:
-        raise ValueError(
-            f"drop names {listed(unknown)}, which is not a column or a label. Check its spelling."
+        raise refusal(
+            "{drop} names {}, which is not a column or a label. Check its spelling.", listed(unknown)
         )
     return replace(options, drop=labels)
 
@@ -39,8 +39,10 @@ def are_left_out(
     kept = cells.texts[used[~is_named[used]]]
     doubtful = [text for text in kept if text.casefold() in _PLACEHOLDERS]
     if doubtful := [text for text in doubtful if text not in options.missing_values]:
-        cells.doubts.append(
-            f"{listed(doubtful)} was read as a label. If it stands for none, set missing_values={doubtful}."
+        cells.doubt(
+            "{} was read as a label. If it stands for none, set {missing_values}.",
+            listed(doubtful),
+            missing_values=doubtful,
         )
     return is_named[ids]
 
@@ -53,17 +55,9 @@ def _meant_for_values(cells: Cells, ids: np.ndarray, values: np.ndarray, options
     # Among values the usual spellings are missing anyway, so whoever names one means the labels.
     usual = {text for text in unclear if text.casefold() in MISSING_WORDS}
     if kept := sorted(unclear - usual - set(options.drop)):
-        cells.doubts.append(
-            f"{listed(kept)} is a missing value, but was kept as a label. To leave it out, set drop={kept}."
+        cells.doubt(
+            "{} is a missing value, but was kept as a label. To leave it out, set {drop}.",
+            listed(kept),
+            drop=kept,
         )
     return numbers | unclear - usual
-
-
-def doubt_wide_labels(cells: Cells, labels: list[str], options: Options) -> None:
-    """A line or column of a wide table holds data whatever its label, so only drop removes it."""
-    found = [
-        label for label in labels if label.casefold() in MISSING_WORDS or label in options.missing_values
-    ]
-    if found := [label for label in found if not label.isdigit()]:
-        remark = f"{listed(found)} was read as a label. If it stands for none, set drop={found}."
-        (cells.doubts if set(found) & set(options.missing_values) else cells.notes).append(remark)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..labels import listed
 from .cells import Cells, Merge, collect
-from .options import Options
+from .options import Options, refusal
 
 Rows = Iterable[tuple[int, Sequence[str]]]
 
@@ -30,10 +30,17 @@ def damaged(error: Exception) -> ValueError:
     )
 
 
+def not_computed(place: str) -> ValueError:
+    return ValueError(
+        f"{place} holds a formula with no saved result. Open the workbook in a spreadsheet program, "
+        "recalculate it and save it again."
+    )
+
+
 def sheet_cells(sheets: list[Sheet], options: Options) -> Cells:
     sheet = _choose(sheets, options.sheet)
     others = [other.name for other in sheets if other is not sheet]
-    note = f"read from sheet {sheet.name!r}" + (f"; sheet can choose {listed(others)}" if others else "")
+    note = f"read from sheet {sheet.name!r}" + (f"; it also has {listed(others)}" if others else "")
     merges, texts = sheet.merges(), {}
     corners: dict[int, list[Merge]] = {}
     for merge in merges:
@@ -57,9 +64,13 @@ def _choose(sheets: list[Sheet], wanted: str | int | None) -> Sheet:
         for sheet in sheets:
             if sheet.is_visible and any(any(row) for _, row in sheet.rows()):
                 return sheet
-        raise ValueError(f"Every visible sheet is empty. sheet can choose among {listed(names, 20)}.")
+        raise refusal("Every visible sheet is empty. {sheet} can choose among {}.", listed(names, 20))
+    return sheets[find_sheet(wanted, names)]
+
+
+def find_sheet(wanted: str | int, names: list[str]) -> int:
     if wanted in names:
-        return sheets[names.index(str(wanted))]
+        return names.index(str(wanted))
     if isinstance(wanted, int) and 0 <= wanted < len(names):
-        return sheets[wanted]
-    raise ValueError(f"There is no sheet {wanted!r}. Set sheet to one of {listed(names, 20)}.")
+        return wanted
+    raise refusal("There is no sheet {!r}. Set {sheet} to one of {}.", wanted, listed(names, 20))

@@ -1,4 +1,4 @@
-"""Open a file of any supported format and return its cells."""
+"""Open a file of any supported format."""
 
 import gzip
 import re
@@ -10,16 +10,16 @@ from pathlib import Path
 
 from .cells import Cells
 from .delimited import split_text
-from .frames import read_parquet, read_stata
+from .frames import read_r, read_stata
 from .opendocument import read_ods
-from .options import Options
+from .options import Options, refusal
+from .parquet import read_parquet
 from .workbooks import read_xls, read_xlsx
 
-_WORKBOOKS = {".xlsx": read_xlsx, ".xlsm": read_xlsx, ".xls": read_xls, ".ods": read_ods}
-_FRAMES = {".parquet": read_parquet, ".pq": read_parquet, ".dta": read_stata}
-_OTHER_SPREADSHEETS = (".xlsb", ".numbers")
-_ARCHIVES = (".zip", ".bz2", ".xz")
-_OTHER_DATA = (".json", ".sav", ".sas7bdat", ".rds", ".rda", ".rdata", ".h5ad", ".feather")
+_WITH_SHEETS = {".xlsx": read_xlsx, ".xlsm": read_xlsx, ".xls": read_xls, ".ods": read_ods}
+_WITH_SHEETS |= dict.fromkeys((".rds", ".rda", ".rdata"), read_r)
+_READERS = _WITH_SHEETS | {".parquet": read_parquet, ".pq": read_parquet, ".dta": read_stata}
+_OTHERS = (".xlsb", ".numbers", ".zip", ".bz2", ".xz", ".json", ".sav", ".sas7bdat", ".h5ad", ".feather")
 _OTHER_TEXT_FORMATS = {
     "NEXUS": re.compile(r"\A\s*#NEXUS\b", re.IGNORECASE),
     "ARFF": re.compile(
@@ -32,15 +32,14 @@ _SAVE_AS = "Save the table as .csv, .csv.gz, .xlsx or .parquet."
 
 def read_cells(path: Path, options: Options) -> Cells:
     suffix = path.suffix.lower()
-    if suffix in (*_OTHER_SPREADSHEETS, *_ARCHIVES, *_OTHER_DATA):
+    if suffix in _OTHERS:
         raise ValueError(f"{suffix} files cannot be read. {_SAVE_AS}")
-    if options.sheet is not None and suffix not in _WORKBOOKS:
-        raise ValueError("sheet applies only to Excel and OpenDocument workbooks (.xlsx, .xls, .ods).")
-    with _explaining_damage():
-        options.check_bytes(path.stat().st_size)
-        if read := read_parquet if path.is_dir() else (_WORKBOOKS | _FRAMES).get(suffix):
+    if options.sheet is not None and suffix not in _WITH_SHEETS:
+        raise refusal("{sheet} applies only to Excel and OpenDocument workbooks, and to R files.")
+    with opening(path, options):
+        if read := read_parquet if path.is_dir() else _READERS.get(suffix):
             return read(path, options)
-    text = read_text(path, options)
+        text = read_text(path, options)
     for name, preamble in _OTHER_TEXT_FORMATS.items():
         # With its preamble skipped, such a file is delimited text.
         if not options.skip_lines and preamble.search(text[:_PREAMBLE_CHARACTERS]):
@@ -48,26 +47,28 @@ def read_cells(path: Path, options: Options) -> Cells:
     return split_text(text, options)
 
 
-def read_text(path: Path, options: Options) -> str:
-    with _explaining_damage(), gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        content = file.read(options.max_bytes + 1)
-    options.check_bytes(len(content))
-    remedy = "Set encoding to the one it was saved in, such as 'cp1252' or 'utf-16'."
-    try:
-        text = content.decode(options.encoding).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(f"The file is not {options.encoding} text ({error}). {remedy}") from None
-    if "\0" in text:
-        raise ValueError(f"The file is not {options.encoding} text (it holds NUL bytes). {remedy}")
-    return text
-
-
 @contextmanager
-def _explaining_damage() -> Iterator[None]:
+def opening(path: Path, options: Options) -> Iterator[None]:
+    """Check the file's size, and explain a failure to read it."""
     try:
+        options.check_bytes(path.stat().st_size)
         yield
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
         reason = getattr(error, "strerror", None) or error
         raise ValueError(
             f"The file cannot be read ({reason}). Check its name, and that it is whole."
         ) from error
+
+
+def read_text(path: Path, options: Options) -> str:
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        content = file.read(options.max_bytes + 1)
+    options.check_bytes(len(content))
+    problem = "The file is not {} text ({}). Set {encoding} to its own, such as 'cp1252' or 'utf-16'."
+    try:
+        text = content.decode(options.encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise refusal(problem, options.encoding, error) from None
+    if "\0" in text:
+        raise refusal(problem, options.encoding, "it holds NUL bytes")
+    return text

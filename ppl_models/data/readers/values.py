@@ -1,4 +1,4 @@
-"""Turn a table's cells into codes, and refuse whatever could be read in two ways."""
+"""What a table's cells mean, taken together. What has two readings is refused."""
 
 from collections.abc import Callable
 
@@ -7,11 +7,10 @@ import numpy as np
 from ..labels import listed
 from ..storage import MISSING
 from .advice import FOR_COUNTS, SAY_WHAT, Columns, Kind, set_aside
-from .cells import Cells
-from .options import Options
+from .cells import UNKNOWN, Cells, as_text
+from .options import Options, message, refusal, sentences
 from .spellings import ANY_TEXT, Meaning, Spellings
 
-_LISTS = "true_values, false_values or missing_values"
 _CODES = {Meaning.PRESENT: 1, Meaning.CROSS: 1, Meaning.MISSING: MISSING}
 _KINDS = {
     Meaning.BLANK: Kind.BLANK,
@@ -75,9 +74,10 @@ class Values:
         if self._options.blanks:
             return self._options.blanks
         if self.has_blanks and self._found[Meaning.BELOW] and not self.records_absences:
-            raise ValueError(
-                f"{self._first(self._found[Meaning.BLANK])}, which may be a count of zero or a score that is "
-                "not known. Set blanks to 'absent' or 'missing'."
+            raise refusal(
+                "{}, which may be a count of zero or a score that is not known. Set {blanks} to 'absent' or "
+                "'missing'.",
+                self._first(self._found[Meaning.BLANK]),
             )
         return "missing" if self.records_absences else "absent"
 
@@ -93,14 +93,15 @@ class Values:
             "missing": self._texts(Meaning.MISSING),
         }
         parts = [f"{kind}: {listed(texts, 4)}" for kind, texts in kinds.items() if texts]
-        self._cells.notes.append(
-            "; ".join(
-                parts
-                if threshold is None
-                else [f"threshold {threshold:{'' if threshold == 'any' else 'g'}}", *parts]
+        if threshold is not None:
+            parts.insert(0, f"threshold {as_text(threshold)}")
+        self._cells.notes.append("; ".join(parts) or "every cell is blank")
+        self._cells.missing_texts = kinds["missing"]
+        if self._labels and UNKNOWN in kinds["missing"] and not (kinds["absent"] or self.has_blanks):
+            self._cells.doubt(
+                "No cell is an absence. If the missing values stand for absences, set {blanks}.",
+                blanks="absent",
             )
-            or "every cell is blank"
-        )
         if self.has_blanks:
             self._cells.notes.append(f"blanks were read as {blanks}")
         return code_of[self._ids]
@@ -112,10 +113,11 @@ class Values:
                 number_of = np.array([(*self._spellings.numbers(text), 0.0)[0] for text in self._cells.texts])
                 totals = number_of[ids[position]]
                 if totals.any() and np.allclose(sum(number_of[line] for line in ids), 2 * totals):
-                    raise ValueError(
-                        f"{labels[position]!r} holds the sums of the other cells. Leave it out with "
-                        f"drop={[labels[position]]}, or else a line with skip_lines and a column by "
-                        "naming it in metadata."
+                    raise refusal(
+                        "{!r} holds the sums of the other cells. Leave it out with {drop}, or else a line "
+                        "with {skip_lines} and a column by naming it in {metadata}.",
+                        labels[position],
+                        drop=[labels[position]],
                     )
 
     def _texts(self, *meanings: Meaning) -> list[str]:
@@ -151,46 +153,47 @@ class Values:
                 lines, lacks_labels=rows == list(map(str, range(len(rows))))
             )
         else:
-            counts = f"For counts or scores, {FOR_COUNTS}. " * any(map(self._spellings.numbers, texts))
-            remedy = f"{counts}{SAY_WHAT}."
+            counts = [FOR_COUNTS] * any(map(self._spellings.numbers, texts))
+            remedy = sentences([*counts, SAY_WHAT])
             if self._options.layout == "long":
-                remedy += (
-                    " If the column holds no values, name it in metadata or leave it out of columns; "
-                    "leave out lines that are not data with skip_lines."
+                aside = (
+                    "{} If the column holds no values, name it in {metadata} or leave it out of {columns}."
                 )
-        raise ValueError(
-            f"{self._first(unknown[:1])}, which is not a presence, an absence or a missing "
-            f"value{others}. {remedy}"
-        )
+                remedy = message(aside, remedy)
+        problem = "{}, which is not a presence, an absence or a missing value{}. {}"
+        raise refusal(problem, self._first(unknown[:1]), others, remedy)
 
     def _doubt_threshold(self) -> None:
-        found, threshold, doubts = self._found, self._options.threshold, self._cells.doubts
-        advice = "To count everything above zero, set threshold='any'."
+        found, threshold, doubt = self._found, self._options.threshold, self._cells.doubt
+        advice = message("To count everything above zero, set {threshold}.", threshold="any")
         has_absences = self.records_absences or found[Meaning.BELOW]
         if found[Meaning.BELOW] and not found[Meaning.PRESENT]:
-            doubts.append(f"No cell reaches threshold={threshold}. {advice}")
+            doubt("No cell reaches {threshold}. {}", advice, threshold=threshold)
         elif found[Meaning.BELOW] and threshold == 1:
-            doubts.append(f"{self._first(found[Meaning.BELOW])}, which threshold=1 reads as absent. {advice}")
-        elif not has_absences and (0,) in map(self._spellings.numbers, self._texts(Meaning.PRESENT)):
-            doubts.append(f"With threshold={threshold}, a 0 is a presence too. {advice}")
-        elif self._labels and not (has_absences or self.has_blanks):
-            doubts.append(
-                "Every cell reaches the threshold. Raise threshold, or if the numbers are codes, use "
-                f"{_LISTS}."
+            doubt(
+                "{}, which {threshold} reads as absent. {}",
+                self._first(found[Meaning.BELOW]),
+                advice,
+                threshold=1,
             )
+        elif not has_absences and (0,) in map(self._spellings.numbers, self._texts(Meaning.PRESENT)):
+            doubt("With {threshold}, a 0 is a presence too. {}", advice, threshold=threshold)
+        elif self._labels and not (has_absences or self.has_blanks):
+            doubt("Every cell reaches the threshold. Raise {threshold}, unless they are codes. {}", SAY_WHAT)
         if self._labels and not self._options.columns:
             kinds, (rows, columns) = self._kinds(), self._labels
-            names = Columns(kinds, columns).descriptive()
+            names = Columns(kinds, columns).descriptive(counts_all=not found[Meaning.BELOW])
             names += Columns(kinds.T, rows).descriptive() if self._options.transpose else []
             if names:
-                doubts.append(set_aside(names, "is hardly ever 0, like a year, a coordinate or a total"))
+                why = "is hardly ever 0 or stands beside 0-1 columns, like a year, a coordinate or a total"
+                self._cells.doubts.append(set_aside(names, why))
 
     def _refuse_ambiguous(self) -> None:
         found, present = self._found, self._texts(Meaning.PRESENT)
         if found[Meaning.GROUPED]:
-            raise ValueError(
-                f"{self._first(found[Meaning.GROUPED])}, whose mark may be decimal or may group thousands. "
-                "Set decimal to '.' or ','."
+            raise refusal(
+                "{}, whose mark may be decimal or may group thousands. Set {decimal} to '.' or ','.",
+                self._first(found[Meaning.GROUPED]),
             )
         rivals = {
             Meaning.MINUS_ONE: self._texts(Meaning.ABSENT, Meaning.DASH),
@@ -199,21 +202,16 @@ class Values:
         }
         for meaning, texts in rivals.items():
             if found[meaning] and texts:
-                raise ValueError(
-                    f"{self._first(found[meaning])}, and the table also holds {listed(texts, 2)}, so its "
-                    f"meaning is unclear. Say what each value means with {_LISTS}."
-                )
+                problem = "{}, and the table also holds {}, so its meaning is unclear. {}"
+                raise refusal(problem, self._first(found[meaning]), listed(texts, 2), SAY_WHAT)
+        either = (
+            "{}, {}which may be an absence or a missing cell. Put it in {false_values} or {missing_values}."
+        )
         if found[Meaning.DASH] and present != ["+"]:
-            raise ValueError(
-                f"{self._first(found[Meaning.DASH])}, which may be an absence or a missing cell. "
-                "Put it in false_values or missing_values."
-            )
+            raise refusal(either, self._first(found[Meaning.DASH]), "")
         negative = [text_id for text_id in found[Meaning.ABSENT] if self._is_negative(text_id)]
         if len(negative) == 1 and (self._options.cutoff or 0) > 0:
-            raise ValueError(
-                f"{self._first(negative)}, the only negative value, which may stand for a missing cell. "
-                "Put it in missing_values or false_values."
-            )
+            raise refusal(either, self._first(negative), "the only negative value, ")
 
     def _is_negative(self, text_id: int) -> bool:
         text = self._cells.texts[text_id]

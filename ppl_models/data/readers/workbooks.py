@@ -1,8 +1,9 @@
-"""Excel workbooks, new (.xlsx) and old (.xls)."""
+"""Excel workbooks (.xlsx and .xls)."""
 
 import io
 import re
 import struct
+import zipfile
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -10,25 +11,28 @@ from typing import Any
 
 from .cells import Cells, Merge, as_text
 from .options import Options
-from .sheets import Rows, Sheet, check_archive, damaged, sheet_cells
+from .sheets import Rows, Sheet, check_archive, damaged, not_computed, sheet_cells
 
 _MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+[0-9]+:[A-Z]+[0-9]+)""")
+_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
+_COMPUTE_ON_LOAD = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
 
 
 def read_xlsx(path: Path, options: Options) -> Cells:
     from openpyxl import load_workbook
 
     check_archive(path, options)
+    content, awaits_computing = _transitional(path)
     try:
         with (
-            closing(load_workbook(path, read_only=True)) as formulas,
-            closing(load_workbook(path, read_only=True, data_only=True)) as results,
+            closing(load_workbook(content, read_only=True)) as formulas,
+            closing(load_workbook(content, read_only=True, data_only=True)) as results,
         ):
             sheets = [
                 Sheet(
                     sheet.title,
                     sheet.sheet_state == "visible",
-                    partial(_xlsx_rows, sheet, results[sheet.title]),
+                    partial(_xlsx_rows, sheet, results[sheet.title], awaits_computing),
                     partial(_xlsx_merges, sheet),
                 )
                 for sheet in formulas.worksheets
@@ -38,22 +42,40 @@ def read_xlsx(path: Path, options: Options) -> Cells:
         raise damaged(error) from error
 
 
-def _xlsx_rows(formulas: Any, results: Any) -> Rows:
+def _transitional(path: Path) -> tuple[io.BytesIO, bool]:
+    """The workbook in the namespaces that openpyxl knows, and whether it asks to be computed when opened."""
+    content, awaits_computing = io.BytesIO(), False
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(content, "w") as copy:
+        for name in archive.namelist():
+            part = _STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/", archive.read(name))
+            # openpyxl reports this setting as true where the file does not have it.
+            awaits_computing |= bool(_COMPUTE_ON_LOAD.search(part))
+            copy.writestr(name, part)
+    return content, awaits_computing
+
+
+def _xlsx_rows(formulas: Any, results: Any, awaits_computing: bool) -> Rows:
     # Some programs write a wrong extent, which would cut the table short.
     formulas.reset_dimensions()
     results.reset_dimensions()
     result_rows = enumerate(results.iter_rows(), 1)
+    first_formulas: dict[int, str] = {}
+    computed = set()
     for line, row in enumerate(formulas.iter_rows(), 1):
         if any(cell.data_type == "f" for cell in row):
             result_row = next(cells for number, cells in result_rows if number == line)
             for cell, result in zip(row, result_row, strict=True):
-                if cell.data_type == "f" and result.value is None and result.data_type == "n":
-                    raise ValueError(
-                        f"Cell {cell.coordinate} holds a formula with no saved result. "
-                        "Open the workbook in a spreadsheet program and save it again."
-                    )
+                if cell.data_type == "f":
+                    if result.value is None and result.data_type == "n":
+                        raise not_computed(f"Cell {cell.coordinate}")
+                    first_formulas.setdefault(cell.column, cell.coordinate)
+                    if result.value != 0 or result.data_type != "n":
+                        computed.add(cell.column)
             row = result_row
         yield line, [as_text(cell.value) for cell in row]
+    # XlsxWriter saves 0 for every result that it was not told.
+    if awaits_computing and (zeros := first_formulas.keys() - computed):
+        raise not_computed(f"Cell {first_formulas[min(zeros)]}")
 
 
 def _xlsx_merges(sheet: Any) -> list[Merge]:

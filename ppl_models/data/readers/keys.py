@@ -1,0 +1,169 @@
+"""Which column of a second table is the key, and which of its lines each row gets."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...errors import Option
+from ..labels import is_default_numbering, listed, positions_of, unguarded
+from .advice import names_observations
+from .cells import BETWEEN_PARTS, Axis, as_text
+from .options import Options
+from .second_tables import SecondTable, column_like, kinship_of
+
+BY_LINE = "line"
+#: A column may be the key if this share of its values differ, and it finds this share of what the best finds.
+_NEARLY = 0.8
+_NAMES_A_COUNTER = re.compile(r"|x|\.\.\.1|unnamed: 0|index|row|objectid|o?fid|oid_?", re.IGNORECASE)
+_NUMBER = re.compile(r"-?[\d.,]+")
+
+
+class Key(NamedTuple):
+    """A `column` of a second table, and the fact that it would be joined through; None for the labels."""
+
+    column: str
+    fact: str | None
+    n_found: int
+    kinship: int  # 2 if the two have one name, 1 if their names have one subject
+    is_sure: bool  # whether more than numbers agree
+
+
+def with_label_column(second: SecondTable, axis: Axis) -> SecondTable:
+    """Where labels are made of parts, make them in a second table that has all of those."""
+    columns = [column_like(part, second.texts) for part in axis.parts]
+    if not (columns and all(columns) and axis.is_labelled):
+        return second
+    labels = [BETWEEN_PARTS.join(parts) if all(parts) else "" for parts in second.texts[columns].to_numpy()]
+    return second._replace(
+        texts=second.texts.assign(**{str(axis.labels.name): np.array(labels, dtype=object)})
+    )
+
+
+def find_key(second: SecondTable, axis: Axis, facts: pd.DataFrame, options: Options) -> Key | None:
+    """The one column that holds the labels, or the values of a fact such as the site; None to go by line.
+
+    A shared name decides. Without one the values do, and two columns that would do are refused.
+    """
+    chosen = [name for name in options.join_on if name in second.texts]
+    is_by_line, labels = BY_LINE in options.join_on and not chosen, listed(axis.labels, 3)
+    keys = [key for key in _candidates(second, chosen, axis, facts) if key.is_sure or not is_by_line]
+    if not keys:
+        # Lines that are numbered, but out of order, may have been sorted since.
+        first = second.texts.iloc[:, 0]
+        is_shuffled = _counts_lines(sorted(first, key=lambda text: (len(text), text))) > _counts_lines(first)
+        if is_by_line or not (axis.is_labelled or chosen or is_shuffled):
+            return None
+        raise second.refusal(
+            "None of its columns {} has the table's labels, such as {}. If it describes sites or the like, "
+            "first name their column in {metadata}. If the two match line by line, set {join_on}.",
+            *(listed(chosen or second.texts, 8), labels),
+            join_on=[BY_LINE],
+        )
+    keys = [key for key in keys if key.kinship == max(key.kinship for key in keys)]
+    best = max(keys, key=lambda key: key.n_found)
+    lines = _lines(second, best, facts)
+    for key in keys:
+        other = _lines(second, key, facts) if key != best and key.n_found >= _NEARLY * best.n_found else lines
+        if ((other != lines) & (other >= 0) & (lines >= 0)).any():
+            raise second.refusal(
+                "Both {!r} and {!r} could be the key, and they match different lines. Set {} or {}.",
+                *(best.column, key.column, Option("join_on", [best.column]), Option("join_on", [key.column])),
+            )
+    # A DataFrame's index, or the row numbers of two files from R, are labels if they all match.
+    is_trusted = (lines >= 0).all() and (second.values is not None or not axis.labels.name)
+    if (
+        not (chosen or best.kinship or is_trusted or np.array_equal(lines, axis.places))
+        and _NAMES_A_COUNTER.fullmatch(best.column)
+        and _counts_lines(second.texts[best.column])
+    ):
+        raise second.refusal(
+            "Its lines are only numbered, in the column {!r}. Add the labels, such as {}; if the numbers are "
+            "those, set {}, and if the two match line by line, {}.",
+            *(best.column, labels, Option("join_on", [best.column]), Option("join_on", [BY_LINE])),
+        )
+    return best
+
+
+def _candidates(second: SecondTable, chosen: list[str], axis: Axis, facts: pd.DataFrame) -> Iterator[Key]:
+    anchors: dict[str | None, set[str]] = {None: set(map(unguarded, axis.labels.astype(str).tolist()))}
+    # Sites that were only numbered here must not be taken for another table's numbers.
+    anchors |= {name: set(facts[name]) - {""} for name in facts if axis.is_labelled or name not in axis.parts}
+    for column in chosen or second.texts:
+        texts = second.texts[column][second.texts[column] != ""]
+        values = set(map(unguarded, texts.unique()))
+        is_distinct = len(values) >= _NEARLY * len(texts) or bool(chosen)
+        for fact, wanted in anchors.items():
+            kinship, found = kinship_of(column, fact or as_text(axis.labels.name)), wanted & values
+            # Numbers are shared by chance.
+            is_sure = bool(found and kinship) or not all(map(_NUMBER.fullmatch, found))
+            if fact is None and is_default_numbering(axis.labels):
+                may_be_key = found == wanted and (bool(chosen) or column == second.texts.columns[0])
+            elif fact is None:
+                # A column of the labels' own name is the key, even if that is to fail.
+                may_be_key = kinship == 2 or bool(found and (is_distinct or kinship))
+            else:
+                may_be_key = is_distinct and (is_sure or bool(found and chosen))
+                may_be_key |= bool(kinship and names_observations(fact))
+            if may_be_key:
+                is_kin = fact is None or (is_distinct and found)
+                yield Key(column, fact, len(found), kinship if is_kin else 0, is_sure)
+
+
+def _counts_lines(texts: Collection[str]) -> bool:
+    return any(list(texts) == list(map(str, range(start, start + len(texts)))) for start in (0, 1))
+
+
+def _wanted(key: Key, facts: pd.DataFrame) -> pd.Index:
+    return pd.Index((facts.index.astype(str) if key.fact is None else facts[key.fact]), dtype=object)
+
+
+def _lines(second: SecondTable, key: Key, facts: pd.DataFrame) -> np.ndarray:
+    """The first line of the second table for each row, or -1."""
+    keys = second.texts[key.column].drop_duplicates()
+    keys = keys[keys != ""]
+    positions, wanted = pd.factorize(_wanted(key, facts))
+    return np.append(keys.index, -1)[positions_of(wanted, pd.Index(keys, dtype=object))][positions]
+
+
+def lines_by_key(second: SecondTable, key: Key, facts: pd.DataFrame) -> np.ndarray:
+    lines, wanted, keys = _lines(second, key, facts), _wanted(key, facts), second.texts[key.column]
+    used = second.texts[keys.isin(keys.iloc[lines[lines >= 0]])]
+    used = used.drop(columns="", errors="ignore") if key.column else used
+    if len(repeated := (distinct := used.drop_duplicates()[key.column])[distinct.duplicated()]):
+        raise second.refusal(
+            "Its {!r} has {} on several lines that differ. Keep one for each, or name another column in "
+            "{join_on}; if they are visits, give the columns that name a visit in {row_labels}.",
+            *(key.column, listed(repeated.unique(), 3)),
+        )
+    unused = listed(keys[~keys.index.isin(used.index) & (keys != "")], 3)
+    if (lines < 0).all():
+        raise second.refusal(
+            "Its {!r} has none of the table's labels: it has {}, and the table has {}. Spell them alike, "
+            "or name another column in {join_on}.",
+            *(key.column, unused or "none", listed(wanted, 3)),
+        )
+    if len(lacking := wanted[(lines < 0) & (wanted != "")]):
+        second.cells.doubt(
+            "{} lacks {}, which get missing values: {}. {}",
+            second.title,
+            f"{len(lacking):,} of {len(lines):,} rows",
+            listed(lacking.unique(), 3),
+            f"Check its spelling of {unused}, which no row has." if unused else "Add them.",
+        )
+    through = f" through {key.fact!r}" if key.fact else ""
+    second.cells.notes.append(f"a second table was joined{through} on its column {key.column!r}")
+    return lines
+
+
+def lines_by_position(second: SecondTable, axis: Axis) -> np.ndarray:
+    if len(second.texts) != axis.n_written:
+        raise second.refusal(
+            "It has {:,} lines below its header and the table has {:,}, so they cannot be matched by line. "
+            "Give both a column of labels, or the same lines.",
+            *(len(second.texts), axis.n_written),
+        )
+    second.cells.notes.append("a second table was matched by line")
+    return axis.places

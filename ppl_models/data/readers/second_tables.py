@@ -1,0 +1,83 @@
+"""A file or DataFrame that describes the observations or the attributes."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...errors import Message, Option, OptionError
+from .advice import subject_of
+from .cells import Cells, as_labels, as_text, column_texts
+from .grid import find_grid
+from .metadata import typed
+from .options import Options, message, refusal, text_of
+from .sources import read_cells
+
+
+class SecondTable(NamedTuple):
+    """R lines of texts. A DataFrame also has its own `values`; a file's are typed after the join."""
+
+    title: Message
+    texts: pd.DataFrame
+    cells: Cells
+    values: pd.DataFrame | None = None
+
+    def refusal(self, template: str, /, *parts: Any, **values: Any) -> OptionError:
+        return OptionError(self.title, ": ", message(template, *parts, **values))
+
+
+def open_second(source: Any, option: str, cells: Cells, options: Options) -> SecondTable:
+    """Read a file or take a DataFrame. Its notes and doubts go to the main table's `cells`."""
+    if not isinstance(source, Path):
+        frame = pd.DataFrame(source)
+        if not frame.columns.is_unique:
+            raise refusal("Two columns of {} have the same name. Rename one.", Option(option))
+        levels = [frame.index.get_level_values(n) for n in range(frame.index.nlevels)]
+        columns = {as_text(level.name): pd.Series(level) for level in levels}
+        columns |= {as_text(name): column.reset_index(drop=True) for name, column in frame.items()}
+        texts = pd.DataFrame({name: column_texts(column) for name, column in columns.items()}, dtype=object)
+        return SecondTable(Message(Option(option)), texts, cells, pd.DataFrame(columns))
+    title = message("{} {}", Option(option), source)
+    shared = ("decimal", "encoding", "quotes", "max_megabytes")
+    options = Options(**{name: getattr(options, name) for name in shared})
+    try:
+        own = read_cells(source, options)
+        grid = find_grid(own, options).below_header().without_blank_rows()
+        starts = pd.Series(grid.texts(0), dtype=object).str
+        grid = grid.rows(~(starts.match(r"#(\s|q2:)") | (starts.match("#") & grid.is_short)).to_numpy(bool))
+        if len(set(grid.names)) < len(grid.names):
+            raise ValueError("Two columns have the same name. Rename one.")
+        if grid.is_short.any():
+            raise ValueError(f"Line {grid.lines[np.argmax(grid.is_short)]} has too few cells. Complete it.")
+    except ValueError as error:
+        raise OptionError(title, ": ", text_of(error)) from None
+    cells.doubts.extend(Message(title, ": ", doubt) for doubt in own.doubts)
+    texts = pd.DataFrame(own.texts[grid.ids], columns=grid.names, dtype=object)
+    return SecondTable(title, texts, replace(cells, separator=own.separator))
+
+
+def read_frame(path: Path, option: str, label: Any, options: Options) -> tuple[pd.DataFrame, list[Message]]:
+    """A file by itself, indexed by the column that is named like `label`, or its first; and the doubts."""
+    second = open_second(path, option, Cells.of([]), options)
+    names = list(second.texts)
+    key = max(names, key=lambda name: kinship_of(name, as_text(label)))
+    if not key and len(names) > 2 and all(map(str.isdigit, second.texts[key])):
+        # The line numbers that R and pandas write may come before the labels.
+        after = second.texts[names[1]]
+        key = names[1] if after.is_unique and pd.to_numeric(after, errors="coerce").isna().all() else key
+    others = second.texts.drop(columns=[key, ""], errors="ignore")
+    columns = {name: typed(name, texts, second.cells, options) for name, texts in others.items()}
+    return pd.DataFrame(columns, index=as_labels(second.texts[key].to_numpy())), second.cells.doubts
+
+
+def kinship_of(name: str, other: str) -> int:
+    if not (name and other):
+        return 0
+    return 2 if name.casefold() == other.casefold() else int(subject_of(name) == subject_of(other))
+
+
+def column_like(name: str, table: pd.DataFrame) -> str | None:
+    best = max(table, key=lambda column: kinship_of(column, name))
+    return best if kinship_of(best, name) else None
