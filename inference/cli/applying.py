@@ -30,7 +30,15 @@ from .outputs import (
 )
 
 #: The options that apply to a file of metadata alone.
-READS_METADATA = ("metadata", "decimal", "encoding", "quotes", "max_megabytes")
+READS_METADATA = (
+    "metadata",
+    "row_labels",
+    "missing_values",
+    "decimal",
+    "encoding",
+    "quotes",
+    "max_megabytes",
+)
 
 
 def transform(

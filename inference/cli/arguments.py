@@ -20,6 +20,7 @@ from ppl_models import (
 )
 from ppl_models.data.readers.options import Options
 from ppl_models.data.readers.second_tables import read_frame
+from ppl_models.data.readers.sources import file_and_sheet
 from ppl_models.errors import OptionWarning
 
 from ..methods.method import Method
@@ -85,9 +86,15 @@ def models(name: str, components: str, options: ModelOptions) -> list[Model]:
     return [RepeatVisits(each, **of_visits) for each in communities] if of_visits else communities
 
 
+def _with_switches(given: dict[str, Any]) -> dict[str, Any]:
+    """Some options take either names, or true or false."""
+    names, switches = given.keys() & {"row_labels", "visits"}, {"true": True, "false": False}
+    return given | {name: switches.get(",".join(given[name]).lower(), given[name]) for name in names}
+
+
 def frame(role: str, file: Path, like: pd.Index, **options: Any) -> pd.DataFrame:
     """A file of values other than 0-1 cells, whose rows are labelled in the way of ``like``."""
-    found, doubts = read_frame(file.expanduser(), role, like.name, Options(**options))
+    found, doubts = read_frame(file.expanduser(), role, like.name, Options(**_with_switches(options)))
     for doubt in doubts:
         warnings.warn(OptionWarning(doubt), stacklevel=2)
     return found
@@ -103,7 +110,7 @@ def method(name: str, options: MethodOptions, out: Path) -> Method:
 def input_files(file: Path | None, options: ReaderOptions, other: Path | None = None) -> list[Path]:
     """The table, its second tables of metadata, and any other file that is read."""
     names = (*(options.metadata or ()), *(options.attribute_metadata or ()), other)
-    paths = [Path(name).expanduser() for name in names if name]
+    paths = [file_and_sheet(name)[0] for name in names if name]
     return [*([file.expanduser()] if file else []), *filter(Path.is_file, paths)]
 
 
@@ -115,9 +122,7 @@ def _threshold(text: str) -> float | str:
 
 
 def table(file: Path, options: ReaderOptions, image_shape: str | None = None) -> BinaryMatrix:
-    given = options.given()
-    for name in given.keys() & {"row_labels", "visits"}:
-        given[name] = {"true": True, "false": False}.get(",".join(given[name]).lower(), given[name])
+    given = _with_switches(options.given())
     for name in given.keys() & {"separator", "split"}:
         given[name] = SEPARATORS.get(given[name], given[name])
     for name in given.keys() & {"metadata", "attribute_metadata"}:

@@ -39,6 +39,9 @@ def test_a_fit_with_all_that_is_known_predicts_new_sites_from_a_file_of_covariat
 
     run("transform out sites.csv --metadata facts.csv --interval 0.9 --out shares.csv")
     assert list(pd.read_csv("shares.csv"))[1:4] == ["left", "right", "left (lower)"]
+    Path("new.csv").write_text("elev,soil\n100,dry\n600,=wet\n")
+    assert run("predict out --metadata new.csv --row-labels false --out bare.csv").exit_code == 0
+    np.testing.assert_allclose(pd.read_csv("bare.csv")["a"], chances["a"], atol=1e-6)
     Path("new.csv").write_text("plot,elev,soil\nlow,100,peat\n")
     assert "unknown category 'peat' in row 'low'" in run("predict out --metadata new.csv").stderr
 

@@ -130,6 +130,20 @@ def test_guarded_labels_come_back(run, table, blank_report):
     assert list(load("out/fit.nc").data.match_columns(by_pandas).attributes) == list(table.columns)
 
 
+def test_sheets_describe_the_rows_and_the_columns(run, table, blank_report):
+    with pd.ExcelWriter("more.xlsx") as book:
+        pd.DataFrame({"elev": range(40)}).to_excel(book, sheet_name="Sites", index=False)
+        pd.DataFrame({"mass": range(12)}, table.columns).iloc[::-1].to_excel(book, sheet_name="Traits")
+    more = "--metadata more.xlsx#Sites --join-on line --attribute-metadata more.xlsx#Traits"
+    assert run(f"{QUICK} {more} --visits false --no-transpose").exit_code == 0
+    data = load("out/fit.nc").data
+    assert (list(data.metadata["elev"]), list(data.attribute_metadata["mass"])) == (
+        [*range(40)],
+        [*range(12)],
+    )
+    assert "is an input" in run(f"denoise out sites.csv {more} --out more.xlsx --force").stderr
+
+
 def test_the_advice_can_be_pasted(run, table, blank_report):
     (table * 0.1).assign(**{"day's year": range(1980, 2020)}).to_csv("cover.csv")
     line = QUICK.replace("sites.csv", "cover.csv")

@@ -1,4 +1,6 @@
 import gzip
+import sys
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -8,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from ppl_models.data import read_table
+from ppl_models.data import BinaryMatrix, read_table
 
+INPUTS = Path(__file__).parent / "inputs"
 FRAME = pd.DataFrame({"a": [1, 0, np.nan], "b": [0, 1, 1.0]}, index=pd.Index(["NA", "007", "ü"], name="site"))
 WRITERS = {
     "t.csv.gz": pd.DataFrame.to_csv,
@@ -154,6 +157,89 @@ def test_stata_values_are_read_by_their_labels(tmp_path):
     assert read_table(tmp_path / "t.dta").codes().tolist() == [[0], [1]]
 
 
+def test_two_stata_codes_may_share_a_label(tmp_path):
+    frame = pd.DataFrame({"row": list("pqr"), "a": [1, 2, 3], "farm": [1, 2, 3]})
+    labels = {"a": {1: "Yes", 2: "No", 3: "No"}, "farm": {1: "Hill", 2: "Hill", 3: "Dale"}}
+    frame.to_stata(tmp_path / "t.dta", write_index=False, value_labels=labels)
+    matrix = read_table(tmp_path / "t.dta", metadata=["farm"])
+    assert matrix.codes().tolist() == [[1], [0], [0]]
+    assert matrix.metadata["farm"].tolist() == ["Hill (1)", "Hill (2)", "Dale"]
+
+
+def test_statas_dot_is_missing_even_in_a_table_of_ones(tmp_path):
+    pd.DataFrame({"site": ["p", "q"], "a": [1, np.nan]}).to_stata(tmp_path / "t.dta", write_index=False)
+    with pytest.warns(UserWarning, match="blanks='absent'"):
+        assert read_table(tmp_path / "t.dta").codes().tolist() == [[1], [-1]]
+    assert read_table(tmp_path / "t.dta", blanks="absent").codes().tolist() == [[1], [0]]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "dta", "parquet"])
+def test_a_float32_is_the_number_that_it_prints_as(tmp_path, suffix):
+    numbers = {"plot": [1.1, 1.2], "a": [0.7, 0], "x": [0.1, 2.3]}
+    frame, path = pd.DataFrame(numbers, dtype="float32").set_index("plot"), tmp_path / f"t.{suffix}"
+    getattr(frame, f"to_{suffix.replace('dta', 'stata')}")(path)
+    from_file = read_table(path, row_labels="plot", threshold=0.7, metadata=["x"])
+    for matrix in from_file, BinaryMatrix(frame[["a"]] > 0, metadata=frame[["x"]]):
+        assert matrix.codes().tolist() == [[1], [0]]
+        assert matrix.metadata["x"].to_dict() == {"1.1": 0.1, "1.2": 2.3}
+
+
+def test_an_r_file_gives_its_objects_by_name():
+    path = INPUTS / "survey.RData"
+    with pytest.raises(ValueError, match=r"sheet to one of 'y', 'sites', 'more\$traits'"):
+        read_table(path)
+    matrix = read_table(path, sheet="y", metadata=f"{path}#sites", attribute_metadata=f"{path}#more$traits")
+    assert matrix.codes().tolist() == read_table(path, sheet="more$bare").codes().tolist()
+    assert matrix.codes().tolist() == [[1, 1], [0, 0], [-1, 0]]
+    assert matrix.attribute_metadata["mass"].to_dict() == {"a": 1, "b": 2.5}
+    day, start = pd.Timestamp("2021-06-01"), pd.Timestamp("2021-06-01 07:00")
+    assert matrix.metadata.loc["p"].tolist() == ["forêt", 10, day, start]
+    assert matrix.metadata.loc["q"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("array.rds", "as.data.frame.table"), ("repeated.rds", "'a' is on several columns")]
+)
+def test_an_r_object_that_is_no_plain_table_is_refused(name, message):
+    with pytest.raises(ValueError, match=message):
+        read_table(INPUTS / name)
+
+
+def test_a_biom_table_brings_its_metadata(tmp_path):
+    import biom
+
+    lineages = [{"taxonomy": ["k__A", "p__B"]}, {"taxonomy": ["k__A", "p__C"]}]
+    table = biom.Table(
+        np.array([[1, 0], [2, 3]]), ["a", "b"], ["p", "q"], lineages, [{"ph": "6.5"}, {"ph": "7"}]
+    )
+    (tmp_path / "t.biom").write_text(table.to_json("test"))
+    matrix = read_table(tmp_path / "t.biom", threshold="any")
+    assert (matrix.storage, matrix.codes().tolist()) == ("sparse", [[1, 1], [0, 1]])
+    assert matrix.metadata["ph"].to_dict() == {"p": 6.5, "q": 7}
+    assert matrix.attribute_metadata.loc["b", "taxonomy"] == "k__A; p__C"
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "message"),
+    [
+        ("table.rds", "rdata", r"ppl-models\[r\].*write.csv"),
+        ("table_hdf5.biom", "biom", r"BIOM.*ppl-models\[biom\].*biom convert"),
+        ("table.qza", "biom", r"QIIME.*ppl-models\[biom\].*qiime tools export"),
+    ],
+)
+def test_without_its_extra_a_format_names_the_line_that_exports_it(monkeypatch, name, module, message):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ValueError, match=message):
+        read_table(INPUTS / "surveys" / name)
+
+
+@pytest.mark.parametrize("name", ["table.rds", "table_hdf5.biom", "table.qza"])
+def test_a_truncated_r_or_biom_file_is_refused(tmp_path, name):
+    (tmp_path / name).write_bytes((INPUTS / "surveys" / name).read_bytes()[:100])
+    with pytest.raises(ValueError, match="whole"):
+        read_table(tmp_path / name)
+
+
 @pytest.mark.parametrize(
     ("body", "options", "expected"),
     [
@@ -170,6 +256,13 @@ def test_stata_values_are_read_by_their_labels(tmp_path):
         ("coordinate pattern symmetric / 2 2 2 / 2 1 / 2 1", {}, [[0, 1], [1, 0]]),
         ("array integer general / 2 2 / 1 / 1 / 0 / 1", {}, [[1, 0], [1, 1]]),
         ("coordinate integer general / 1 2 1 / 1 2 3", {}, "Row 1, column 2 holds '3'.*threshold"),
+        ("coordinate integer general / 1 2 2 / 1 1 1e+05 / 1 2 +1", {"threshold": 2}, [[1, 0]]),
+        ("array integer general / 1 2 / 0.5 / 0", {"threshold": "any"}, [[1, 0]]),
+        ("coordinate real general / 1 2 2 / 1 1 5.0D-01 / 1 2 1.0d+01", {"threshold": 2}, [[0, 1]]),
+        ("coordinate real general / 1 2 1 / 1 1 0,5", {}, "'1 1 0,5' is not an entry"),
+        ("coordinate real general / 1 2 1 / 1 1 1.0+100", {}, "not an entry"),
+        ("coordinate real general / 1 2 1 / 1 2.5 1", {}, "not an entry"),
+        ("coordinate pattern general / 1 2 1 / 1 2 0", {}, "not an entry of 2"),
         ("coordinate integer general / 2 2 2 / 1 1 1", {}, "not a whole"),
         ("coordinate integer general / 999999999 2 1 / 1 1 1", {}, "max_megabytes"),
         ("coordinate integer general / 1 2 1 / 1 2 1", {"header": True}, "header applies"),

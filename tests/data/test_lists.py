@@ -137,3 +137,16 @@ def test_labels_that_nearly_agree_are_pointed_out(read_text):
 def test_a_list_of_presences_lacks_only_what_is_absent(read_text, text, options, lacking):
     trained = BinaryMatrix([[1, 0]], attributes=["a", "b"])
     assert trained.match_columns(read_text(text, **options)).codes().tolist() == [[lacking, 1]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_say_which_column_is_the_observation(read_text):
+    text = "Species,SiteID / a,p / a,q / b,q"
+    assert list(read_text(text, **LONG).observations) == ["p", "q"]
+    assert list(read_text(text, transpose=True, **LONG).observations) == ["p", "q"]
+    assert list(read_text(text, transpose=False, **LONG).observations) == ["a", "b"]
+
+
+def test_records_that_are_grouped_by_their_second_column_may_be_swapped(read_text):
+    with pytest.warns(UserWarning, match="may be in 'wood'.*transpose=True"):
+        read_text("bird,wood / a,p / b,p / a,q / b,q / c,q / a,r", **LONG)

@@ -14,7 +14,7 @@ import pytest
         ("a,b / p,1,0 / q,0,1", {}),
         ("site,a,b / p,1,0, / q,0,1,", {}),
         (",,,, / ,site,a,,b / ,p,1,,0 / ,q,0,,1", {}),
-        ("# made today, by me / #OTU ID\ta\tb / p\t1\t0 / q\t0\t1", {}),
+        ("# made today, by me / #OTU ID\ta\tb / p\t1\t0 / q\t0\t1", {"transpose": False}),
         ("#ID,a,b,lineage / p,1,0,k; g / q,0,1,k; h", {"drop": "lineage"}),
         ("Table 1, revised / site;a;b / p;1,0;0,0 / q;0,0;1,0", {}),
         ('"broken title / site,a,b / p,1,0 / q,0,1 / Source: NOW', {"skip_lines": [1, 5]}),
@@ -159,7 +159,8 @@ def test_the_printed_form_says_how_the_file_was_read(read_text):
 
 def test_metadata_columns_keep_their_types(read_text):
     text = "site;age;unit;code;land;a / p;9,7;3;007;NA;1 / q;NA;4;12;;0 / r;1;5;13;ES;1"
-    metadata = read_text(text, metadata=["age", "unit", "code", "land"]).metadata
+    with pytest.warns(UserWarning, match="'NA' in the metadata 'land'"):
+        metadata = read_text(text, metadata=["age", "unit", "code", "land"]).metadata
     assert metadata.loc["p"].tolist() == [9.7, 3, "007", "NA"]
     assert metadata.loc["q"].isna().tolist() == [True, False, False, True]
     assert metadata["unit"].dtype == "int64"
@@ -181,6 +182,6 @@ def test_metadata_from_columns_and_a_second_table(read_text):
     assert matrix.metadata.to_numpy().tolist() == [["ES", 10], ["AT", 20]]
 
 
-def test_metadata_is_never_joined_by_position(read_text):
+def test_a_table_with_labels_is_not_joined_by_position_unasked(read_text):
     with pytest.raises(ValueError, match="only numbered"):
         read_text("site,a / 1,1 / 2,0", metadata=pd.DataFrame({"age": [10, 20]}))

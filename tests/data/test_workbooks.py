@@ -1,6 +1,7 @@
 """One workbook in three formats, with merged cells."""
 
 import datetime
+import re
 import zipfile
 from pathlib import Path
 
@@ -84,3 +85,47 @@ def test_repeated_cells_cannot_inflate_an_opendocument_table(tmp_path):
         )
     with pytest.raises(ValueError, match="max_megabytes"):
         read_table(tmp_path / "t.ods")
+
+
+def rewritten(path, target, change):
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(target, "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, change(source.read(name)))
+    return target
+
+
+def test_a_strict_workbook_is_read(tmp_path):
+    def strict(part):
+        usual = rb"http://schemas.openxmlformats.org/(spreadsheetml|officeDocument|drawingml)/2006/"
+        return re.sub(usual, rb"http://purl.oclc.org/ooxml/\1/", part)
+
+    path = rewritten(save_workbook(tmp_path / "usual.xlsx"), tmp_path / "strict.xlsx", strict)
+    assert read_table(path, sheet="long", layout="long").codes().tolist() == [[1, 1], [1, 0]]
+
+
+def test_an_opendocument_cell_may_hold_its_text_as_an_attribute(tmp_path):
+    def as_attribute(part):
+        return part.replace(b"><text:p>north</text:p>", b' office:string-value="far north">')
+
+    path = rewritten(INPUTS / "merged.ods", tmp_path / "t.ods", as_attribute)
+    assert read_table(path, metadata=["region", "day"]).metadata.loc["007", "region"] == "far north"
+
+
+def test_the_zeros_that_stand_for_uncomputed_formulas_are_no_absences(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["s", "a"], ["p", 1], ["q", "=B2"]:
+        book.active.append(row)
+    book.save(tmp_path / "bare.xlsx")
+
+    def saved_with(result, flag=b"1"):
+        def change(part):
+            part = re.sub(rb"</f><v ?/>|</f><v></v>", b"</f><v>%d</v>" % result, part)
+            return part.replace(b'fullCalcOnLoad="1"', b'fullCalcOnLoad="%b"' % flag)
+
+        return rewritten(tmp_path / "bare.xlsx", tmp_path / "t.xlsx", change)
+
+    with pytest.raises(ValueError, match="B3 holds a formula"):
+        read_table(saved_with(0))
+    assert read_table(saved_with(0), skip_lines=[3]).codes().tolist() == [[1]]
+    assert read_table(saved_with(1)).codes().tolist() == [[1], [1]]
+    assert read_table(saved_with(0, flag=b"0")).codes().tolist() == [[1], [0]]

@@ -33,6 +33,7 @@ _DESCRIPTIVE_NAME = re.compile(
     re.IGNORECASE,
 )
 REMARK = re.compile(r"^(remark|comment|note|annotation|description|taxonomy)s?$|timestamp", re.IGNORECASE)
+_ENDS_IN_CODE = re.compile(r"((^|[ _.])(?i:id|code)|[a-z](ID|Id|Code))$")
 _OBSERVATIONS = re.compile(
     r"(site|plot|station|locality|location|point|square|quadrat|transect|route|sample|visit|event|survey"
     r"|list|checklist|observation|subject|patient|participant|respondent|user|customer|basket|transaction"
@@ -52,6 +53,11 @@ def subject_of(name: str) -> str:
 
 def names_observations(name: str) -> bool:
     return bool(_OBSERVATIONS.fullmatch(subject_of(name).rpartition(" ")[2]))
+
+
+def names_identifiers(name: str) -> bool:
+    """True of plot and of farm_id, but not of a quantity such as "distance to station"."""
+    return bool(_OBSERVATIONS.fullmatch(subject_of(name)) or _ENDS_IN_CODE.search(name))
 
 
 def names_attributes(name: str) -> bool:

@@ -14,7 +14,7 @@ from .cells import Cells, collect
 from .options import Options, message, refusal
 
 # Ties go to the earliest: commas and spaces turn up inside cells far more often than tabs and semicolons.
-_SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
+SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
 _EXPLICIT = "\t;,|"
 _SAMPLE_LINES = 200
 _QUOTED = re.compile(r'"[^"]*"')
@@ -33,7 +33,7 @@ def split_text(text: str, options: Options) -> Cells:
         separator = (
             _basket_separator(lines, options) if options.layout == "baskets" else _table_separator(lines)
         )
-    note = f"read as {_SEPARATORS.get(separator, repr(separator))}-separated text"
+    note = f"read as {SEPARATORS.get(separator, repr(separator))}-separated text"
     doubts: list[Message] = []
     rows = _rows(text, separator, options, doubts)
     return collect(rows, options, may_be_guarded=True, separator=separator, notes=[note], doubts=doubts)
@@ -52,7 +52,7 @@ def _table_separator(lines: Iterator[str]) -> str:
     # A header may start with # too, as in "#OTU ID". It then has as many cells as the line below it.
     if comments and any(comments[-1].count(each) == sample[0].count(each) > 1 for each in _EXPLICIT):
         sample.append(comments[-1])
-    splits = {separator: sum(separator in line for line in sample) for separator in _SEPARATORS}
+    splits = {separator: sum(separator in line for line in sample) for separator in SEPARATORS}
     best = max(_EXPLICIT, key=splits.__getitem__)
     if 2 * splits[best] < len(sample) and splits[" "] > splits[best]:
         return " "

@@ -3,7 +3,8 @@
 import struct
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -33,7 +34,7 @@ def import_extra(module: str, extra: str, what: str, export: str) -> Any:
 
 def read_stata(path: Path, options: Options) -> Cells:
     try:
-        # pandas' own labelling refuses two codes with one label.
+        # pandas' own labelling refuses two codes with one label. Only _lbllist names each column's labels.
         with pd.read_stata(path, convert_categoricals=False, iterator=True) as reader:
             frame, label_sets, set_names = reader.read(), reader.value_labels(), reader._lbllist
     except (ValueError, LookupError, struct.error) as error:
@@ -64,6 +65,7 @@ def read_r(path: Path, options: Options) -> Cells:
     rdata = import_extra("rdata", "r", "An R file", _EXPORT_FROM_R)
     classes = {
         **rdata.conversion.DEFAULT_CLASS_MAP,
+        "data.frame": partial(_r_frame, rdata.conversion.DEFAULT_CLASS_MAP["data.frame"]),
         "Date": lambda days, _: pd.to_datetime(days, unit="D"),
         "POSIXct": lambda seconds, attributes: pd.to_datetime(seconds, unit="s", utc=True).tz_convert(
             attributes.get("tzone", [""])[0] or "UTC"
@@ -75,35 +77,45 @@ def read_r(path: Path, options: Options) -> Cells:
             tables = dict(_r_tables(read(path, constructor_dict=classes, default_encoding=options.encoding)))
     except Exception as error:  # The parser has no error of its own.
         raise ValueError(
-            f"The file is not a whole R file ({error}). Export it with {_EXPORT_FROM_R}."
+            f"The R file is not whole, or cannot be read ({error}). Export it with {_EXPORT_FROM_R}."
         ) from error
     names = list(tables)
     if not names:
-        raise refusal(
-            "The file holds no data frame or dense matrix. Export an array with "
-            'write.csv(as.data.frame.table(x), "table.csv") in R, and set {layout}; a sparse matrix with '
-            'Matrix::writeMM(x, "table.mtx").',
-            layout="long",
+        raise ValueError(
+            f"The file holds no data frame or dense matrix of numbers. Export it with {_EXPORT_FROM_R}, or a "
+            'sparse matrix with Matrix::writeMM(x, "table.mtx").'
         )
     if options.sheet is None and len(names) > 1:
         raise refusal("The file holds several tables. Set {sheet} to one of {}.", listed(names, 20))
     name = names[find_sheet(options.sheet or 0, names)]
-    frame = tables[name]
+    table = tables[name]
+    if table.ndim > 2:
+        raise refusal(
+            'This is an array. Export it with write.csv(as.data.frame.table(x), "table.csv") in R. Then set '
+            "{layout}, and give the columns of the site and the visit in {row_labels}.",
+            layout="long",
+        )
+    frame = table.to_pandas().rename_axis(index=None) if hasattr(table, "dims") else pd.DataFrame(table)
     if np.array_equal(frame.index, np.arange(1, len(frame) + 1)):
         frame = frame.reset_index(drop=True)  # What R calls rows that have no names.
     return frame_cells(frame, options, f"read from R {name}".strip(), _unknown(options))
 
 
-def _r_tables(value: Any, name: str = "") -> Iterator[tuple[str, pd.DataFrame]]:
-    """The data frames and matrices in a file's objects and lists, under names such as survey$y."""
+def _r_frame(build: Callable[..., pd.DataFrame], columns: Any, attributes: Any) -> pd.DataFrame:
+    # rdata keeps only the last of the columns that share a name.
+    names = pd.Index(attributes.get("names", []))
+    if not names.is_unique:
+        raise ValueError(f"the name {listed(names[names.duplicated()])} is on several columns")
+    return build(columns, attributes)
+
+
+def _r_tables(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """The data frames, matrices and arrays in a file's objects and lists, under names such as survey$y."""
     if isinstance(value, dict):
         for key, member in value.items():
             yield from _r_tables(member, f"{name}${key}".removeprefix("$"))
-    elif getattr(value, "ndim", 0) == 2:
-        yield (
-            name,
-            value.to_pandas().rename_axis(index=None) if hasattr(value, "dims") else pd.DataFrame(value),
-        )
+    elif getattr(value, "ndim", 0) >= 2:
+        yield name, value
 
 
 def frame_cells(frame: pd.DataFrame, options: Options, note: str, null: str = "") -> Cells:

@@ -138,7 +138,13 @@ def _count_titles(cells: Cells, ids: np.ndarray, used_rows: np.ndarray) -> int:
 
 def find_column(name: str, names: list[str], option: str) -> int:
     if names.count(name) != 1:
-        problem = "repeated" if name in names else "not"
+        problem = (
+            "repeated"
+            if name in names
+            else "no file, and not"
+            if option.endswith("metadata") and "." in name
+            else "not"
+        )
         among = listed(filter(None, names), 12)
         raise refusal("{} names {!r}, which is {} among {}.", Option(option), name, problem, among)
     return names.index(name)

@@ -13,7 +13,7 @@ from ...errors import Option
 from ..labels import listed, positions_of
 from .cells import UNKNOWN, Axis, Cells, Table, as_labels
 from .keys import find_key, lines_by_key, lines_by_position, with_label_column
-from .metadata import typed
+from .metadata import typed, without_missing
 from .options import Options, refusal
 from .second_tables import SecondTable, column_like
 from .spellings import MISSING_WORDS
@@ -31,6 +31,8 @@ def with_empty_rows(table: Table, seconds: Sequence[SecondTable], kind: str, opt
         is_label = ~second.texts[key.column].isin(["", UNKNOWN, *options.drop, *options.missing_values])
         lines = second.texts[is_label].drop_duplicates(key.column).set_index(key.column)
         sources = positions_of(lines.index, axis.labels.astype(str).astype(object))
+        if (sources < 0).all():
+            continue  # The join refuses it.
         lost = f"{(sources < 0).sum():,} of {len(lines):,} {kind}: {listed(lines.index[sources < 0], 3)}"
         if is_asked:
             second.cells.notes += [f"added, with every cell absent, {lost}"] * bool((sources < 0).any())
@@ -84,7 +86,8 @@ def metadata_of(axis: Axis, seconds: Sequence[SecondTable], cells: Cells, option
             if name in texts and (axis.is_labelled or name not in axis.parts):
                 found = _merged(second, name, texts[name], found)
             elif second.values is not None and name in second.values:
-                texts[name], columns[name] = found, second.values[name].reindex(lines).array
+                values = second.values[name].reindex(lines)
+                texts[name], columns[name] = found, without_missing(name, values, found, cells, options).array
                 continue
             whole = second.texts[name].to_numpy() if name in second.texts else None
             texts[name], columns[name] = found, typed(name, found, second.cells, options, whole)

@@ -17,7 +17,7 @@ from .second_tables import SecondTable, column_like, kinship_of
 BY_LINE = "line"
 #: A column may be the key if this share of its values differ, and it finds this share of what the best finds.
 _NEARLY = 0.8
-_NAMES_A_COUNTER = re.compile(r"|x|\.\.\.1|unnamed: 0|index|row|objectid|o?fid|oid_?", re.IGNORECASE)
+_NAMES_A_COUNTER = re.compile(r"|x|\.\.\.1|unnamed: 0|index|row|id|objectid|o?fid|oid_?", re.IGNORECASE)
 _NUMBER = re.compile(r"-?[\d.,]+")
 
 
@@ -51,40 +51,64 @@ def find_key(second: SecondTable, axis: Axis, facts: pd.DataFrame, options: Opti
     is_by_line, labels = BY_LINE in options.join_on and not chosen, listed(axis.labels, 3)
     keys = [key for key in _candidates(second, chosen, axis, facts) if key.is_sure or not is_by_line]
     if not keys:
-        # Lines that are numbered, but out of order, may have been sorted since.
-        first = second.texts.iloc[:, 0]
-        is_shuffled = _counts_lines(sorted(first, key=lambda text: (len(text), text))) > _counts_lines(first)
-        if is_by_line or not (axis.is_labelled or chosen or is_shuffled):
+        if is_by_line or not (axis.is_labelled or chosen or _has_own_order(second)):
             return None
         raise second.refusal(
             "None of its columns {} has the table's labels, such as {}. If it describes sites or the like, "
-            "first name their column in {metadata}. If the two match line by line, set {join_on}.",
-            *(listed(chosen or second.texts, 8), labels),
+            "first name their column in {metadata}, and give its own in {} if that has another name. If "
+            "the two match line by line, set {join_on}. A table of the attributes goes in "
+            "{attribute_metadata}.",
+            *(listed(chosen or second.texts, 8), labels, Option("join_on")),
             join_on=[BY_LINE],
         )
-    keys = [key for key in keys if key.kinship == max(key.kinship for key in keys)]
-    best = max(keys, key=lambda key: key.n_found)
-    lines = _lines(second, best, facts)
-    for key in keys:
-        other = _lines(second, key, facts) if key != best and key.n_found >= _NEARLY * best.n_found else lines
-        if ((other != lines) & (other >= 0) & (lines >= 0)).any():
-            raise second.refusal(
-                "Both {!r} and {!r} could be the key, and they match different lines. Set {} or {}.",
-                *(best.column, key.column, Option("join_on", [best.column]), Option("join_on", [key.column])),
-            )
-    # A DataFrame's index, or the row numbers of two files from R, are labels if they all match.
-    is_trusted = (lines >= 0).all() and (second.values is not None or not axis.labels.name)
-    if (
-        not (chosen or best.kinship or is_trusted or np.array_equal(lines, axis.places))
-        and _NAMES_A_COUNTER.fullmatch(best.column)
-        and _counts_lines(second.texts[best.column])
-    ):
+    best = _only_key(second, keys, facts)
+    if best.n_found and not (chosen or best.is_sure or _is_no_chance(second, best, axis, facts)):
         raise second.refusal(
-            "Its lines are only numbered, in the column {!r}. Add the labels, such as {}; if the numbers are "
-            "those, set {}, and if the two match line by line, {}.",
+            "Its column {!r} matches labels such as {}, but perhaps by chance, as in a table that is only "
+            "numbered. If it is the key, set {}; if the two match line by line, {}. If it describes sites "
+            "or the like, first name their column in {metadata}.",
             *(best.column, labels, Option("join_on", [best.column]), Option("join_on", [BY_LINE])),
         )
     return best
+
+
+def _has_own_order(second: SecondTable) -> bool:
+    """A DataFrame's index is its labels, and lines that are numbered out of order have been sorted since."""
+    first = second.texts.iloc[:, 0]
+    return not _counts_lines(first) and (second.values is not None or _is_numbering(first))
+
+
+def _only_key(second: SecondTable, keys: list[Key], facts: pd.DataFrame) -> Key:
+    if any(key.fact is None and key.is_sure and key.n_found == len(facts) for key in keys):
+        keys = [key for key in keys if key.fact is None]
+    best = max(keys, key=lambda key: (key.kinship, key.n_found))
+    # Any program may number its lines under a name such as "id".
+    name_decides = not (_NAMES_A_COUNTER.fullmatch(best.column) and _counts_lines(second.texts[best.column]))
+    lines = _lines(second, best, facts)
+    for key in keys:
+        if key.n_found >= _NEARLY * best.n_found and (key.kinship == best.kinship or not name_decides):
+            other = _lines(second, key, facts)
+            if ((other != lines) & (other >= 0) & (lines >= 0)).any():
+                raise second.refusal(
+                    "Both {!r} and {!r} could be the key, and they match different lines. Set {} or {}.",
+                    best.column,
+                    key.column,
+                    *(Option("join_on", [each.column]) for each in (best, key)),
+                )
+    return best
+
+
+def _is_no_chance(second: SecondTable, key: Key, axis: Axis, facts: pd.DataFrame) -> bool:
+    """Whether numbers that agree with the labels, under another name, are those labels."""
+    texts, is_found = second.texts[key.column], _lines(second, key, facts) >= 0
+    if second.values is not None and key.column == second.texts.columns[0]:
+        # pandas numbers from 0 a DataFrame that has no labels.
+        return bool(is_found.all() or not (_counts_lines(texts) and texts.iloc[0] == "0"))
+    if not _is_numbering(texts):
+        return bool(is_found.mean() >= _NEARLY)
+    # Labels with no name, as R writes them, contradict no column's name.
+    is_counter = key.column and axis.is_labelled and _NAMES_A_COUNTER.fullmatch(key.column)
+    return bool(is_found.all() and not axis.labels.name and not is_counter)
 
 
 def _candidates(second: SecondTable, chosen: list[str], axis: Axis, facts: pd.DataFrame) -> Iterator[Key]:
@@ -114,6 +138,10 @@ def _candidates(second: SecondTable, chosen: list[str], axis: Axis, facts: pd.Da
 
 def _counts_lines(texts: Collection[str]) -> bool:
     return any(list(texts) == list(map(str, range(start, start + len(texts)))) for start in (0, 1))
+
+
+def _is_numbering(texts: Collection[str]) -> bool:
+    return _counts_lines(sorted(texts, key=lambda text: (len(text), text)))
 
 
 def _wanted(key: Key, facts: pd.DataFrame) -> pd.Index:

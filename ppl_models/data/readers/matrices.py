@@ -23,7 +23,7 @@ from .values import Values
 _APPLICABLE = {"transpose", "threshold", "true_values", "false_values", "missing_values", "blanks", "rank"}
 _APPLICABLE |= {"join_on", "keep_empty", "decimal", "quotes", "encoding", "max_megabytes"}
 _PREAMBLE = re.compile(rb"(?:\s*%.*\n)*\s*.*\n")
-_NOT_A_NUMBER = re.compile(rb"\S*[^\d\s.e+-]\S*")
+_VALUE = rb"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf(?:inity)?)"
 _Matrix = tuple[sparse.coo_array, Axis, Axis, str]
 
 
@@ -83,12 +83,10 @@ def _read_matrix_market(path: Path, options: Options) -> _Matrix:
     # Fortran's D, and takes no notice of the rest of the line.
     preamble = _PREAMBLE.findall(content[:1_000_000])[0]
     body = content[len(preamble) :].lower().replace(b"d", b"e")
-    numbers = re.sub(rb"nan|inf(?:inity)?", b"0", body)
-    if numbers.translate(None, b"0123456789.e+- \t\n"):
-        raise damaged(f"{_NOT_A_NUMBER.findall(numbers)[0].decode()!r} is not a number")
-    width = 2 * (form == "coordinate") + (kind != "pattern")
-    if crowded := re.search(rb"(?m)^[ \t]*\S++(?:[ \t]++\S++){%d}" % width, body):
-        raise damaged(f"the line {crowded[0].decode()!r} has more than {width} numbers")
+    fields = [rb"\d++"] * 2 * (form == "coordinate") + [_VALUE] * (kind != "pattern")
+    if odd := re.search(rb"(?m)^(?![ \t]*+(?:%b[ \t]*+)?$).*" % rb"[ \t]++".join(fields), body):
+        raise damaged(f"the line {odd[0].decode()[:60]!r} is not an entry of {len(fields)} numbers")
+    body = body.replace(b"+", b"")
     table = parsed(mmread, re.sub(rb"(?i)(unsigned-)?integer", b"real", preamble, count=1) + body)
     if sparse.issparse(table):
         entries = sparse.coo_array(table, dtype=bool if kind == "pattern" else None)

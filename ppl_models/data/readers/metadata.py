@@ -1,25 +1,25 @@
 """The type of a column of metadata: numbers, dates, times or text."""
 
 import re
-from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
 from ..labels import listed
-from .advice import names_observations
+from .advice import names_identifiers
 from .cells import PLAIN_INTEGER, UNKNOWN, Cells
 from .options import Options, refusal
 from .spellings import MISSING_WORDS, Meaning, Spellings
 
 # Codes such as 007, and identifiers too long for a float, would not come back as they were written.
 _NOT_A_QUANTITY = re.compile(r"0\d+|\d{16,}")
-_SUBDIVIDED = re.compile(r"[1-9]\d*([.,][1-9]\d*)?")
+_SUBDIVIDED = re.compile(r"[1-9]\d*([.,][1-9]\d*|E\d+)?")
 _FILL_VALUE = re.compile(r"-9{3,}([.,][09]*)?")
 _TIME = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?(?: ?([ap])m)?", re.IGNORECASE)
+_DAY_AND_MONTH = re.compile(r"^(\d\d?)[-/.](\d\d?)[-/.]")
 _DATE = re.compile(
-    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ]?[a-z]{3,9}[- ]?\d\d(?:\d\d)?|[a-z]{3,9} \d\d?,? \d{4}"
-    r"|(?P<first>\d\d?)[-/.](?P<second>\d\d?)(?:[-/.]\d{4}|/\d\d))"
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ]?[a-z]{3,9}[- ]?\d{4}|\d\d?[- ][a-z]{3,9}[- ]\d\d"
+    r"|[a-z]{3,9} \d\d?,? \d{4}|(?P<first>\d\d?)[-/.](?P<second>\d\d?)(?:[-/.]\d{4}|/\d\d))"
     r"(?:[ T]\d\d?:\d\d[\d:.]*(?: ?[ap]m)?(?P<zone>Z| ?[+-]\d\d:?\d\d)?)?",
     re.IGNORECASE,
 )
@@ -31,7 +31,7 @@ def typed(
     """Give texts (n,) the type that they allow. They may be picked from a `whole` column of a file."""
     positions, texts = pd.factorize(np.asarray(column, dtype=object))
     spellings = Spellings(options, cells.separator)
-    is_named = names_observations(name) or name.casefold() in ("id", "code") or _has_code_suffix(name)
+    is_named = names_identifiers(name)
     is_gap = _are_missing(name, texts, spellings, cells, is_named)
     is_missing = is_gap | [text.casefold() in MISSING_WORDS for text in texts]
     known = texts[~is_missing].tolist()
@@ -43,7 +43,7 @@ def typed(
         numbers[~is_missing] = _numbers(known, readings)
         are_whole = (numbers % 1 == 0).all() and (abs(numbers) < 2**53).all()
         return (numbers.astype(np.int64) if are_whole else numbers)[positions]
-    if known and (moments := _moments(name, known, cells)) is not None:
+    if known and (moments := _moments(name, known, cells, options)) is not None:
         return moments.take(
             np.where(is_missing, -1, np.cumsum(~is_missing) - 1)[positions], fill_value=pd.NaT
         )
@@ -53,8 +53,14 @@ def typed(
     return np.where(is_gap, None, texts)[positions]
 
 
-def _has_code_suffix(name: str) -> bool:
-    return bool(re.search(r"([ _.](?i:id|code)|[a-z](ID|Id|Code))$", name))
+def without_missing(
+    name: str, values: pd.Series, texts: np.ndarray, cells: Cells, options: Options
+) -> pd.Series:
+    """A DataFrame's own values (n,), which are spelled as `texts`, less those that `missing_values` names."""
+    positions, distinct = pd.factorize(texts)
+    is_gap = _are_missing(name, distinct, Spellings(options, None), cells, names_identifiers(name))
+    is_named = is_gap & (distinct != "")
+    return values.mask(is_named[positions]) if is_named.any() else values
 
 
 def _doubt_missing(cells: Cells, name: str, texts: list[str], kind: str, options: Options) -> None:
@@ -111,17 +117,20 @@ def _numbers(texts: list[str], readings: list[tuple[float, ...]]) -> list[float]
     return [reading[0] for reading in readings]
 
 
-def _moments(name: str, texts: list[str], cells: Cells) -> pd.Index | None:
+def _moments(name: str, texts: list[str], cells: Cells, options: Options) -> pd.Index | None:
     """The texts as dates or as times of day, if all of them are."""
     if all(map(_TIME.fullmatch, texts)):
         times = [_TIME.findall(text)[0] for text in texts]
         hours = [int(hour) % 12 + 12 * (half in "pP") if half else int(hour) for hour, *_, half in times]
         seconds = [60 * int(minute) + float(second or 0) for _, minute, second, _ in times]
         return pd.to_timedelta(3600 * np.array(hours) + seconds, unit="s")
-    dates = list(takewhile(bool, map(_DATE.fullmatch, texts)))
+    dates = [date for text in texts if (date := _DATE.fullmatch(text))]
     if len(dates) < len(texts):
+        if 2 * len(dates) > len(texts):
+            others = [text for text in texts if not _DATE.fullmatch(text)]
+            _doubt_missing(cells, name, others, "text, which makes a category of each date", options)
         return None
-    pairs = np.array([(int(date["first"]), int(date["second"])) for date in dates if date and date["first"]])
+    pairs = np.array([(int(date["first"]), int(date["second"])) for date in dates if date["first"]])
     day_first, month_first = ((side > 12).any() for side in pairs.reshape(-1, 2).T)
     if len(pairs) and day_first == month_first and (pairs[:, 0] != pairs[:, 1]).any():
         cells.doubt(
@@ -132,6 +141,9 @@ def _moments(name: str, texts: list[str], cells: Cells) -> pd.Index | None:
         )
         return None
     # The clock on the wall is what matters to a survey, so a time zone is left off.
-    local = [date[0].removesuffix(date["zone"] or "") for date in dates if date]
-    moments = pd.to_datetime(local, format="mixed", dayfirst=bool(day_first), errors="coerce")
+    local = [date[0].removesuffix(date["zone"] or "") for date in dates]
+    if day_first:
+        # pandas' own dayfirst would also turn 2021-06-01 into January.
+        local = [_DAY_AND_MONTH.sub(r"\2/\1/", text) for text in local]
+    moments = pd.to_datetime(local, format="mixed", errors="coerce")
     return None if moments.hasnans else moments

@@ -10,10 +10,13 @@ import pandas as pd
 from ...errors import Message, Option, OptionError
 from .advice import subject_of
 from .cells import Cells, as_labels, as_text, column_texts
-from .grid import find_grid
+from .delimited import SEPARATORS
+from .grid import find_column, find_grid
 from .metadata import typed
 from .options import Options, message, refusal, text_of
-from .sources import read_cells
+from .sources import file_and_sheet, read_cells
+
+_SHARED = ("decimal", "encoding", "quotes", "max_megabytes")
 
 
 class SecondTable(NamedTuple):
@@ -40,36 +43,57 @@ def open_second(source: Any, option: str, cells: Cells, options: Options) -> Sec
         texts = pd.DataFrame({name: column_texts(column) for name, column in columns.items()}, dtype=object)
         return SecondTable(Message(Option(option)), texts, cells, pd.DataFrame(columns))
     title = message("{} {}", Option(option), source)
-    shared = ("decimal", "encoding", "quotes", "max_megabytes")
-    options = Options(**{name: getattr(options, name) for name in shared})
+    file, sheet = file_and_sheet(source)
+    # Each file may have its own separator, among those that are found unasked.
+    separator = None if options.separator in SEPARATORS else options.separator
+    options = Options(sheet=sheet, separator=separator, **{name: getattr(options, name) for name in _SHARED})
     try:
-        own = read_cells(source, options)
+        own = read_cells(file, options)
         grid = find_grid(own, options).below_header().without_blank_rows()
         starts = pd.Series(grid.texts(0), dtype=object).str
         grid = grid.rows(~(starts.match(r"#(\s|q2:)") | (starts.match("#") & grid.is_short)).to_numpy(bool))
         if len(set(grid.names)) < len(grid.names):
             raise ValueError("Two columns have the same name. Rename one.")
         if grid.is_short.any():
-            raise ValueError(f"Line {grid.lines[np.argmax(grid.is_short)]} has too few cells. Complete it.")
+            line = grid.lines[np.argmax(grid.is_short)]
+            raise ValueError(f"Line {line} has too few cells. Complete it, or start it with #.")
     except ValueError as error:
-        raise OptionError(title, ": ", text_of(error)) from None
+        raise OptionError(title, ": ", text_of(error), _own_remedy(error, file)) from None
     cells.doubts.extend(Message(title, ": ", doubt) for doubt in own.doubts)
     texts = pd.DataFrame(own.texts[grid.ids], columns=grid.names, dtype=object)
     return SecondTable(title, texts, replace(cells, separator=own.separator))
 
 
+def _own_remedy(error: ValueError, file: Path) -> str:
+    """What to do where an error names options that reach only the main table."""
+    named = {option.name for option in error.options} if isinstance(error, Message) else set()
+    if "sheet" in named:
+        return f" For a second table, put it after the file's name, as in {file.name}#NAME."
+    return " A second table has to be corrected in its file." if named - set(_SHARED) else ""
+
+
 def read_frame(path: Path, option: str, label: Any, options: Options) -> tuple[pd.DataFrame, list[Message]]:
     """A file by itself, indexed by the column that is named like `label`, or its first; and the doubts."""
     second = open_second(path, option, Cells.of([]), options)
-    names = list(second.texts)
-    key = max(names, key=lambda name: kinship_of(name, as_text(label)))
-    if not key and len(names) > 2 and all(map(str.isdigit, second.texts[key])):
-        # The line numbers that R and pandas write may come before the labels.
-        after = second.texts[names[1]]
-        key = names[1] if after.is_unique and pd.to_numeric(after, errors="coerce").isna().all() else key
+    key = None if options.row_labels is False else _label_column(second.texts, as_text(label), options)
     others = second.texts.drop(columns=[key, ""], errors="ignore")
     columns = {name: typed(name, texts, second.cells, options) for name, texts in others.items()}
-    return pd.DataFrame(columns, index=as_labels(second.texts[key].to_numpy())), second.cells.doubts
+    labels = second.texts.index if key is None else as_labels(second.texts[key].to_numpy())
+    return pd.DataFrame(columns, index=labels), second.cells.doubts
+
+
+def _label_column(texts: pd.DataFrame, label: str, options: Options) -> str:
+    names = list(texts)
+    if len(options.label_names) > 1:
+        raise refusal("{row_labels} takes one column for a file of metadata by itself.")
+    if options.label_names:
+        return names[find_column(options.label_names[0], names, "row_labels")]
+    key = max(names, key=lambda name: kinship_of(name, label))
+    if not key and len(names) > 2 and all(map(str.isdigit, texts[key])):
+        # The line numbers that R and pandas write may come before the labels.
+        after = texts[names[1]]
+        return names[1] if after.is_unique and pd.to_numeric(after, errors="coerce").isna().all() else key
+    return key
 
 
 def kinship_of(name: str, other: str) -> int:

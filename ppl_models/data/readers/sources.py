@@ -19,6 +19,7 @@ from .workbooks import read_xls, read_xlsx
 _WITH_SHEETS = {".xlsx": read_xlsx, ".xlsm": read_xlsx, ".xls": read_xls, ".ods": read_ods}
 _WITH_SHEETS |= dict.fromkeys((".rds", ".rda", ".rdata"), read_r)
 _READERS = _WITH_SHEETS | {".parquet": read_parquet, ".pq": read_parquet, ".dta": read_stata}
+_NAMES_A_SHEET = re.compile(rf"(.+(?:{'|'.join(map(re.escape, _WITH_SHEETS))}))#(.+)", re.IGNORECASE)
 _OTHERS = (".xlsb", ".numbers", ".zip", ".bz2", ".xz", ".json", ".sav", ".sas7bdat", ".h5ad", ".feather")
 _OTHER_TEXT_FORMATS = {
     "NEXUS": re.compile(r"\A\s*#NEXUS\b", re.IGNORECASE),
@@ -28,6 +29,12 @@ _OTHER_TEXT_FORMATS = {
 }
 _PREAMBLE_CHARACTERS = 100_000
 _SAVE_AS = "Save the table as .csv, .csv.gz, .xlsx or .parquet."
+
+
+def file_and_sheet(name: str | Path) -> tuple[Path, str | None]:
+    """Split a name such as survey.xlsx#Sites."""
+    path, found = Path(name).expanduser(), _NAMES_A_SHEET.fullmatch(str(name))
+    return (Path(found[1]).expanduser(), found[2]) if found and not path.is_file() else (path, None)
 
 
 def read_cells(path: Path, options: Options) -> Cells:

@@ -21,7 +21,7 @@ from .long import read_long
 from .matrices import holds_matrix, read_matrix
 from .options import Options, as_tuple, refusal, sentences, text_of
 from .second_tables import open_second
-from .sources import read_cells
+from .sources import file_and_sheet, read_cells
 from .wide import read_wide
 
 _LAYOUTS = {"wide": read_wide, "long": read_long, "baskets": read_baskets}
@@ -92,6 +92,7 @@ def read_table(
     metadata, attribute_metadata : list of names, paths or DataFrames, optional
         Columns that describe the observations or the attributes, and second tables. A second table is joined
         on the labels, or through a column named before it, or by line if the table has no labels.
+        "survey.xlsx#Sites" names a workbook's sheet, or an R file's object.
     join_on : list of names, optional
         The key column of a second table, or "line" to match it by line.
     keep_empty : {"observations", "attributes", "both", "none"}, optional
@@ -179,7 +180,7 @@ def _names_and_tables(metadata: Any) -> tuple[list[Any], list[Any]]:
     tables: list[Any] = []
     for item in as_tuple(metadata):
         may_be_path = isinstance(item, str) and (item is metadata or Path(item).suffix)
-        if isinstance(item, os.PathLike) or (may_be_path and Path(item).expanduser().is_file()):
+        if isinstance(item, os.PathLike) or (may_be_path and file_and_sheet(item)[0].is_file()):
             tables.append(Path(item).expanduser())
         else:
             (tables if isinstance(item, pd.DataFrame | pd.Series) else names).append(item)

@@ -157,7 +157,8 @@ class Values:
             remedy = sentences([*counts, SAY_WHAT])
             if self._options.layout == "long":
                 aside = (
-                    "{} If the column holds no values, name it in {metadata} or leave it out of {columns}."
+                    "{} If the column holds no values, name it in {metadata} or leave it out of {columns}. "
+                    "If it helps to name an observation, as a date beside a site, give both in {row_labels}."
                 )
                 remedy = message(aside, remedy)
         problem = "{}, which is not a presence, an absence or a missing value{}. {}"

@@ -85,8 +85,9 @@ def doubt_visits(grid: Grid, options: Options) -> None:
     ):
         grid.cells.doubt(
             "The columns {} look like repeat visits. For a row for each visit, set {visits}; if they are "
-            "attributes, {}.",
+            "attributes, {}. With {}, other options name a column without its ending.",
             listed((match[0] for match in found), 3),
             Option("visits", False),
+            Option("visits"),
             visits=sorted(marks, key=marks.__getitem__),
         )

@@ -32,7 +32,9 @@ def read_xlsx(path: Path, options: Options) -> Cells:
                 Sheet(
                     sheet.title,
                     sheet.sheet_state == "visible",
-                    partial(_xlsx_rows, sheet, results[sheet.title], awaits_computing),
+                    partial(
+                        _xlsx_rows, sheet, results[sheet.title], awaits_computing, set(options.skip_lines)
+                    ),
                     partial(_xlsx_merges, sheet),
                 )
                 for sheet in formulas.worksheets
@@ -54,7 +56,7 @@ def _transitional(path: Path) -> tuple[io.BytesIO, bool]:
     return content, awaits_computing
 
 
-def _xlsx_rows(formulas: Any, results: Any, awaits_computing: bool) -> Rows:
+def _xlsx_rows(formulas: Any, results: Any, awaits_computing: bool, skipped: set[int]) -> Rows:
     # Some programs write a wrong extent, which would cut the table short.
     formulas.reset_dimensions()
     results.reset_dimensions()
@@ -65,7 +67,7 @@ def _xlsx_rows(formulas: Any, results: Any, awaits_computing: bool) -> Rows:
         if any(cell.data_type == "f" for cell in row):
             result_row = next(cells for number, cells in result_rows if number == line)
             for cell, result in zip(row, result_row, strict=True):
-                if cell.data_type == "f":
+                if cell.data_type == "f" and line not in skipped:
                     if result.value is None and result.data_type == "n":
                         raise not_computed(f"Cell {cell.coordinate}")
                     first_formulas.setdefault(cell.column, cell.coordinate)
