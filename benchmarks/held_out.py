@@ -14,7 +14,7 @@ from nbmf_mm import NBMF
 from stepmix import StepMix
 
 from inference import EM, MAP, SVI, Gibbs
-from inference.solvers.baseline import column_means
+from inference.solvers.cells import column_means
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, datasets
 
 from .measuring import Row, log_loss, quiet_fit, timed

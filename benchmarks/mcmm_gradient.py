@@ -32,7 +32,7 @@ def formulas(model: MCMM) -> dict[str, MCMM]:
 
 def run() -> Iterator[Row]:
     model, data = MCMM(14), datasets.local("digits_mfeat")
-    solver = solver_for(model, data, Backend(threads=joblib.cpu_count()))
+    solver = solver_for(model.bind(data), backend=Backend(threads=joblib.cpu_count()))
     start = solver.start(np.random.default_rng(0))
     params = {name: torch.tensor(start[name], dtype=torch.float32, requires_grad=True) for name in start}
     codes = data.codes()

@@ -20,7 +20,7 @@ SHAPE, N_COMPONENTS, SIDE = (10_000, 1000), 32, 3000
 
 def sweep_seconds(model: AspectBernoulli, data: object, n_sweeps: int) -> float:
     """The median time between two objectives of an ascent on every core: an E-step and an M-step."""
-    solver, clock = solver_for(model, data, Backend(threads=joblib.cpu_count())), []
+    solver, clock = solver_for(model.bind(data), backend=Backend(threads=joblib.cpu_count())), []
     ascent = Ascent(False, n_sweeps + 1, 1e-12, lambda _: clock.append(time.perf_counter()))
     solver.find_mode(solver.start(np.random.default_rng(0), 1), ascent)
     return float(np.median(np.diff(clock)))

@@ -11,9 +11,8 @@ if TYPE_CHECKING:
     from .analysis.effects import effects
     from .analysis.explanation import explain_cell
     from .analysis.matching import match_components, stability
-    from .analysis.noise import denoise
+    from .analysis.noise import clean_memberships, denoise, noise_share, phantoms
     from .analysis.occupancy import detectability, occupancy, richness
-    from .analysis.phantom import clean_memberships, noise_share, phantoms
     from .analysis.recovery import recovery_check
     from .analysis.suspects import suspect_cells
     from .estimator import BinaryDecomposition
@@ -77,9 +76,9 @@ _HOMES = {
     "detectability": "analysis.occupancy",
     "occupancy": "analysis.occupancy",
     "richness": "analysis.occupancy",
-    "clean_memberships": "analysis.phantom",
-    "noise_share": "analysis.phantom",
-    "phantoms": "analysis.phantom",
+    "clean_memberships": "analysis.noise",
+    "noise_share": "analysis.noise",
+    "phantoms": "analysis.noise",
     "recovery_check": "analysis.recovery",
     "suspect_cells": "analysis.suspects",
     "fit": "fitting",

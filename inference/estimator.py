@@ -1,5 +1,6 @@
 """Any model and method as a scikit-learn transformer."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,9 +11,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ppl_models import AspectBernoulli, BinaryMatrix, Model
+from ppl_models import AspectBernoulli, BinaryMatrix, Model, RepeatVisits
 from ppl_models.arguments import positive_number
-from ppl_models.data.facts import with_facts, without_labels
+from ppl_models.data.facts import with_facts
 from ppl_models.data.foreign import sound_labels, split_labels
 from ppl_models.data.labels import positions_of
 
@@ -80,13 +81,13 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         model = AspectBernoulli(USUAL_COMPONENTS) if self.model is None else self.model
         method = MAP() if self.method is None else self.method
         check_arguments(model, method)
-        if model._community is not model:
+        if isinstance(model, RepeatVisits):
             raise ValueError(
                 f"{type(model).__name__} reads the rows' metadata to join them into sites, but a transformer "
                 "must answer row by row. Use inference.fit."
             )
         if self.n_components is not None:
-            model = model._resized(self.n_components)
+            model = replace(model, n_components=self.n_components)
         seed: Any = self.random_state
         if not isinstance(seed, Integral | None):
             seed = check_random_state(seed).randint(2**31)
@@ -99,7 +100,7 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     def transform(self, X: Any) -> np.ndarray:
         """Memberships (n, component) of rows X (n, attribute), each fitted alone with the profiles fixed."""
         check_is_fitted(self, "result_")
-        return np.asarray(fold_in(self.result_._core, self._unlabelled(X))["memberships"], np.float64)
+        return np.asarray(fold_in(self.result_.core, self._unlabelled(X))["memberships"], np.float64)
 
     @default_settings()
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -111,12 +112,14 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
                 f"X has {memberships.shape[1]} columns, but needs one for each of the {model.n_components} "
                 "components. Pass memberships, as transform returns them."
             )
-        if others := [n for n, each in model.parameters().items() if each.per_row and n != "memberships"]:
+        if others := [
+            n for n, each in self.result_.bound.parameters.items() if each.per_row and n != "memberships"
+        ]:
             raise ValueError(f"{type(model).__name__} also needs each row's {others}. Use result_.predict.")
         require_table((len(memberships), self.n_features_in_), "Probabilities")
-        params = self.result_._core.axes.shared(self.result_._core.estimate()) | {"memberships": memberships}
+        params = self.result_.core.axes.shared(self.result_.core.estimate()) | {"memberships": memberships}
         one_draw = {name: value[None] for name, value in params.items()}
-        return self.result_._core.solver().probability(one_draw)[0].astype(np.float64).clip(0, 1)
+        return self.result_.core.solver().probability(one_draw)[0].astype(np.float64).clip(0, 1)
 
     @default_settings()
     def score(self, X: Any, y: Any = None) -> float:
@@ -130,18 +133,19 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         if not table.n_observed:
             raise ValueError("Every cell of X is missing. Pass rows with something to score.")
         rows = table.take(row_folds(table, 1, job.rng("rows"))[0].rows)
-        return float(row_log_evidence(self.result_._core, rows, job.rng("evidence")).sum() / rows.n_observed)
+        return float(row_log_evidence(self.result_.core, rows, job.rng("evidence")).sum() / rows.n_observed)
 
     def _unlabelled(self, X: Any) -> BinaryMatrix:
         """New rows with their facts. Their labels would leak the answer into a cross-validation."""
-        table, model = self._table(X), self.result_._target
-        if not model._reads_metadata():
-            return table
-        return with_facts(table, without_labels(model._facts(table.metadata)))
+        table = self._table(X)
+        described = table.metadata.drop(
+            columns=getattr(self.result_.model, "labels", None) or [], errors="ignore"
+        )
+        return with_facts(table, self.result_.bound.facts(described))
 
     def _table(self, X: Any, to_fit: Model | None = None) -> BinaryMatrix:
         """``to_fit`` is the model, if X is its training table."""
-        read = (to_fit or self.result_._target)._columns()
+        read = (to_fit or self.result_.model).metadata_columns
         if not (isinstance(X, pd.DataFrame) and (described := [name for name in X if name in read])):
             return self._cells(X, reset=to_fit is not None)
         table = self._cells(X.drop(columns=described), reset=to_fit is not None)

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from ppl_models import BinaryMatrix, Model
-from ppl_models.model import replaces
+from ppl_models.bound import Bound
 
 from .methods.method import Method
 from .methods.pairing import require_pair
@@ -58,7 +58,7 @@ def fit(
     table, job = BinaryMatrix(data), Job.checked(seed, progress, n_jobs)
     if not table.n_observed:
         raise ValueError("Every cell of the table is missing, so there is nothing to fit. NaN is not a 0.")
-    result = run_method(model, model._bound_to(table), table, method, job)
+    result = run_method(model.bind(table, method.bases()), method, job)
     if not result.run.converged:
         advice = result.diagnostics().problems[0]
         warnings.warn(f"The fit did not converge. {advice}", ConvergenceWarning, stacklevel=2)
@@ -70,14 +70,6 @@ def check_arguments(model: Any, method: Any) -> None:
         raise ValueError(f"model must be a model such as AspectBernoulli(4), not {_kind_of(model)}.")
     if not isinstance(method, Method):
         raise ValueError(f"method must be EM(), MAP(), SVI(), Gibbs() or NUTS(), not {_kind_of(method)}.")
-    declared = {name: parameter.dims for name, parameter in model.parameters().items()}
-    has_memberships = "memberships" in declared or replaces(model, "derived")
-    if declared.get("profiles") != ("component", "attribute") or not has_memberships:
-        raise ValueError(
-            f"{type(model).__name__} must declare 'profiles' (component, attribute), and declare or derive "
-            "'memberships' (observation, component)."
-        )
-    require_pair(model, method)
 
 
 def _kind_of(value: Any) -> str:
@@ -86,7 +78,6 @@ def _kind_of(value: Any) -> str:
     return repr(value) if isinstance(value, str) else f"a {type(value).__name__}"
 
 
-def run_method(declared: Model, bound: Model, data: BinaryMatrix, method: Method, job: Job) -> Fit:
-    """Fit ``bound``, which is the user's model with its formulas bound to a table."""
-    units = bound._units(data)
-    return Fit(**vars(packaged(method._run(bound, units, job), declared, method, data, units, job.seed)))
+def run_method(bound: Bound, method: Method, job: Job) -> Fit:
+    require_pair(bound, method)
+    return Fit(**vars(packaged(method.run(bound, job), method)))

@@ -1,22 +1,25 @@
-"""From a method's raw result to the contents of a fit: align, order, judge and label."""
+"""From a method's raw result, or some of a fit's chains, to the contents of a fit: align, judge and label."""
 
-from dataclasses import fields, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from importlib.metadata import version
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ppl_models import BinaryMatrix, Model
+from ppl_models import BinaryMatrix
 from ppl_models.data.facts import row_keys
-from ppl_models.model import component_labels
 
 from .diagnostics.agreement import WATCHED_VALUES, agreement
 from .methods.method import Method, Outcome
-from .methods.priors import with_typical_priors
 from .posterior.alignment import Components
-from .posterior.axes import Axes, with_derived
+from .posterior.axes import Axes, labelled, with_derived
+from .posterior.draws import arrays_of
 from .posterior.run import Run
+from .posterior.similarity import best_pairs, similarity
 from .runtime.memory import work_values
 from .solvers.contract import Arrays
 from .storage.contents import Contents
@@ -26,14 +29,12 @@ RECORDED_PACKAGES = ("ppl-models", "pyro-ppl", "torch", "numpy", "numba", "xarra
 ENCODER_ORDER = "component_order"
 
 
-def packaged(
-    outcome: Outcome, declared: Model, method: Method, data: BinaryMatrix, units: BinaryMatrix, seed: int
-) -> Contents:
-    model, run, draws = outcome.model, outcome.run, outcome.draws
-    components, learned = Components(model, data.shape[1]), model.learned_priors()
-    mode = None if outcome.mode is None else with_derived(model, units, outcome.mode)
+def packaged(outcome: Outcome, method: Method) -> Contents:
+    bound, run, draws = outcome.bound, outcome.run, outcome.draws
+    components, learned, units = Components(bound), bound.learned, bound.data
+    mode = None if outcome.mode is None else with_derived(bound, units, outcome.mode)
     if draws:
-        draws.update(with_derived(model, units, draws))
+        draws.update(with_derived(bound, units, draws))
         components.align(draws, mode)
     names = [name for name in draws if name not in learned]
     params = mode or {name: draws[name].mean((0, 1), dtype=np.float64) for name in names}
@@ -43,26 +44,23 @@ def packaged(
     }
     if not all(np.isfinite(value).all() for value in params.values()):
         raise FloatingPointError(f"{type(method).__name__} ended in values that are not finite.")
-    if run.kind == "mcmc" or run.objective == "ELBO":
-        params = _pooled_over_like_rows(params, Axes(model), units)
+    if run.kind in ("mcmc", "given") or run.objective == "ELBO":
+        params = _pooled_over_like_rows(params, Axes(bound), units)
     order = components.standard_order(params)
     for arrays in params, priors, draws:
         components.apply(arrays, order)
-    posterior = _labelled(
-        draws or {name: value[None, None] for name, value in params.items()}, model, units, True
-    )
+    posterior = labelled(draws or {name: value[None, None] for name, value in params.items()}, bound, True)
     if run.kind == "mcmc":
-        answer = [*names, *model._explaining()[:1]]
+        answer = [*names, *bound.effects]
         run = _judged(run, draws, answer, outcome.sample_stats["total_log_likelihood"])
     if run.restart_similarities:
         alike = components.reordered(np.array(run.restart_similarities), order)
         run = replace(run, restart_similarities=tuple(map(tuple, alike.tolist())))
     return Contents(
-        model=_reported(declared, model, priors, units) if method._reports_typical_priors else declared,
+        bound=bound,
         method=method,
-        data=data,
-        seed=seed,
-        params=_labelled(params, model, units, False),
+        seed=outcome.seed,
+        params=labelled(params, bound),
         posterior=posterior.assign_attrs(draws=run.kind),
         sample_stats=xr.Dataset(
             {name: (("chain", "draw"), value) for name, value in outcome.sample_stats.items()},
@@ -73,10 +71,8 @@ def packaged(
         ),
         run=run,
         versions={package: version(package) for package in RECORDED_PACKAGES},
-        priors=_labelled(priors, model, units, False).drop_vars("observation"),
-        _declared=declared,
-        _target=model,
-        _encoder=outcome.encoder and outcome.encoder | {ENCODER_ORDER: order},
+        priors=labelled(priors, bound).drop_vars("observation"),
+        encoder=outcome.encoder and outcome.encoder | {ENCODER_ORDER: order},
     )
 
 
@@ -103,24 +99,42 @@ def _pooled_over_like_rows(means: Arrays, axes: Axes, units: BinaryMatrix) -> Ar
     return pooled
 
 
-def _reported(declared: Model, target: Model, priors: Arrays, units: BinaryMatrix) -> Model:
-    """The user's model with every prior set: those that were learned, at typical values."""
-    typical = with_typical_priors(target, priors)
-    pairs = {
-        each.name: (getattr(target, each.name), getattr(typical, each.name))
-        for each in fields(target)
-        if each.init
+def of_chains(whole: Contents, chains: Any) -> Contents:
+    kept, run = _checked(whole, chains), whole.run
+    first_numbers = run.selected_chains or range(whole.posterior.sizes["chain"])
+    run = replace(
+        run,
+        selected_chains=tuple(first_numbers[chain] for chain in kept),
+        chains_run=run.chains_run or len(first_numbers),
+    )
+    draws, stats = (arrays_of(each.isel(chain=kept)) for each in (whole.posterior, whole.sample_stats))
+    traces = [whole.trace[chain].to_numpy() for chain in kept]
+    part = packaged(Outcome(whole.bound, whole.seed, run, draws, traces, None, stats), whole.method)
+    return _with_names_of(whole, replace(part, versions=whole.versions))
+
+
+def _checked(whole: Contents, chains: Any) -> list[int]:
+    if whole.run.kind != "mcmc":
+        raise ValueError(
+            f"A fit by {type(whole.method).__name__} has no chains to select from. Fit with Gibbs or NUTS."
+        )
+    kept, count = list(chains) if isinstance(chains, Iterable) else [chains], whole.posterior.sizes["chain"]
+    are_known = all(
+        isinstance(each, Integral) and not isinstance(each, bool) and each in range(count) for each in kept
+    )
+    if not kept or not are_known or len(set(kept)) < len(kept):
+        raise ValueError(f"chains must list different numbers from 0 to {count - 1}, not {chains!r}.")
+    return list(map(int, kept))
+
+
+def _with_names_of(whole: Contents, part: Contents) -> Contents:
+    """Numbers are places in the new order, but a name that the user gave follows its component."""
+    names = whole.params["component"].to_numpy()
+    if pd.api.types.is_integer_dtype(names):
+        return part
+    _, places = best_pairs(np.abs(similarity(arrays_of(part.params), arrays_of(whole.params))))
+    named = {
+        role: getattr(part, role).assign_coords(component=names[places])
+        for role in ("params", "priors", "posterior")
     }
-    changes = {name: new for name, (old, new) in pairs.items() if new is not old and new != old}
-    return (replace(declared, **changes) if changes else declared).with_priors(units.density)
-
-
-def _labelled(arrays: Arrays, model: Model, data: BinaryMatrix, are_draws: bool) -> xr.Dataset:
-    axes, front = Axes(model), ("chain", "draw") * are_draws
-    coords = {dim: np.arange(arrays["profiles"].shape[axis]) for axis, dim in enumerate(front)}
-    coords["observation"], coords["attribute"] = data.observations.to_numpy(), data.attributes.to_numpy()
-    coords["component"] = np.array(component_labels(model), object if model._known() else None)
-    for axis, terms in ("term", model._terms()), ("covariate", model._covariates()):
-        if any(axis in axes[name] for name in arrays):
-            coords[axis] = np.array(terms, object)
-    return xr.Dataset({name: (front + axes[name], value) for name, value in arrays.items()}, coords)
+    return replace(part, **named)

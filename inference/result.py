@@ -5,26 +5,27 @@ import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from ppl_models import BinaryMatrix, Model
-from ppl_models.arguments import share
+from ppl_models.arguments import share, whole_number
+from ppl_models.bound import Bound
 
 from .diagnostics import Diagnostics, diagnose, display
 from .diagnostics.convergence import ess_bulk, ess_tail, r_hat
 from .diagnostics.stability import stability_table
+from .methods.given import Given, outcome_of
 from .methods.method import Method
-from .packaging import ENCODER_ORDER
+from .packaging import ENCODER_ORDER, of_chains, packaged
 from .posterior import arviz_data, intervals, prediction
 from .posterior.alignment import Components
 from .posterior.draws import Posterior
-from .posterior.summary import summarise
+from .posterior.intervals import summarise
 from .posterior.visits import recorded_bounds, recorded_probability
 from .runtime.isolation import default_settings
-from .selection import of_chains
 from .solvers.contract import Arrays
 from .storage import loading, saving
 from .storage.contents import Contents
@@ -38,10 +39,10 @@ class Fit(Contents):
 
     Attributes
     ----------
-    model
-        The model as given. Where a prior was learned it has a typical value of it, or under `Gibbs` None.
-    method, data, seed
-        What else would repeat the fit.
+    model, data, method, seed
+        As given: ``fit(model, data, method, seed=seed)`` repeats the fit.
+    bound
+        The model as tied to the table, with any phantoms that were found.
     params
         The mode under `EM` and `MAP`, and otherwise the posterior mean: "profiles" (component, attribute),
         "memberships" (observation, component) and the model's other parameters. The most used component
@@ -59,34 +60,49 @@ class Fit(Contents):
         How it went: ``kind`` of draws, ``converged``, ``interrupted``, the restarts' objectives.
     versions
         The versions of the packages that made it.
+    encoder
+        The weights of an amortised guide, if it had one.
     """
+
+    @classmethod
+    @default_settings()
+    def from_draws(cls, model: Model, data: Any, draws: Mapping[str, Any], *, seed: int = 0) -> "Fit":
+        """Make a fit of the draws of your own Pyro script. They are aligned, ordered and labelled.
+
+        Parameters
+        ----------
+        model, data
+            The model and the table (observation, attribute) that the script ran on.
+        draws
+            Tensors (draw, ...) by site, as ``Predictive`` and ``MCMC.get_samples`` give them, for the model
+            or its ``hierarchical`` program. With ``group_by_chain=True`` they are (chain, draw, ...), and
+            the chains are judged as those of `NUTS` are. Other sites, such as "x", are ignored.
+        seed
+            For whatever is drawn later, such as the memberships of new rows.
+        """
+        outcome = outcome_of(model.bind(data), draws, whole_number("seed", seed, minimum=0))
+        return cls(**vars(packaged(outcome, Given())))
+
+    @property
+    def model(self) -> Model:
+        return cast(Model, self.bound.model)
+
+    @property
+    def data(self) -> BinaryMatrix:
+        return self.bound.table
 
     @property
     def components(self) -> pd.Index:
         """The components' labels, of shape (component,)."""
-        return self._core.components
+        return self.core.components
 
     @cached_property
-    def _core(self) -> Posterior:
-        """What everything below `Fit` takes in its place."""
-        model = self._target
-        encode = partial(_encoded, self.method, model, self._encoder) if self._encoder else None
+    def core(self) -> Posterior:
+        """The bound model with the estimate and the draws as arrays, which is what analyses compute on."""
+        encode = partial(_encoded, self.method, self.bound, self.encoder) if self.encoder else None
         arrays = self.params, self.priors, self.posterior, self.sample_stats
         use_prior = getattr(self.method, "use_prior", True)
-        return Posterior(model, model._units(self.data), self.seed, self.run, *arrays, use_prior, encode)
-
-    def _matched(self, new_rows: Any) -> BinaryMatrix:
-        """New rows with the fit's columns. Training rows that come without their metadata get it back."""
-        rows = self.data.match_columns(new_rows)
-        if self._target._reads_metadata() and rows.metadata.columns.empty:
-            named = self.data.observations.get_indexer(rows.observations)
-            if (named >= 0).all() and (rows.codes() == self.data.codes(named)).all():
-                return self.data.take(named)
-        return rows
-
-    def _units_of(self, new_rows: Any) -> BinaryMatrix:
-        """New rows as the model takes them."""
-        return self._target._units(self._target._with_context(self._matched(new_rows), self.data))
+        return Posterior(self.bound, self.seed, self.run, *arrays, use_prior, encode)
 
     @cached_property
     def idata(self) -> Any:
@@ -100,6 +116,8 @@ class Fit(Contents):
         log_likelihood: bool | str = False,
         posterior_predictive: bool | str = False,
         draws: int | None = None,
+        prior: bool = False,
+        log_prior: bool = False,
     ) -> Any:
         """Like `idata`, with the groups that ``az.loo``, ``az.compare`` and predictive plots need.
 
@@ -113,8 +131,13 @@ class Fit(Contents):
             tests those, and co-occurrence and calibration too.
         draws
             Thin each chain to this many draws. None keeps as many as fit easily in the memory budget.
+        prior
+            Add the groups "prior" and "prior_predictive": one chain of draws from ``model.hierarchical`` for
+            the table's rows, with replicates in the form of ``posterior_predictive``.
+        log_prior
+            Add that group, with each sampled variable's log prior density (chain, draw), for ``az.psens``.
         """
-        return arviz_data.to_arviz(self._core, log_likelihood, posterior_predictive, draws)
+        return arviz_data.to_arviz(self.core, log_likelihood, posterior_predictive, draws, prior, log_prior)
 
     def summary(
         self,
@@ -134,7 +157,7 @@ class Fit(Contents):
         stable_only
             Leave out the components that `stability` does not find stable.
         """
-        core = self._core
+        core = self.core
         if stable_only:
             stable = stability_table(core)["stable"].to_numpy()
             if not stable.any():
@@ -163,7 +186,7 @@ class Fit(Contents):
     @cached_property
     @default_settings()
     def _diagnostics(self) -> Diagnostics:
-        return diagnose(self._core)
+        return diagnose(self.core)
 
     @default_settings()
     def predict(self, new_rows: Any = None, *, interval: float | None = None) -> pd.DataFrame:
@@ -182,14 +205,14 @@ class Fit(Contents):
             are NaN.
         """
         interval = None if interval is None else share("interval", interval)
-        rows = self.data if new_rows is None else self._matched(new_rows)
-        units = None if new_rows is None else self._units_of(rows)
-        if self._target._unit_labels(rows) is None:
-            chances = prediction.mean_probability(self._core, units)
-            bounds = partial(intervals.probability_bounds, self._core, units)
+        rows = self.data if new_rows is None else self.bound.matched(new_rows)
+        units = None if new_rows is None else self.bound.new_units(rows)
+        if self.bound.rows_are_units:
+            chances = prediction.mean_probability(self.core, units)
+            bounds = partial(intervals.probability_bounds, self.core, units)
         else:
-            chances = recorded_probability(self._core, rows, units)
-            bounds = partial(recorded_bounds, self._core, rows, units)
+            chances = recorded_probability(self.core, rows, units)
+            bounds = partial(recorded_bounds, self.core, rows, units)
         table = pd.DataFrame(chances, rows.observations, self.data.attributes, copy=False)
         return table if interval is None else intervals.with_bounds(table, bounds(interval))
 
@@ -205,10 +228,10 @@ class Fit(Contents):
         interval
             As for `predict`. The estimate is then the mean of the draws, since a mode can lie outside them.
         """
-        rows = self._units_of(new_rows)
+        rows = self.bound.new_units(new_rows)
         if interval is not None:
-            return intervals.membership_table(self._core, rows, share("interval", interval), self.components)
-        return pd.DataFrame(prediction.memberships(self._core, rows), rows.observations, self.components)
+            return intervals.membership_table(self.core, rows, share("interval", interval), self.components)
+        return pd.DataFrame(prediction.memberships(self.core, rows), rows.observations, self.components)
 
     def rename_components(self, names: Mapping[Any, str] | Sequence[str]) -> "Fit":
         """Return the fit with named components. The names carry into tables, plots and saved files.
@@ -229,6 +252,7 @@ class Fit(Contents):
             raise ValueError(f"Give {len(present)} different names, one for each component, not {labels}.")
         return replace(
             self,
+            bound=self.bound.renamed(labels),
             params=self.params.assign_coords(component=labels),
             priors=self.priors.assign_coords(component=labels),
             posterior=self.posterior.assign_coords(component=labels),
@@ -239,14 +263,15 @@ class Fit(Contents):
         saving.save(self, path)
 
     @property
-    def _headline(self) -> str:
-        return display.headline(self._core, self.data.shape, self.method)
+    def headline(self) -> str:
+        """The model, the table's size, the method and the seed, in a line."""
+        return display.headline(self.core, self.method)
 
     def __repr__(self) -> str:
-        return display.as_text(self._headline, self._core, self.diagnostics())
+        return display.as_text(self.headline, self.core, f"{self.diagnostics()}\n{display.NEXT_STEP}")
 
     def _repr_html_(self) -> str:
-        return display.as_html(self._headline, self._core, self.diagnostics())
+        return display.as_html(self.headline, self.core, self.diagnostics())
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what is cached, and a user's functions where they cannot be pickled."""
@@ -254,13 +279,13 @@ class Fit(Contents):
         try:
             pickle.dumps(self.method)
         except (pickle.PicklingError, AttributeError, TypeError):
-            state["method"] = replace(self.method, **self.method._settings())
+            state["method"] = replace(self.method, **self.method.settings())
         return state
 
 
-def _encoded(method: Method, model: Model, encoder: Arrays, codes: np.ndarray) -> Arrays:
-    own = method._encode(model, encoder, codes)
-    Components(model, codes.shape[1]).apply(own, encoder[ENCODER_ORDER])
+def _encoded(method: Method, bound: Bound, encoder: Arrays, codes: np.ndarray) -> Arrays:
+    own = method.encode(bound, encoder, codes)
+    Components(bound).apply(own, encoder[ENCODER_ORDER])
     return own
 
 

@@ -7,7 +7,7 @@ from .data import BinaryMatrix, read_table
 from .logistic_pca import LogisticPCA
 from .mcmm import MCMM
 from .model import Model
-from .parameter import Parameter
+from .parameter import Parameter, Prior
 from .repeat_visits import RepeatVisits
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "LogisticPCA",
     "Model",
     "Parameter",
+    "Prior",
     "RepeatVisits",
     "datasets",
     "read_table",

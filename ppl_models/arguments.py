@@ -43,16 +43,6 @@ def concentration(name: str, value: Any) -> float:
     return float(value)
 
 
-def beta_prior(name: str, value: Any) -> tuple[float, float]:
-    try:
-        alpha, beta = value
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"{name} must be a Beta's two positive numbers (alpha, beta), not {value!r}."
-        ) from None
-    return concentration(f"{name}'s alpha", alpha), concentration(f"{name}'s beta", beta)
-
-
 def settle(settings: object, **values: Any) -> None:
     """Store checked values on a frozen dataclass, from its ``__post_init__``."""
     for name, value in values.items():

@@ -1,20 +1,19 @@
 """The mixture of Bernoullis, or latent class model."""
 
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
 
 import numpy as np
-import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from . import priors
-from .arguments import beta_prior, concentration, settle
+from .arguments import settle
 from .informed import Informed
-from .likelihood import clamp_probability
-from .model import Params, beta_with_mean
-from .parameter import Parameter
+from .parameter import Parameter, Params
+from .priors import Betas, Shares
+from .priors.given import WHOLE, beta_prior, dirichlet_prior
+from .statement import clamp_probability
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,10 @@ class BernoulliMixture(Informed):
     n_components
         The number of classes.
     profile_prior
-        (alpha, beta), or None to learn them for each class.
+        (alpha, beta), or None to learn them for each class. It takes the other forms of `AspectBernoulli`.
     membership_prior
-        gamma, or None to learn one for each class. With covariates None stands for 1.
+        gamma, or None to learn one for each class. With covariates None stands for 1. It takes those other
+        forms too.
     covariates
         A formula over the metadata. A row's class k then has a chance in proportion to
         w[k] exp(covariate_effect[k] @ terms), with standardised terms and the parameter "covariate_effect"
@@ -48,66 +48,33 @@ class BernoulliMixture(Informed):
         A DataFrame (component, attribute) of classes that are known. Columns are matched by name.
     """
 
-    profile_prior: tuple[float, float] | None = None
-    membership_prior: float | None = None
+    profile_prior: Any = None
+    membership_prior: Any = None
     _: KW_ONLY
     covariates: str | None = None
     labels: str | None = None
     fixed_profiles: Any = None
 
-    _observes_by_factor: ClassVar[bool] = True
+    moved_by_covariates: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.profile_prior is not None:
-            settle(self, profile_prior=beta_prior("profile_prior", self.profile_prior))
-        if self.membership_prior is not None:
-            settle(self, membership_prior=concentration("membership_prior", self.membership_prior))
-
-    def with_priors(self, density: float) -> Self:
-        return replace(
+        settle(
             self,
-            profile_prior=self.profile_prior or beta_with_mean(density),
-            membership_prior=self.membership_prior or 1.0,
+            profile_prior=beta_prior("profile_prior", self.profile_prior, self.known.n_free),
+            membership_prior=dirichlet_prior("membership_prior", self.membership_prior, self.n_components),
         )
 
     def parameters(self) -> dict[str, Parameter]:
-        if self.profile_prior is None or self.membership_prior is None:
-            return self.with_priors(0.5).parameters()
-        weights = dist.Dirichlet(torch.full((self.n_components,), self.membership_prior))
+        of_profiles, of_weights = self.profile_prior, self.membership_prior
+        if not isinstance(of_profiles, WHOLE):
+            of_profiles = Betas("profile", of_profiles)
+        if not isinstance(of_weights, WHOLE):
+            of_weights = Shares(of_weights or (1.0 if self.covariates else None), start=1.0)
         return {
-            "profiles": Parameter(
-                ("component", "attribute"), dist.Beta(*self.profile_prior), self._fixed_values()
-            ),
-            "weights": Parameter(("component",), weights),
-        } | self._effect()
-
-    def learned_priors(self) -> dict[str, Parameter]:
-        learned: dict[str, Parameter] = {}
-        if self.profile_prior is None and self._n_free:
-            learned |= priors.concentrations("profile_alpha", "profile_beta", n_pinned=len(self._fixed))
-        if self.membership_prior is None and self.covariates is None:
-            learned |= priors.concentrations("membership_alpha")
-        return learned
-
-    def priors_given(self, learned: Params) -> dict[str, dist.TorchDistribution]:
-        given: dict[str, dist.TorchDistribution] = {}
-        if "profile_alpha" in learned:
-            given["profiles"] = dist.Beta(*priors.profile_concentrations(learned, self._n_free))
-        if "membership_alpha" in learned:
-            given["weights"] = dist.Dirichlet(learned["membership_alpha"])
-        return given
-
-    def _softened(self, learned: Params) -> Params:
-        return priors.softened(learned, self.n_components)
-
-    def _with_typical_priors(self, learned: Params) -> Self:
-        return replace(
-            self,
-            profile_prior=self.profile_prior or priors.typical_beta(learned, "profile", self._n_free),
-            membership_prior=self.membership_prior
-            or priors.rounded(priors.typical(learned, "membership_alpha")),
-        )
+            "profiles": Parameter(("component", "attribute"), of_profiles, self.known.pinned),
+            "weights": Parameter(("component",), of_weights),
+        }
 
     def probability(self, params: Params) -> Tensor:
         return params["memberships"] @ params["profiles"]
@@ -123,6 +90,11 @@ class BernoulliMixture(Informed):
         one_hot = rng.multinomial(1, shares / shares.sum(-1, keepdims=True))
         return {**params, "memberships": torch.tensor(one_hot, dtype=params["profiles"].dtype)}
 
+    def draw_rows(self, params: Params, shape: torch.Size) -> Tensor:
+        logits = self._log_classes(params).expand(*shape[:-1], self.n_components)
+        classes = dist.OneHotCategorical(logits=logits).sample()
+        return super().draw_rows({**params, "memberships": classes}, shape)
+
     def cell_log_likelihood(self, params: Params, x: Tensor) -> Tensor:
         # 1 / P(cell | rest of the row) is the posterior mean of 1 / P(cell | class).
         classes = self.derived(params, x)["memberships"]
@@ -133,13 +105,6 @@ class BernoulliMixture(Informed):
     def row_log_likelihood(self, params: Params, x: Tensor) -> Tensor:
         return self._log_joint_by_class(params, x).logsumexp(-1)
 
-    def _draw_cells(self, params: Params) -> None:
-        classes = dist.OneHotCategorical(params["weights"].unsqueeze(-2))
-        super()._draw_cells({**params, "memberships": pyro.sample("class", classes)})
-
-    def _expected_memberships(self, values: Params) -> Tensor:
-        return self._log_classes(values).softmax(-1)
-
     def _log_classes(self, params: Params) -> Tensor:
         """log P(class, and the row's label if it has one), of shape (..., observation or 1, component)."""
         weights = params["weights"]
@@ -148,7 +113,7 @@ class BernoulliMixture(Informed):
             logs = (logs + params["covariates"] @ params["covariate_effect"].mT).log_softmax(-1)
         if "labels" not in params:
             return logs
-        members = self._members(params["labels"])
+        members = params["labels"]
         return torch.where(members.any(-1, keepdim=True) & (members == 0), -torch.inf, logs)
 
     def _log_joint_by_class(self, params: Params, x: Tensor) -> Tensor:

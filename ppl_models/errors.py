@@ -44,5 +44,9 @@ class OptionError(_Raised, ValueError):
     """Bad input whose cause or remedy is an option: ``OptionError("Set ", Option("header", False), ".")``."""
 
 
+class Breakdown(_Raised, FloatingPointError):
+    """A numerical failure that an option may mend."""
+
+
 class OptionWarning(_Raised, UserWarning):
     """A doubt that an option settles."""

@@ -1,15 +1,15 @@
 """Logistic principal component analysis."""
 
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 import pyro.distributions as dist
 import torch
 from torch import Tensor
 
 from .arguments import concentration, settle
-from .model import Model, Params
-from .parameter import Parameter
+from .model import Model
+from .parameter import Parameter, Params
 
 INTERCEPT_SCALE = 3.0
 LOG_ODDS_SCALE = 2.0
@@ -44,14 +44,10 @@ class LogisticPCA(Model):
         if self.profile_scale is not None:
             settle(self, profile_scale=concentration("profile_scale", self.profile_scale))
 
-    def with_priors(self, density: float) -> Self:
-        return replace(self, profile_scale=self.profile_scale or LOG_ODDS_SCALE / self.n_components**0.5)
-
     def parameters(self) -> dict[str, Parameter]:
-        if self.profile_scale is None:
-            return self.with_priors(0.5).parameters()
+        scale = self.profile_scale or LOG_ODDS_SCALE / self.n_components**0.5
         return {
-            "profiles": Parameter(("component", "attribute"), dist.Normal(0.0, self.profile_scale)),
+            "profiles": Parameter(("component", "attribute"), dist.Normal(0.0, scale)),
             "intercept": Parameter(("attribute",), dist.Normal(0.0, INTERCEPT_SCALE)),
             "memberships": Parameter(("observation", "component"), dist.Normal(0.0, 1.0)),
         }

@@ -1,18 +1,18 @@
 """Saund's Multiple Cause Mixture Model."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import ClassVar, Self
+from typing import Any, ClassVar
 
 import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from . import priors
-from .arguments import beta_prior, one_of, settle
-from .informed import Informed, pull_of_covariates
-from .model import Params, beta_with_mean
-from .parameter import Parameter
+from .arguments import one_of, settle
+from .informed import Informed
+from .parameter import Parameter, Params
+from .priors import Betas
+from .priors.given import WHOLE, beta_prior
 
 MIXING_FUNCTIONS = ("signed", "sigmoid", "noisy_or")
 
@@ -47,7 +47,8 @@ class MCMM(Informed):
         "leak" (attribute,) ~ Beta(0.5, 5).
     profile_prior, membership_prior
         Each a Beta's (alpha, beta), or None to learn them for each cause. One number stands for a
-        symmetric Beta.
+        symmetric Beta, and a signed weight's Beta is stretched over [-1, 1]. Each may also be one pair for
+        each cause, or a Pyro distribution or `Prior` of the values themselves.
     covariates
         A formula over the metadata. With u = covariate_effect[k] @ terms, a row's activity has the prior
         Beta(alpha exp(u / 2), beta exp(-u / 2)), so u adds to the log-odds of its mean. The terms are
@@ -55,77 +56,34 @@ class MCMM(Informed):
     """
 
     mixing: str = "signed"
-    profile_prior: tuple[float, float] | None = None
-    membership_prior: tuple[float, float] | None = None
+    profile_prior: Any = None
+    membership_prior: Any = None
     _: KW_ONLY
     covariates: str | None = None
 
-    _observes_by_factor: ClassVar[bool] = True
+    uses_factor: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         one_of("mixing", self.mixing, MIXING_FUNCTIONS)
-        for name in ("profile_prior", "membership_prior"):
+        for name, low in ("profile_prior", -float(self.mixing != "noisy_or")), ("membership_prior", 0.0):
             prior = getattr(self, name)
-            if prior is not None:
-                pair = (prior, prior) if isinstance(prior, Real) else prior
-                settle(self, **{name: beta_prior(name, pair)})
-
-    def with_priors(self, density: float) -> Self:
-        # Signed weights get a symmetric prior, so that one which the data leave free centres on "don't care".
-        profile_prior = beta_with_mean(density) if self.mixing == "noisy_or" else (0.5, 0.5)
-        return replace(
-            self,
-            profile_prior=self.profile_prior or profile_prior,
-            membership_prior=self.membership_prior or beta_with_mean(min(0.5, 2 / self.n_components)),
-        )
+            prior = (prior, prior) if isinstance(prior, Real) else prior
+            settle(self, **{name: beta_prior(name, prior, self.n_components, low)})
 
     def parameters(self) -> dict[str, Parameter]:
-        if self.profile_prior is None or self.membership_prior is None:
-            return self.with_priors(0.5).parameters()
-        axes = ("component", "attribute")
-        activities = Parameter(("observation", "component"), dist.Beta(*self.membership_prior))
-        if self.mixing == "noisy_or":
-            return {
-                "profiles": Parameter(axes, dist.Beta(*self.profile_prior)),
-                "leak": Parameter(("attribute",), dist.Beta(*LEAK_PRIOR)),
-                "memberships": activities,
-            }
-        weights = _signed_beta(*self.profile_prior)
-        return {"profiles": Parameter(axes, weights), "memberships": activities}
-
-    def learned_priors(self) -> dict[str, Parameter]:
-        unset = [each for each in ("profile", "membership") if getattr(self, f"{each}_prior") is None]
-        names = (f"{each}_{side}" for each in unset for side in ("alpha", "beta"))
-        return priors.concentrations(*names) | self._effect()
-
-    def priors_given(self, learned: Params) -> dict[str, dist.TorchDistribution]:
-        given: dict[str, dist.TorchDistribution] = {}
-        if "profile_alpha" in learned:
-            pair = priors.profile_concentrations(learned, self.n_components)
-            is_signed = self.mixing != "noisy_or"
-            given["profiles"] = _signed_beta(*pair) if is_signed else dist.Beta(*pair)
-        if (pull := pull_of_covariates(learned)) is not None:
-            alpha, beta = pull.new_tensor(self.with_priors(0.5).membership_prior)
-            alpha, beta = learned.get("membership_alpha", alpha), learned.get("membership_beta", beta)
-            given["memberships"] = dist.Beta(priors.moved(alpha, pull / 2), priors.moved(beta, -pull / 2))
-        elif "membership_alpha" in learned:
-            given["memberships"] = dist.Beta(learned["membership_alpha"], learned["membership_beta"])
-        return given
-
-    def _explaining(self) -> tuple[str, ...]:
-        names = ("covariate_effect", "membership_alpha", "membership_beta")
-        return tuple(name for name in names if name in self.learned_priors()) if self._covariates() else ()
-
-    def _softened(self, learned: Params) -> Params:
-        return priors.softened(learned, self.n_components)
-
-    def _with_typical_priors(self, learned: Params) -> Self:
-        return replace(
-            self,
-            profile_prior=self.profile_prior or priors.typical_beta(learned, "profile"),
-            membership_prior=self.membership_prior or priors.typical_beta(learned, "membership"),
-        )
+        of_weights, of_activities = self.profile_prior, self.membership_prior
+        has_leak = self.mixing == "noisy_or"
+        if not isinstance(of_weights, WHOLE):
+            # Signed weights start from a symmetric prior, so one that is left free centres on "don't care".
+            of_weights = Betas("profile", of_weights, mean=None if has_leak else 0.5, low=has_leak - 1.0)
+        if not isinstance(of_activities, WHOLE):
+            of_activities = Betas("membership", of_activities, mean=min(0.5, 2 / self.n_components))
+        return {
+            "profiles": Parameter(("component", "attribute"), of_weights),
+            **({"leak": Parameter(("attribute",), dist.Beta(*LEAK_PRIOR))} if has_leak else {}),
+            "memberships": Parameter(("observation", "component"), of_activities),
+        }
 
     def probability(self, params: Params) -> Tensor:
         activities, weights = params["memberships"], params["profiles"]
@@ -137,12 +95,6 @@ class MCMM(Informed):
         vote_on, vote_off = activities @ on, activities @ off
         for_one = vote_on * (2 - _all_silent(activities, on)) + vote_off * _all_silent(activities, off)
         return (for_one + SILENT_VOTE) / (2 * (vote_on + vote_off + SILENT_VOTE))
-
-
-def _signed_beta(alpha: Tensor | float, beta: Tensor | float) -> dist.AffineBeta:
-    """A Beta over [-1, 1]. Pyro would make bounds that are plain numbers into tensors on the CPU."""
-    one = alpha.new_ones(()) if isinstance(alpha, Tensor) else torch.ones(())
-    return dist.AffineBeta(alpha, beta, loc=-one, scale=2 * one)
 
 
 def _all_silent(activities: Tensor, strengths: Tensor) -> Tensor:

@@ -1,14 +1,50 @@
-"""The declaration of one latent parameter: its axes and its prior."""
+"""The declaration of one latent parameter: its axes, and its prior."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor
 
+#: Tensors by name, each with its declared axes behind any batch axes.
+Params = Mapping[str, Tensor]
+
 AXES = ("observation", "component", "attribute")
 #: The axes of a formula's coefficients. The last is as long as their prior.
 COEFFICIENTS = (("term",), ("component", "covariate"))
+
+
+class Prior(ABC):
+    """A prior with latent values of its own, which every method learns from the data.
+
+    A new one implements `latent` and `distribution`. It needs no code in any solver.
+    """
+
+    def latent(self) -> "dict[str, Parameter]":
+        """Declare the values that this prior depends on, each with a prior of its own and no axis of rows."""
+        return {}
+
+    @abstractmethod
+    def distribution(self, given: Params) -> TorchDistribution:
+        """The prior, given the latent values and any facts (row, ...) about the rows.
+
+        It covers the parameter's axes, or repeats over them, behind the batch axes of ``given``. Pinned
+        components are left out, also from the latent values.
+        """
+
+    def usual(self) -> dict[str, Tensor]:
+        """The latent values where they are not learned, as in the search for a start: their medians."""
+        return {name: median_of(each.prior) for name, each in self.latent().items()}
+
+    def log_factor(self, given: Params) -> Tensor | None:
+        """The log probability (..., observation) of any facts that this prior predicts, such as labels."""
+        return None
+
+    def softened(self, given: Params) -> Params:
+        """Latent values near these under which a guide with one peak does not overfit."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -22,14 +58,15 @@ class Parameter:
         A parameter with an "observation" axis has one independent value for each row, and no
         "attribute" axis.
     prior
-        A Pyro distribution. It is repeated over the axes that it does not cover itself.
+        A Pyro distribution, or a `Prior` that is learned. It is repeated over the axes that it does not
+        cover itself.
     pinned
         Constants held by the last components: for each a number, or a tuple along the second axis. They are
         not sampled, so the Pyro site has that many components fewer. Needs "component" as the first axis.
     """
 
     dims: tuple[str, ...]
-    prior: TorchDistribution
+    prior: TorchDistribution | Prior
     pinned: tuple[float | tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
@@ -45,16 +82,15 @@ class Parameter:
         """Whether each observation has a value of its own."""
         return "observation" in self.dims
 
-    def site_prior(self, n_components: int, n_attributes: int) -> TorchDistribution:
-        """The prior of the Pyro site, whose event is one row's value or else the whole free array."""
-        return self._as_site(self.prior, n_components, n_attributes)
+    @property
+    def part(self) -> Prior:
+        """The prior as a `Prior`, also if it was given as a distribution."""
+        return self.prior if isinstance(self.prior, Prior) else Fixed(self.prior)
 
-    def _as_site(self, prior: TorchDistribution, n_components: int, n_attributes: int) -> TorchDistribution:
-        """Repeat a prior over the site's axes. Any axes before those stay its batch axes."""
+    def site_shape(self, n_components: int, n_attributes: int) -> list[int]:
+        """That of one row's value or else of the whole free array, with 1 for an axis of coefficients."""
         sizes = {"component": n_components - len(self.pinned), "attribute": n_attributes}
-        shape = [sizes.get(axis, 1) for axis in self.dims if axis != "observation"]
-        shape = shape[: len(shape) - prior.event_dim]
-        return prior.expand(torch.broadcast_shapes(prior.batch_shape, shape)).to_event(len(shape))
+        return [sizes.get(axis, 1) for axis in self.dims if axis != "observation"]
 
     def with_pinned(self, free: Tensor) -> Tensor:
         """Append the pinned components: (..., free components, ...) to (..., components, ...)."""
@@ -69,3 +105,22 @@ class Parameter:
         """Drop the pinned components: (..., components, ...) to (..., free components, ...)."""
         axis = -len(self.dims)
         return whole.narrow(axis, 0, whole.shape[axis] - len(self.pinned)) if self.pinned else whole
+
+
+@dataclass(frozen=True)
+class Fixed(Prior):
+    """A distribution that is used as given."""
+
+    law: TorchDistribution
+
+    def distribution(self, given: Params) -> TorchDistribution:
+        return self.law
+
+
+def median_of(prior: TorchDistribution | Prior) -> Tensor:
+    """For a distribution without quantiles, its mean."""
+    law = prior.distribution(prior.usual()) if isinstance(prior, Prior) else prior
+    try:
+        return law.icdf(torch.tensor(0.5))
+    except NotImplementedError:
+        return law.mean

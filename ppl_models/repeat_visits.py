@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from . import priors
 from .arguments import settle, whole_number
+from .bound import Bases, Bound
 from .data import BinaryMatrix
-from .data.facts import BoundFormula, terms_of
+from .data.facts import Facts
 from .data.visits import by_site, sites_of, with_earlier_visits
-from .likelihood import clamp_probability
-from .model import Model, Params, replaces
-from .parameter import Parameter
+from .errors import Option, OptionError
+from .known import Known
+from .model import Model
+from .noise import Chances, Draws, Noise
+from .parameter import Parameter, Params
+from .priors import Betas
 from .simulation import Simulation
-from .terms import checked_formula
+from .statement import Likelihood, clamp_probability
+from .terms import Design, Slopes, Term, checked_formula, variables_of
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class RepeatVisits(Model):
         model = self.model
         if not isinstance(model, Model):
             raise ValueError(f"model must be a model such as AspectBernoulli(4), not {model!r}.")
-        if replaces(model, "derived", "cell_log_likelihood", "row_log_likelihood", "observe"):
+        if (inner := Likelihood.of(type(model))).derives or not inner.is_bernoulli:
             raise ValueError(
                 f"RepeatVisits cannot take {type(model).__name__}, whose cells are not independent given its "
                 "parameters. It takes AspectBernoulli, MCMM, LogisticPCA and models like them."
@@ -67,7 +71,9 @@ class RepeatVisits(Model):
         if getattr(model, "effort", None) is not None:
             raise ValueError("Effort belongs to a visit: give it to RepeatVisits, not to the model inside.")
         if not isinstance(self.site, str):
-            raise ValueError(f"site must be the name of a metadata column, not {self.site!r:.60}.")
+            raise OptionError(
+                Option("site"), f" must be the name of a metadata column, not {self.site!r:.60}."
+            )
         if self.effort is not None:
             checked_formula("effort", self.effort)
         settle(self, n_components=model.n_components)
@@ -76,37 +82,66 @@ class RepeatVisits(Model):
     def symmetry(self) -> str:  # type: ignore[override]
         return self.model.symmetry
 
+    @property
+    def known(self) -> Known:
+        return self.model.known
+
+    @property
+    def metadata_columns(self) -> tuple[str, ...]:
+        of_effort = () if self.effort is None else variables_of("effort", self.effort)
+        return self.site, *of_effort, *self.model.metadata_columns
+
     def with_priors(self, density: float) -> Self:
         return replace(self, model=self.model.with_priors(density))
 
     def parameters(self) -> dict[str, Parameter]:
-        declared = self.model.parameters() | {"detection": Parameter(("attribute",), dist.Beta(1.0, 1.0))}
-        return declared | ({"detection_effect": priors.effects(len(self._terms()))} if self._terms() else {})
+        detection = Parameter(("attribute",), Betas("detection", mean=0.5, worth=2.0))
+        return self.model.parameters() | {"detection": detection}
 
     def learned_priors(self) -> dict[str, Parameter]:
-        return self.model.learned_priors() | priors.concentrations(
-            "detection_alpha", "detection_beta", dims=()
-        )
+        return self.model.learned_priors()
 
     def priors_given(self, learned: Params) -> dict[str, dist.TorchDistribution]:
-        given = self.model.priors_given(learned)
-        if "detection_alpha" in learned:
-            alpha, beta = learned["detection_alpha"], learned["detection_beta"]
-            given["detection"] = dist.Beta(alpha[..., None], beta[..., None])
-        return given
+        return self.model.priors_given(learned)
 
     def probability(self, params: Params) -> Tensor:
         """P(some visit records a 1), of shape (..., site, attribute). With no visits given, for one."""
-        return self.model.probability(params) * -torch.expm1(self._log_missed(params))
+        return self.model.probability(params) * -torch.expm1(_log_missed(params))
 
     def cell_log_likelihood(self, params: Params, x: Tensor) -> Tensor:
-        """log P(a species' records at a site), of shape (..., site, attribute). ``x`` is 1 if it has any."""
-        chance, logits = clamp_probability(self.model.probability(params)), self._logits(params)
-        hits = params["hits"] if "hits" in params else x.nan_to_num(0.0).unsqueeze(-2)
-        log_missed = self._log_missed(params)
-        seen = chance.log() + log_missed + (hits * logits).sum(-2)
+        """log P(a species' records at a site), of shape (..., site, attribute). ``x`` is 1 if it has any.
+
+        Of an ``x`` that is not the survey's own, only whether there is a record is known.
+        """
+        if "hits" not in params or (x == (params["hits"].sum(-2) == 0)).any():
+            return super().cell_log_likelihood(params, x)
+        chance, log_missed = clamp_probability(self.model.probability(params)), _log_missed(params)
+        seen = chance.log() + log_missed + (params["hits"] * _logits(params)).sum(-2)
         unseen = torch.log1p(chance * torch.expm1(log_missed))
         return torch.where(x == 1, seen, unseen).masked_fill(x.isnan(), 0.0)
+
+    def bind(self, table: Any, bases: Bases = Bases()) -> "Survey":  # noqa: B008
+        table = table if type(table) is BinaryMatrix else BinaryMatrix(table)
+        sites = by_site(table, self.site, None, self.model.metadata_columns)
+        if not (sites.facts["tries"] > 1).any():
+            raise ValueError(
+                f"No site in {self.site!r} was visited twice for the same attribute. Only repeat visits tell "
+                "a species that is hard to detect from one that is rare. Check that site names the right "
+                "column; or fit AspectBernoulli(K, phantoms=('absence',)) and pass denoise a known detection."
+            )
+        inner, terms = self.model.bind(sites, bases), tuple[Term, ...]()
+        if self.effort is not None:
+            basis = bases.design("effort", self.effort, table.metadata)
+            terms = (Slopes("effort", basis, "detection_effect", None),)
+        survey = Survey(
+            *(self, table.shape[1], sites.density, inner.known, (*inner.terms, *terms)),
+            table=table,
+            data=sites,
+            has_aspects=inner.has_aspects,
+            inner=inner,
+            site=self.site,
+        )
+        return replace(survey, data=survey.units(table))
 
     def simulate(
         self,
@@ -132,89 +167,100 @@ class RepeatVisits(Model):
             BinaryMatrix(cells, metadata=pd.DataFrame({self.site: sites})), drawn | {"present": present}
         )
 
-    def _logits(self, params: Params) -> Tensor:
-        """The log-odds of detection, of shape (..., site or 1, visit or 1, attribute)."""
-        logits = clamp_probability(params["detection"]).logit()[..., None, None, :]
-        if "effort" not in params:
-            return logits
-        return logits + (params["effort"] * params["detection_effect"][..., None, None, :]).sum(
-            -1, keepdim=True
-        )
 
-    def _log_missed(self, params: Params) -> Tensor:
-        """log P(every visit misses a species that is there), of shape (..., site or 1, attribute)."""
-        return (params.get("tries", 1.0) * logsigmoid(-self._logits(params))).sum(-2)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Survey(Bound):
+    """The units are the sites, and their facts count the visits."""
 
-    def _present_if_unseen(self, params: Params, chance: Tensor) -> Tensor:
-        """P(present | no visit recorded it), from the community's ``chance`` (..., site, attribute)."""
-        chance = clamp_probability(chance)
-        missed = chance * self._log_missed(params).exp()
-        return missed / (missed + 1 - chance)
+    inner: Bound
+    site: str
 
-    def _detection(self, params: Params) -> Tensor:
-        """P(recorded | present), of shape (..., visit or 1, attribute), given "effort" (visit, term)."""
-        return self._logits(params).squeeze(-3).sigmoid()
-
-    def _effort_of(self, visits: BinaryMatrix) -> np.ndarray | None:
-        """The standardised terms (visit, term)."""
-        return self.effort.design.matrix(visits.metadata) if isinstance(self.effort, BoundFormula) else None
+    rows_are_units: ClassVar[bool] = False
 
     @property
-    def _community(self) -> Model:
-        return self.model
+    def community(self) -> Bound:
+        return self.inner
 
-    def _reads_metadata(self) -> bool:
-        return True
+    @property
+    def effort(self) -> Design | None:
+        return self.bases.designs.get("effort")
 
-    def _bound_to(self, data: BinaryMatrix) -> Self:
-        sites = by_site(data, self.site, None, self._site_columns(data))
-        if not (sites.facts["tries"] > 1).any():
-            raise ValueError(
-                f"No site in {self.site!r} was visited twice for the same attribute. Only repeat visits tell "
-                "a species that is hard to detect from one that is rare. Check that site names the right "
-                "column; or fit AspectBernoulli(K, phantoms=('absence',)) and pass denoise a known detection."
+    def facts(self, metadata: pd.DataFrame) -> Facts:
+        return self.inner.facts(metadata)
+
+    def units(self, table: BinaryMatrix) -> BinaryMatrix:
+        effort = self.effort.matrix(table.metadata) if self.effort else None
+        sites = by_site(table, self.site, effort, self.inner.model.metadata_columns)
+        return sites.with_more(self.facts(sites.metadata))
+
+    def unit_labels(self, table: BinaryMatrix) -> pd.Index:
+        return sites_of(table, self.site)
+
+    def new_units(self, new_rows: object) -> BinaryMatrix:
+        return self.units(with_earlier_visits(self.matched(new_rows), self.table, self.site))
+
+    def on(self, table: BinaryMatrix) -> Self:
+        part = super().on(table)
+        return replace(part, inner=self.inner.on(BinaryMatrix(part.data)))
+
+    def renamed(self, names: list[str]) -> Self:
+        return replace(super().renamed(names), inner=self.inner.renamed(names))
+
+    def noise(self, kinds: np.ndarray, detection: float | None = None) -> "Misses":
+        if detection is not None:
+            raise OptionError(
+                Option("detection"),
+                " applies to AspectBernoulli on a single table. Repeat visits measure it themselves.",
             )
-        effort = self.effort and BoundFormula.of("effort", self.effort, data)
-        return replace(self, model=self.model._bound_to(sites), effort=effort)
+        return Misses(kinds)
 
-    def _site_columns(self, data: BinaryMatrix) -> list[str]:
-        """The columns of the metadata that the community reads."""
-        return [name for name in self.model._columns() if name in data.metadata]
 
-    def _units(self, data: BinaryMatrix) -> BinaryMatrix:
-        sites = by_site(data, self.site, self._effort_of(data), self._site_columns(data))
-        return sites.with_more(self.model._facts(sites.metadata))
+class Misses(Noise):
+    """Visits miss what is there. A pinned phantom is corrected for on top of that."""
 
-    def _unit_labels(self, data: BinaryMatrix) -> pd.Index:
-        return sites_of(data, self.site)
+    is_plain = False
+    level = (
+        "Repeat visits set the level of detection. It holds if sites do not change between visits, and "
+        "counts only species that a visit could have found."
+    )
 
-    def _with_context(self, new: BinaryMatrix, training: BinaryMatrix) -> BinaryMatrix:
-        return with_earlier_visits(new, training, self.site)
+    def explains(self, recorded: int) -> bool:
+        return recorded == 0 or super().explains(recorded)
 
-    def _terms(self) -> tuple[str, ...]:
-        return terms_of(self.effort)
+    def truly_one(self, draws: Draws, codes: np.ndarray, chances: Chances) -> np.ndarray:
+        present = presence(draws, codes, chances(draws))
+        if self.overwrites:
+            present += (1 - present) * super().truly_one(draws, np.zeros_like(codes), chances)
+        return present
 
-    def _covariates(self) -> tuple[str, ...]:
-        return self.model._covariates()
 
-    def _known(self) -> dict[int, str]:
-        return self.model._known()
+def presence(draws: Draws, codes: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """P(present | a site's visits), of shape (draw, site, attribute), from the community's ``chances``."""
+    facts: Facts = {name: draws[name][0] for name in ("tries", "effort") if name in draws}
+    chance = clamp_probability(torch.tensor(chances, dtype=torch.float64))
+    missed = chance * _log_missed(_of_detection(draws, facts)).exp()
+    return np.where(codes == 1, 1.0, (missed / (missed + 1 - chance)).numpy())
 
-    def _log_labels(self, learned: Params) -> Tensor | None:
-        return self.model._log_labels(learned)
 
-    def _explaining(self) -> tuple[str, ...]:
-        return self.model._explaining()
+def detection(draws: Draws, effort: np.ndarray | None) -> np.ndarray:
+    """P(recorded | present), of shape (draw, visit or 1, attribute), given the effort (visit, term)."""
+    facts = {} if effort is None else {"effort": effort}
+    return _logits(_of_detection(draws, facts)).squeeze(-3).sigmoid().numpy()
 
-    def _softened(self, learned: Params) -> Params:
-        return self.model._softened(learned)
 
-    def _with_typical_priors(self, learned: Params) -> Self:
-        return (
-            replace(self, model=self.model._with_typical_priors(learned))
-            if self.model.learned_priors()
-            else self
-        )
+def _of_detection(draws: Draws, facts: Facts) -> Params:
+    values = {name: draws[name] for name in ("detection", "detection_effect") if name in draws} | facts
+    return {name: torch.tensor(value, dtype=torch.float64) for name, value in values.items()}
 
-    def _resized(self, n_components: int) -> Self:
-        return replace(self, model=self.model._resized(n_components))
+
+def _logits(params: Params) -> Tensor:
+    """The log-odds of detection, of shape (..., site or 1, visit or 1, attribute)."""
+    logits = clamp_probability(params["detection"]).logit()[..., None, None, :]
+    if "effort" not in params:
+        return logits
+    return logits + (params["effort"] * params["detection_effect"][..., None, None, :]).sum(-1, keepdim=True)
+
+
+def _log_missed(params: Params) -> Tensor:
+    """log P(every visit misses a species that is there), of shape (..., site or 1, attribute)."""
+    return (params.get("tries", 1.0) * logsigmoid(-_logits(params))).sum(-2)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,23 +10,8 @@ from torch import Tensor
 
 from .arguments import whole_number
 from .data import BinaryMatrix
-from .parameter import Parameter
-from .priors import sample_exactly
-
-
-class Generative(Protocol):
-    """What simulation needs of a model."""
-
-    @property
-    def n_components(self) -> int: ...
-
-    def parameters(self) -> dict[str, Parameter]: ...
-
-    def probability(self, params: Mapping[str, Tensor]) -> Tensor: ...
-
-    def draw_discrete(
-        self, params: Mapping[str, Tensor], n_observations: int, rng: np.random.Generator
-    ) -> Mapping[str, Tensor]: ...
+from .joint import Joint
+from .statement import Statement
 
 
 class Simulation(NamedTuple):
@@ -50,7 +35,7 @@ def _usual_tensors() -> Iterator[None]:
 
 @_usual_tensors()
 def simulate(
-    model: Generative,
+    model: Statement,
     n_observations: int | None,
     n_attributes: int | None,
     given: Mapping[str, Any],
@@ -58,23 +43,20 @@ def simulate(
 ) -> Simulation:
     values = {str(name): torch.tensor(np.asarray(given[name], dtype=np.float64).copy()) for name in given}
     n_rows, n_columns = _table_shape(model, n_observations, n_attributes, values)
-    rng = np.random.default_rng(seed)
+    rng, joint = np.random.default_rng(seed), Joint(model, n_columns, 0.5, model.known)
+    for name in values.keys() & joint.parameters.keys():
+        _check_values(joint, name, values[name])
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(rng.integers(2**63)))
-        for name, parameter in model.parameters().items():
-            prior = parameter.site_prior(model.n_components, n_columns)
-            if name not in values:
-                drawn = sample_exactly(prior, (n_rows,) if parameter.per_row else ())
-                values[name] = parameter.with_pinned(drawn)
-            else:
-                _check_values(name, parameter, values[name])
-    params = model.draw_discrete(values, n_rows, rng)
-    ones = rng.random((n_rows, n_columns)) < model.probability(params).numpy()
+        values = joint.draw([name for name in joint.parameters if name not in values], values, n_rows)
+    params = joint.suited.draw_discrete(values, n_rows, rng)
+    ones = rng.random((n_rows, n_columns)) < joint.probability(params).numpy()
     return Simulation(BinaryMatrix(ones), {name: value.numpy() for name, value in params.items()})
 
 
-def _check_values(name: str, parameter: Parameter, value: Tensor) -> None:
-    free, support = parameter.without_pinned(value), parameter.prior.support
+def _check_values(joint: Joint, name: str, value: Tensor) -> None:
+    parameter = joint.parameters[name]
+    free, support = parameter.without_pinned(value), joint.prior_of(name, {}).support
     if support is not None and not support.check(free).all():
         raise ValueError(f"params[{name!r}] has values outside its range, {support}.")
     if not torch.allclose(parameter.with_pinned(free), value):
@@ -84,13 +66,13 @@ def _check_values(name: str, parameter: Parameter, value: Tensor) -> None:
 
 
 def _table_shape(
-    model: Generative, n_observations: int | None, n_attributes: int | None, values: Mapping[str, Tensor]
+    model: Statement, n_observations: int | None, n_attributes: int | None, values: Mapping[str, Tensor]
 ) -> tuple[int, int]:
     dims = {"memberships": ("observation", "component")} | {
         name: parameter.dims for name, parameter in model.parameters().items()
     }
     sizes = {"observation": n_observations, "component": model.n_components, "attribute": n_attributes}
-    for profile in model.parameters()["profiles"].pinned:
+    for profile in model.known.pinned or model.parameters()["profiles"].pinned:
         if isinstance(profile, tuple):
             if n_attributes not in (None, len(profile)):
                 raise ValueError(f"fixed_profiles has {len(profile)} attributes. Leave out n_attributes.")

@@ -88,7 +88,7 @@ def assert_probabilities(values):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     ("kind", "method"),
-    [(kind, method) for kind in MODELS for method in methods_for(kind(1))],
+    [(kind, method) for kind in MODELS for method in methods_for(kind(1).bind(np.eye(2)))],
     ids=lambda value: getattr(value, "__name__", value),
 )
 @given(st.data())

@@ -16,4 +16,4 @@ def require_fit(result: Any) -> None:
 def truth_of(result: Fit, detection: float | None) -> Truth:
     require_fit(result)
     is_whole = detection is None or (detection == 1 and not isinstance(detection, bool))
-    return Truth(result._core, detection if is_whole else share("detection", detection))
+    return Truth(result.core, detection if is_whole else share("detection", detection))

@@ -48,8 +48,8 @@ def top_attributes(
     require_fit(result)
     top, interval = whole_number("top", top), share("interval", interval)
     is_plain = one_of("by", by, ("probability", "distinctiveness")) == "probability"
-    contrasts = np.eye(len(result.components)) if is_plain else character.contrasts(result._core)
-    draws = result._core.pooled()["profiles"]
+    contrasts = np.eye(len(result.components)) if is_plain else character.contrasts(result.core)
+    draws = result.core.pooled()["profiles"]
     estimates = contrasts @ draws.mean(0, dtype=float)
     tables = []
     for label, contrast, estimate in zip(result.components, contrasts, estimates, strict=True):
@@ -88,14 +88,14 @@ def typical_rows(result: Fit, top: int = 5, *, interval: float = 0.9) -> pd.Data
         ("estimate") and interval ("lower", "upper") of its membership's draws.
     """
     require_fit(result)
-    rows, interval = character.typical(result._core, whole_number("top", top)), share("interval", interval)
+    rows, interval = character.typical(result.core, whole_number("top", top)), share("interval", interval)
     places, ranks = np.indices(rows.shape).reshape(2, -1)
-    draws = result._core.pooled()["memberships"][:, rows.ravel(), places]
+    draws = result.core.pooled()["memberships"][:, rows.ravel(), places]
     lower, upper = bounds(draws, interval)
     columns = {
         "component": result.components[places],
         "rank": 1 + ranks,
-        "observation": result._core.data.observations[rows.ravel()],
+        "observation": result.core.data.observations[rows.ravel()],
         "estimate": draws.mean(0, dtype=float),
     }
     return pd.DataFrame(columns).assign(lower=lower, upper=upper)
@@ -120,7 +120,7 @@ def coherence(result: Fit, top: int = 10) -> pd.Series:
         Of shape (component,). It is NaN for a phantom, and for a component without two such attributes.
     """
     require_fit(result)
-    scores = character.coherences(result._core, whole_number("top", top, 2))
+    scores = character.coherences(result.core, whole_number("top", top, 2))
     return pd.Series(scores, result.components, name="coherence")
 
 
@@ -152,9 +152,9 @@ def expand_query(result: Fit, query: Any, top: int = 10, *, interval: float | No
     attributes = result.data.attributes
     codes = np.full((1, len(attributes)), -1, np.int8)
     codes[0, _query_positions(query, attributes)] = 1
-    row, community = BinaryMatrix.from_codes(codes, attributes=attributes), result._target._community
+    row = BinaryMatrix.from_codes(codes, attributes=attributes)
     # The query says what is there, and not what a visit recorded.
-    posterior = result._core if community is result._target else result._core.of_community()
+    posterior = result.core if result.bound.rows_are_units else result.core.of_community()
     truth = Truth(posterior if interval is None else sampling_new_rows(posterior))
     ((_, _, draws),) = truth.blocks(row)
     chances = pd.Series(truth.mean(draws, codes)[0], attributes.rename("attribute"), name="probability")

@@ -1,4 +1,4 @@
-"""Posterior and prior predictive checks."""
+"""Posterior and prior predictive checks, and what a failed one means for the conclusions."""
 
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -8,12 +8,12 @@ import pandas as pd
 
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import whole_number
+from ppl_models.bound import Bound
 
 from ..posterior.intervals import bounds
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job
-from .misfits import MEANINGS, advice
 from .replicates import posterior_chances, prior_chances
 from .statistics import Statistic, replicate_statistics
 
@@ -64,7 +64,7 @@ def check(
     Parameters
     ----------
     result
-        A fit, or a model whose prior is to be checked. Unset priors follow the table's density.
+        A fit, or a model whose prior is to be checked: that of ``model.hierarchical(like=data)``.
     data
         With a model, the table (observation, attribute).
     draws
@@ -84,14 +84,11 @@ def check(
         ``attrs["advice"]`` says which conclusions each failure touches, and what to try.
     """
     details = check_details(result, data, draws=draws, seed=seed, max_rows=max_rows)
-    if isinstance(result, Fit):
-        n_rows = result._core.data.shape[0]
-    else:
-        n_rows = result._bound_to(recorded := BinaryMatrix(data))._units(recorded).shape[0]
+    bound = result.bound if isinstance(result, Fit) else result.bind(data)
     judged = [judge(name, detail) for name, detail in details.items()]
     table = pd.DataFrame(judged, pd.Index(list(details), name="statistic"))
     table.attrs["advice"] = advice(
-        table, {name: each.units for name, each in details.items()}, n_rows, data is not None
+        table, {name: each.units for name, each in details.items()}, bound, data is not None
     )
     return table
 
@@ -109,30 +106,27 @@ def check_details(
     if not isinstance(result, Fit | Model) or isinstance(result, Fit) != (data is None):
         raise ValueError("Call check(result) with a fit alone, or check(model, data) to check a prior.")
     draws = whole_number("draws", draws, FEWEST_REPLICATES)
-    if isinstance(result, Fit):
-        table, usual_seed = result._core.data, result.seed
-    else:
-        result = result._bound_to(recorded := BinaryMatrix(data))
-        table, usual_seed = result._units(recorded), 0
+    checked, usual_seed = (result, result.seed) if isinstance(result, Fit) else (result.bind(data), 0)
+    table = (checked.bound if isinstance(checked, Fit) else checked).data
     job = Job.checked(usual_seed if seed is None else seed, False, 1)
     usual_rows = max(FEWEST_ROWS, USUAL_CELLS // table.shape[1])
     n_rows = usual_rows if max_rows is None else whole_number("max_rows", max_rows)
     made, key = _made.setdefault(result, {}) if isinstance(result, Fit) else {}, (draws, job.seed, n_rows)
     if key not in made:
         made.clear()
-        made[key] = _details(result, table, draws, n_rows, job.rng("check"))
+        made[key] = _details(checked, table, draws, n_rows, job.rng("check"))
     return made[key]
 
 
 def _details(
-    result: Fit | Model, table: BinaryMatrix, draws: int, n_rows: int, rng: np.random.Generator
+    result: Fit | Bound, table: BinaryMatrix, draws: int, n_rows: int, rng: np.random.Generator
 ) -> dict[str, Detail]:
     if n_rows < table.shape[0]:
         table = table.take(np.sort(rng.choice(table.shape[0], n_rows, replace=False)))
     if isinstance(result, Fit):
-        kind, source = str(result.run.kind), posterior_chances(result._core, table, draws, rng)
+        kind, source = str(result.run.kind), posterior_chances(result.core, table, draws, rng)
     else:
-        kind, source = "prior", prior_chances(result.with_priors(table.density), table, draws, rng)
+        kind, source = "prior", prior_chances(result, table, draws, rng)
     statistics = replicate_statistics(table, source, draws, kind, rng)
     return {name: _detail(statistic) for name, statistic in statistics.items()}
 
@@ -190,3 +184,83 @@ def judge(name: str, detail: Detail) -> dict[str, Any]:
         "z_limit": z_limit,
         "verdict": verdict,
     }
+
+
+class Meaning(NamedTuple):
+    """``few`` is what follows if only some units misfit, and ``overall`` if the whole statistic does."""
+
+    units: str
+    counted: str
+    few: str
+    overall: str
+
+
+MEANINGS = {
+    "row sums": Meaning(
+        "rows",
+        "ones",
+        "Distrust those rows' memberships and corrected cells, and look at how they were recorded.",
+        "Rows differ in their number of ones more than the model allows, so noise shares, richness and "
+        "corrected cells are less sure than their intervals say. Try more components, or under Aspect "
+        "Bernoulli a phantom.",
+    ),
+    "column sums": Meaning(
+        "columns",
+        "ones",
+        "Distrust those attributes' profile values, predictions and corrected cells.",
+        "The attributes' frequencies are off, and so are profile values and predictions. Leave the priors "
+        "unset, and read the diagnostics.",
+    ),
+    "pairwise co-occurrence": Meaning(
+        "pairs",
+        "co-occurrences beyond chance",
+        "Those attributes are tied to each other directly, as duplicates are. Do not predict one from the "
+        "other; if they lead a component, see whether it outlasts dropping one.",
+        "The table has structure that the components leave out, as most real tables do. They remain a "
+        "summary of it, but their number is not the number of causes, and intervals may be too narrow. More "
+        "components would take up more of it.",
+    ),
+    "calibration": Meaning(
+        "bins",
+        "ones",
+        "Probabilities in that range are off, and so are totals summed from them. Rankings suffer less.",
+        "Probabilities, and totals summed from them, can be off by as much. Rankings suffer less. Try Gibbs, "
+        "or another model.",
+    ),
+}
+ALL_PASS = "The table passes all predictive checks: its totals, co-occurrence and calibration."
+OF_SET_PRIOR = "The prior seldom gives a table like this one. Widen it, or leave it unset."
+OF_LEARNED_PRIOR = (
+    "The prior seldom gives a table like this one, but it is learned, and so gives way to the data. Fit the "
+    "model, and check the fit."
+)
+
+
+def advice(checked: pd.DataFrame, units: dict[str, pd.DataFrame], bound: Bound, is_prior: bool) -> str:
+    """A line for each statistic that fails: its worst count, and what follows."""
+    lines, n_rows = [], bound.data.shape[0]
+    is_set = any(
+        getattr(bound.community.model, each, None) is not None
+        for each in ("profile_prior", "membership_prior")
+    )
+    of_prior = (
+        OF_SET_PRIOR
+        if is_set
+        else OF_LEARNED_PRIOR
+        if bound.learned
+        else OF_SET_PRIOR.replace(", or leave it unset", "")
+    )
+    for name, verdict in checked.loc[~checked["ok"], "verdict"].items():
+        meaning, worst = MEANINGS[name], units[name].iloc[units[name]["z"].abs().argmax()]
+        follows = of_prior if is_prior else meaning.overall if verdict == "fails overall" else meaning.few
+        lines.append(
+            f"The check of {name} {verdict}. The worst is '{worst.name}', with {round(worst['observed']):,} "
+            f"{meaning.counted} against {round(worst['expected']):,} expected. {follows}"
+        )
+    text = "\n".join(lines) or ALL_PASS
+    if (n_checked := len(units["row sums"])) < n_rows:
+        text += (
+            f" Only a random {n_checked:,} of the {n_rows:,} rows were checked, so a pass says little of "
+            "rare attributes; check(result, max_rows=...) takes more."
+        )
+    return text

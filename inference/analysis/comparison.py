@@ -14,13 +14,16 @@ import pandas as pd
 
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import one_of, whole_number
+from ppl_models.bound import Bound
 from ppl_models.data.storage import row_slices
+from ppl_models.errors import Message, Option
 
 from ..diagnostics.stability import SAME_COMPONENT
 from ..fitting import ConvergenceWarning, check_arguments
 from ..methods.gibbs import Gibbs
 from ..methods.method import Method
 from ..methods.modes import MAP
+from ..methods.pairing import require_pair
 from ..posterior.prediction import PREDICTION_DRAWS, draws_by_block
 from ..posterior.screening import probability_at
 from ..posterior.visits import recorded_probability
@@ -30,22 +33,23 @@ from ..runtime.isolation import default_settings
 from ..runtime.job import Job, Progress
 from ..runtime.memory import work_values
 from ..solvers import solver_type
-from ..solvers.baseline import column_means
+from ..solvers.cells import column_means
 from ..solvers.contract import RunsGibbs
 from .evidence import SMALLEST_CHANCE, row_log_evidence
-from .refitting import refit
-from .reproducibility import AGREE, DISAGREE, NOT_RUN, Solution, reproducibility, try_chains
+from .refitting import AGREE, DISAGREE, NOT_RUN, Solution, refit, reproducibility, try_chains
 from .splits import FEW, CellFold, RowFold, cell_folds, row_folds, site_folds, visit_folds
 
 USUAL_FOLDS = 5
 # A model is as good as the best one unless it is this many paired standard errors worse.
 CLEARLY_WORSE = 2.0
-FOR_PREDICTION = (
-    "{} is recommended for prediction, such as filling in or correcting cells. Its components may change "
-    "from one fit to the next: to name and publish them, use goal='interpret'."
+FOR_PREDICTION = Message(
+    " is recommended for prediction, such as filling in or correcting cells. Its components may change "
+    "from one fit to the next: to name and publish them, use ",
+    Option("goal", "interpret"),
+    ".",
 )
 FOR_INTERPRETATION = (
-    "{} is recommended for interpretation: it is the richest model whose components are reproducible. {} {}"
+    "{} is recommended for interpretation: it is the richest model whose components are reproducible. {} "
 )
 EVIDENCE = {
     AGREE: "Every fold finds them, and the chains of Gibbs agree on the whole table.",
@@ -133,7 +137,7 @@ def compare(
         reproducible.
     """
     method, job = MAP() if method is None else method, Job.checked(seed, progress, n_jobs)
-    return run_comparison(models, BinaryMatrix(data), method, job, None, folds, holdout, goal)
+    return run_comparison(models, BinaryMatrix(data), method, job, None, folds, holdout, goal)[0]
 
 
 @default_settings()
@@ -146,12 +150,18 @@ def run_comparison(
     folds: int = USUAL_FOLDS,
     holdout: str = "cells",
     goal: str = "predict",
-) -> pd.DataFrame:
-    """``kept`` is a folder for this very comparison. A fit whose outcome lies there is not made again."""
+) -> tuple[pd.DataFrame, Message]:
+    """The table and its advice.
+
+    ``kept`` is a folder for this very comparison. A fit whose outcome lies there is not made again.
+    """
     by_rows = one_of("holdout", holdout, ("cells", "rows")) == "rows"
     one_of("goal", goal, ("predict", "interpret"))
     candidates = _checked_models(models, method)
-    units = next((labels for each in candidates if (labels := each._unit_labels(table)) is not None), None)
+    bounds = [model.bind(table) for model in candidates]
+    for bound in bounds:
+        require_pair(bound, method)
+    units = next((each.unit_labels(table) for each in bounds if not each.rows_are_units), None)
     unit_of = np.arange(table.shape[0]) if units is None else pd.factorize(units)[0]
     n_folds, rng = whole_number("folds", folds, 2), job.rng("folds")
     if units is None:
@@ -170,12 +180,12 @@ def run_comparison(
     ]
     # Compiled kernels release the interpreter's lock. Pyro and torch's small steps need processes.
     is_compiled = isinstance(method, MAP | Gibbs) and all(
-        issubclass(solver_type(each), RunsGibbs) for each in candidates
+        issubclass(solver_type(each), RunsGibbs) for each in bounds
     )
     with job.progress("Comparing models", n_fits) as bar:
         tasks = [
-            (model._bound_to(table), table, method, part, fold_jobs[fold], bar, kept, f"fold-{place}-{fold}")
-            for place, model in enumerate(candidates)
+            (bound, method, part, fold_jobs[fold], bar, kept, f"fold-{place}-{fold}")
+            for place, bound in enumerate(bounds)
             for fold, part in enumerate(parts)
         ]
         scores = job.spread(_score_fold, tasks, "threads" if is_compiled else "processes")
@@ -183,13 +193,13 @@ def run_comparison(
     n_cells = np.bincount(scored_rows, minlength=table.shape[0]) * (table.row_observed if by_rows else 1)
     by_model = [scores[first : first + len(parts)] for first in range(0, n_fits, len(parts))]
     found = _tabulate(candidates, by_model, n_cells, unit_of)
-    advice = FOR_PREDICTION.format(found["model"][found["recommended"]].item())
+    advice = Message(found["model"][found["recommended"]].item(), FOR_PREDICTION)
     if goal == "interpret":
-        found, advice = _for_interpretation(found, candidates, by_model, table, job, kept)
+        found, advice = _for_interpretation(found, bounds, by_model, job, kept)
     _warn(found, sum(not score.converged for score in scores), n_fits, goal)
     found = Comparison(found)
-    found.attrs.update(holdout=holdout, folds=len(parts), seed=job.seed, goal=goal, advice=advice)
-    return found
+    found.attrs.update(holdout=holdout, folds=len(parts), seed=job.seed, goal=goal, advice=str(advice))
+    return found, advice
 
 
 def _checked_models(models: Any, method: Method) -> list[Model]:
@@ -203,8 +213,7 @@ def _checked_models(models: Any, method: Method) -> list[Model]:
 
 @default_settings()
 def _score_fold(
-    model: Model,
-    data: BinaryMatrix,
+    bound: Bound,
     method: Method,
     fold: CellFold | RowFold,
     job: Job,
@@ -212,16 +221,15 @@ def _score_fold(
     kept: Path | None,
     name: str,
 ) -> FoldScore:
-    found = remembered(kept, name, partial(_fold_outcome, model, data, method, fold, job))
+    found = remembered(kept, name, partial(_fold_outcome, bound, method, fold, job))
     progress.advance()
     solution = Solution({name: found[name] for name in ("profiles", "memberships")}, found["idle"])
     return FoldScore(found["loss"], found["baseline"], bool(found["converged"]), solution)
 
 
-def _fold_outcome(
-    model: Model, data: BinaryMatrix, method: Method, fold: CellFold | RowFold, job: Job
-) -> dict[str, Any]:
-    result = refit(model, fold.training(data), method, job)
+def _fold_outcome(bound: Bound, method: Method, fold: CellFold | RowFold, job: Job) -> dict[str, Any]:
+    data = bound.table
+    result = refit(bound.on(fold.training(data)), method, job)
     means = column_means(result.data)
     if isinstance(fold, CellFold):
         losses = [_loss(fold.values, chances) for chances in (_predict(result, fold), means[fold.columns])]
@@ -236,25 +244,23 @@ def _fold_outcome(
 
 def _evidence(result: Fit, rows: BinaryMatrix, job: Job) -> np.ndarray:
     """Each unit's log evidence, at the first (n,) of its rows."""
-    found = row_log_evidence(result._core, result._target._units(rows), job.rng("evidence"))
-    if (units := result._target._unit_labels(rows)) is None:
-        return found
-    return np.bincount(np.flatnonzero(~units.duplicated()), found, rows.shape[0])
+    found = row_log_evidence(result.core, result.bound.units(rows), job.rng("evidence"))
+    return np.bincount(np.flatnonzero(~result.bound.unit_labels(rows).duplicated()), found, rows.shape[0])
 
 
 def _predict(result: Fit, fold: CellFold) -> np.ndarray:
-    if result._target._unit_labels(result.data) is not None:
+    if not result.bound.rows_are_units:
         visits, among = np.unique(fold.rows, return_inverse=True)
-        return recorded_probability(result._core, result.data.take(visits), None)[among, fold.columns]
-    solver, chances = result._core.solver(), np.empty(len(fold.rows))
-    if solver.skips_zeros and len(fold.rows) < FEW * result.data.n_observed:
-        draws = result._core.pooled(PREDICTION_DRAWS)
+        return recorded_probability(result.core, result.data.take(visits), None)[among, fold.columns]
+    solver, chances = result.core.solver(), np.empty(len(fold.rows))
+    if solver.cells.skips_zeros and len(fold.rows) < FEW * result.data.n_observed:
+        draws = result.core.pooled(PREDICTION_DRAWS)
         for cells in row_slices((len(chances), len(draws["profiles"])), work_values()):
-            chances[cells] = probability_at(
-                result._target, draws, fold.rows[cells], fold.columns[cells]
-            ).mean(0)
+            chances[cells] = probability_at(result.bound, draws, fold.rows[cells], fold.columns[cells]).mean(
+                0
+            )
         return chances
-    for block, draws in draws_by_block(result._core, None, PREDICTION_DRAWS):
+    for block, draws in draws_by_block(result.core, None, PREDICTION_DRAWS):
         cells = slice(*np.searchsorted(fold.rows, (block[0], block[-1] + 1)))
         chances[cells] = solver.mean_probability(draws)[fold.rows[cells] - block[0], fold.columns[cells]]
     return chances
@@ -293,18 +299,17 @@ def _tabulate(
 
 def _for_interpretation(
     table: pd.DataFrame,
-    models: list[Model],
+    bounds: list[Bound],
     scores: list[list[FoldScore]],
-    data: BinaryMatrix,
     job: Job,
     kept: Path | None,
-) -> tuple[pd.DataFrame, str]:
+) -> tuple[pd.DataFrame, Message]:
     """The table with another recommendation, and its advice. Chains are tried from the richest model down."""
     predictor = table[table["recommended"]].iloc[0]
     table = table.drop(columns="recommended").assign(
         reproducibility=[
-            reproducibility(model, [fold.solution for fold in folds])
-            for model, folds in zip(models, scores, strict=True)
+            reproducibility(bound, [fold.solution for fold in folds])
+            for bound, folds in zip(bounds, scores, strict=True)
         ],
         chains=NOT_RUN,
     )
@@ -313,21 +318,23 @@ def _for_interpretation(
     explains = (supported["gain"] > 0) | (supported["n_components"] == 1)
     contenders = supported[explains & (supported["reproducibility"] >= SAME_COMPONENT)]
     for place in contenders.sort_values(["n_components", "log_loss"], ascending=[False, True]).index:
-        tried = remembered(kept, f"chains-{place}", partial(_chains_outcome, models[place], data, job))
+        tried = remembered(kept, f"chains-{place}", partial(_chains_outcome, bounds[place], job))
         table.loc[place, "chains"] = chains = str(tried["chains"])
         if chains != DISAGREE:
-            other = f"With goal='predict' it is {predictor['model']}, which predicts better."
-            other = "It is also the choice for prediction." if place == predictor.name else other
-            advice = FOR_INTERPRETATION.format(table["model"][place], EVIDENCE[chains], other)
-            return table.assign(recommended=table.index == place), advice
+            other = Message(
+                "With ", Option("goal", "predict"), f" it is {predictor['model']}, which predicts better."
+            )
+            other = Message("It is also the choice for prediction.") if place == predictor.name else other
+            advice = FOR_INTERPRETATION.format(table["model"][place], EVIDENCE[chains])
+            return table.assign(recommended=table.index == place), Message(advice, other)
     place = supported["reproducibility"].idxmax()
     advice = NOT_REPRODUCIBLE.format(table["model"][place])
     warnings.warn(advice, stacklevel=5)
-    return table.assign(recommended=table.index == place), advice
+    return table.assign(recommended=table.index == place), Message(advice)
 
 
-def _chains_outcome(model: Model, data: BinaryMatrix, job: Job) -> dict[str, Any]:
-    return {"chains": try_chains(model, data, job)}
+def _chains_outcome(bound: Bound, job: Job) -> dict[str, Any]:
+    return {"chains": try_chains(bound, job)}
 
 
 def mean_and_error(by_row: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

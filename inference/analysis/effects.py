@@ -9,16 +9,16 @@ import torch
 
 from ppl_models.arguments import share
 from ppl_models.data.labels import listed
+from ppl_models.noise import renormalised
 from ppl_models.terms import Design
 
 from ..posterior.intervals import bounds
-from ..posterior.truth import renormalised
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job
 from ..runtime.memory import work_values
-from ..solvers.generic.solver import as_tensors
-from .phantom import phantom_kinds
+from ..solvers.contract import as_tensors
+from .noise import phantom_kinds
 
 N_VALUES = 41
 # Numbers with no more distinct values than this, such as a 0-1 code, are shown at those values only.
@@ -58,24 +58,31 @@ def effects(
     """
     is_kept = (phantom_kinds(result) == "") | (not clean)
     interval, design = share("interval", interval), _design_with(result, covariate)
-    posterior, model = result._core, result._target._community
+    posterior, bound = result.core, result.bound.community
     metadata = posterior.data.metadata
     grid = _grid(metadata[covariate], design) if values is None else _checked(values)
-    read = [name for name in dict.fromkeys(model._columns()) if name != getattr(model, "labels", None)]
+    read = [
+        name
+        for name in dict.fromkeys(bound.model.metadata_columns)
+        if name != getattr(bound.model, "labels", None)
+    ]
     others, weights = _distinct_rows(metadata[sorted({*read, *design.variables} - {covariate})], result.seed)
     table = others.iloc[np.tile(np.arange(len(others)), len(grid))].reset_index(drop=True)
     table[covariate] = grid.repeat(len(others))
-    facts = model._facts(table.set_axis(f"{covariate} = " + grid.astype(str).repeat(len(others))))
+    facts = bound.facts(table.set_axis(f"{covariate} = " + grid.astype(str).repeat(len(others))))
     facts.pop("labels", None)
     draws = posterior.axes.shared(posterior.pooled(EFFECT_DRAWS))
-    n_draws = len(draws.pop("profiles"))
-    shared, found = as_tensors(draws), np.zeros((n_draws, len(grid), is_kept.sum()))
-    step = max(1, min(work_values(), 2**18) // (n_draws * model.n_components))
+    n_draws = len(draws["profiles"])
+    shared, found = (
+        as_tensors({name: draws[name] for name in bound.variables if name in draws}),
+        np.zeros((n_draws, len(grid), is_kept.sum())),
+    )
+    step = max(1, min(work_values(), 2**18) // (n_draws * bound.n_components))
     for first in range(0, len(table), step):
         rows = np.arange(first, min(first + step, len(table)))
         with torch.no_grad():
-            given = shared | as_tensors({name: value[rows] for name, value in facts.items()})
-            shares = model._expected_memberships(given).numpy()
+            of_rows = as_tensors({name: value[rows] for name, value in facts.items()})
+            shares = bound.expected_memberships(shared, of_rows).numpy()
         if not is_kept.all():
             shares = renormalised(shares[..., is_kept])
         places, row_weights = rows // len(others), weights[rows % len(others)]
@@ -94,18 +101,17 @@ def effects(
 
 def covariates_of(result: Fit) -> tuple[str, ...]:
     """The metadata columns that have effects."""
-    model: Any = result._target._community
-    return model.covariates.design.variables if model._covariates() else ()
+    return result.bound.covariates.variables if result.bound.covariates else ()
 
 
 def is_stepwise(result: Fit, covariate: str) -> bool:
     """Whether a covariate has nothing between its values, so that no line should join them."""
-    return _is_stepwise(result._core.data.metadata[covariate], _design_with(result, covariate))
+    return _is_stepwise(result.core.data.metadata[covariate], _design_with(result, covariate))
 
 
 def _design_with(result: Fit, covariate: Any) -> Design:
-    model: Any = result._target._community
-    if not (known := covariates_of(result)):
+    design, known = result.bound.covariates, covariates_of(result)
+    if design is None:
         raise ValueError(
             "This fit has no covariates, so it has no effects. Fit a model such as "
             "AspectBernoulli(4, covariates='elev + C(habitat)') to a table with that metadata."
@@ -116,7 +122,7 @@ def _design_with(result: Fit, covariate: Any) -> Design:
             f"{covariate!r:.60} is not among this fit's covariates, which are {listed(known, 10)}. "
             + (f"Did you mean {near[0]!r}?" if near else "Name one of those columns.")
         )
-    return model.covariates.design
+    return design
 
 
 def _is_stepwise(column: pd.Series, design: Design) -> bool:

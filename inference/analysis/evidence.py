@@ -3,19 +3,17 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from ppl_models import BinaryMatrix, Model
-from ppl_models.data.facts import Facts, facts_of, with_facts
-from ppl_models.model import cells_from_codes, replaces, rows_log_likelihood, site_priors
-from ppl_models.priors import sample_exactly
+from ppl_models import BinaryMatrix
+from ppl_models.bound import Bound
+from ppl_models.data.facts import facts_of, with_facts
+from ppl_models.statement import cells_from_codes
 
 from ..posterior.axes import with_derived
 from ..posterior.draws import Posterior, arrays_of, evenly_spaced
-from ..runtime.isolation import isolated_pyro
+from ..posterior.priors import from_prior
 from ..runtime.memory import work_values
-from ..solvers import solver_for
-from ..solvers.contract import Arrays
-from ..solvers.generic import Solver
-from ..solvers.generic.solver import as_tensors
+from ..solvers.contract import Arrays, as_tensors
+from ..solvers.generic.solver import Solver
 
 PARTICLES = 128
 # Each stage reveals this many times the cells known so far, so that all stages teach about equally much.
@@ -27,18 +25,18 @@ SMALLEST_CHANCE = 1e-12
 
 def row_log_evidence(posterior: Posterior, rows: BinaryMatrix, rng: np.random.Generator) -> np.ndarray:
     """log P(row | training data), of shape (n,)."""
-    model, axes = posterior.model, posterior.axes
-    if not _row_names(model):
+    bound, axes = posterior.bound, posterior.axes
+    if not _row_names(bound):
         draws = axes.shared(posterior.pooled(EXACT_DRAWS))
-        blocks = rows.row_blocks(work_values() // (EXACT_DRAWS * model.n_components))
+        blocks = rows.row_blocks(work_values() // (EXACT_DRAWS * bound.n_components))
         tensors = as_tensors(draws)
 
         def scored(block: slice) -> np.ndarray:
             values, x = tensors | as_tensors(facts_of(rows, block)), cells_from_codes(rows.codes(block))
-            found = rows_log_likelihood(model, values, x)
+            found = bound.row_log_likelihood(values, x)
             # A row without cells has the probability of its label, which is given and not scored.
             return (
-                found - rows_log_likelihood(model, values, x * np.nan) if model._known() else found
+                found - bound.row_log_likelihood(values, x * np.nan) if bound.known.labels else found
             ).numpy()
 
         each = np.hstack(list(map(scored, blocks)))
@@ -69,19 +67,20 @@ def left_to_right(
     ``shared`` may be the mean of ``draws``. A row meets each profile value once, so the particles are then
     weighed again by each cell's probability averaged over those, which is less sure of itself.
     """
-    model, (n_rows, n_columns) = solver.model, solver.data.shape
+    bound, (n_rows, n_columns) = solver.bound, solver.data.shape
     copies = np.repeat(solver.data.codes(), n_particles, 0)
     facts = {name: np.repeat(value, n_particles, 0) for name, value in facts_of(solver.data).items()}
     known, total = np.full_like(copies, -1), np.zeros(n_rows)
-    own = _from_prior(solver, shared, facts, len(copies), rng)
-    is_plain = not replaces(model, "cell_log_likelihood", "row_log_likelihood", "observe")
+    drawn = from_prior(bound, True, solver.learned_in(shared) | facts, len(copies), rng)
+    own = {name: drawn[name] for name in _row_names(bound)}
+    is_plain = bound.likelihood.is_bernoulli
 
     def chances(values: Arrays, table: BinaryMatrix) -> np.ndarray:
-        params = with_derived(model, table, values | own) | facts
+        params = with_derived(bound, table, values | own) | facts
         return solver.probability({name: value[None] for name, value in params.items()})[0]
 
     def log_likelihood(codes: np.ndarray) -> np.ndarray:
-        return rows_log_likelihood(model, as_tensors(shared | own | facts), cells_from_codes(codes)).numpy()
+        return bound.row_log_likelihood(as_tensors(shared | own | facts), cells_from_codes(codes)).numpy()
 
     def weigh(log_weights: np.ndarray) -> Arrays:
         log_weights = log_weights.reshape(n_rows, n_particles)
@@ -93,8 +92,7 @@ def left_to_right(
     for stage, columns in enumerate(_stages(n_columns, rng)):
         table = with_facts(BinaryMatrix.from_codes(known.copy()), facts)
         if stage:
-            mover = solver_for(solver.declared, table, density=solver.training_density)
-            moved = mover.move_particles(shared | own, n_particles, rng)
+            moved = solver.on(table).move_particles(shared | own, n_particles, rng)
             own = {name: moved[name] for name in own}
         known[:, columns] = copies[:, columns]
         if is_plain:
@@ -121,23 +119,13 @@ def _log_chance(ones: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return np.log(chances, dtype=float).sum(1)
 
 
-def _row_names(model: Model) -> list[str]:
-    return [name for name, parameter in model.parameters().items() if parameter.per_row]
+def _row_names(bound: Bound) -> list[str]:
+    return [name for name, parameter in bound.parameters.items() if parameter.per_row]
 
 
 def _stages(n_columns: int, rng: np.random.Generator) -> list[np.ndarray]:
     ends = np.unique(np.ceil(GROWTH ** np.arange(np.log(n_columns) / np.log(GROWTH))).astype(int))
     return np.split(rng.permutation(n_columns), ends[ends < n_columns])
-
-
-def _from_prior(solver: Solver, shared: Arrays, facts: Facts, count: int, rng: np.random.Generator) -> Arrays:
-    with isolated_pyro(rng):
-        priors = site_priors(
-            solver.model, solver.data.shape[1], as_tensors(solver.learned_in(shared) | facts)
-        )
-        return {
-            name: sample_exactly(priors[name].expand((count,))).numpy() for name in _row_names(solver.model)
-        }
 
 
 def _resample(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -49,15 +49,15 @@ def explain_cell(
         and the mean ("share") and interval of the share. ``attrs["value"]`` is the value that is explained.
     """
     require_fit(result)
-    posterior, interval = result._core, share("interval", interval)
+    posterior, interval = result.core, share("interval", interval)
     row = posterior.data.take(np.array([_position(observation, posterior.data.observations, "observation")]))
     column = _position(attribute, posterior.data.attributes, "attribute")
     if value not in (None, 0, 1):
         raise ValueError(f"value must be 0 or 1, or None for the recorded one, not {value!r}.")
     value = abs(int(row.codes()[0, column])) if value is None else int(value)
     ((_, draws),) = draws_by_block(posterior, row, EXPLAINING_DRAWS)
-    solver = solver_for(posterior.model._community, posterior.data)
-    own = {name: draws[name] for name in solver.model.parameters()}
+    solver = solver_for(posterior.bound.community)
+    own = {name: draws[name] for name in solver.bound.parameters}
 
     def chance(memberships: np.ndarray) -> np.ndarray:
         ones = solver.probability(own | {"memberships": memberships[:, None]})[:, 0, column].astype(float)

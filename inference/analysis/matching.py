@@ -23,7 +23,7 @@ def stability(result: Fit) -> pd.DataFrame:
         nor a duplicate, and the table is not mere noise.
     """
     require_fit(result)
-    return stability_table(result._core)
+    return stability_table(result.core)
 
 
 def match_components(result_a: Fit, result_b: Fit) -> pd.DataFrame:
@@ -81,7 +81,7 @@ def descent(coarse: Fit, fine: Fit) -> np.ndarray:
     Each coarse component's memberships are regressed on the fine ones, with no negative weights. Plain
     overlap would also link all components that merely share rows.
     """
-    rows = [each._core.data.observations for each in (coarse, fine)]
+    rows = [each.core.data.observations for each in (coarse, fine)]
     common = rows[0].intersection(rows[1], sort=False)
     if len(common) < len(fine.components):
         raise ValueError(

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.arguments import share
+from ppl_models.errors import Option, OptionError
 
 from ..posterior.intervals import bounds
-from ..posterior.truth import NOISE_DRAWS, Truth, level_of
+from ..posterior.truth import NOISE_DRAWS, Truth
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job
@@ -33,13 +34,13 @@ def detectability(result: Fit, *, interval: float = 0.9) -> pd.DataFrame:
         With few of those, the estimate mostly repeats what the other species say.
     """
     require_fit(result)
-    if result._target._community is result._target:
+    if result.bound.rows_are_units:
         raise ValueError("Only repeat visits measure detection. Fit RepeatVisits(model, site=...).")
-    draws = result._core.pooled()["detection"]
+    draws = result.core.pooled()["detection"]
     lower, upper = bounds(draws, share("interval", interval))
     columns = {"estimate": draws.mean(0, dtype=float), "lower": lower, "upper": upper}
     return pd.DataFrame(
-        columns | {"sites": result._core.data.column_ones}, result.data.attributes.rename("attribute")
+        columns | {"sites": result.core.data.column_ones}, result.data.attributes.rename("attribute")
     )
 
 
@@ -61,7 +62,7 @@ def occupancy(result: Fit, *, interval: float = 0.9, detection: float | None = N
     DataFrame
         A row for each such cell: "observation", "attribute", "probability", "lower" and "upper".
     """
-    truth, interval, data = _with_account(result, detection), share("interval", interval), result._core.data
+    truth, interval, data = _with_account(result, detection), share("interval", interval), result.core.data
     n_cells = data.shape[0] * data.shape[1] - data.n_ones
     require(64 * n_cells, f"A table of {n_cells:,} cells", "Use suspect_cells")
     parts = []
@@ -72,7 +73,7 @@ def occupancy(result: Fit, *, interval: float = 0.9, detection: float | None = N
         labels = {"observation": data.observations[block[rows]], "attribute": data.attributes[columns]}
         parts.append(pd.DataFrame(labels | {"probability": draws.mean(0), "lower": lower, "upper": upper}))
     table = pd.concat(parts, ignore_index=True)
-    table.attrs["level"] = level_of(result._core, detection)
+    table.attrs["level"] = str(truth.noise.level)
     return table
 
 
@@ -90,7 +91,7 @@ def richness(result: Fit, *, interval: float = 0.9, detection: float | None = No
     DataFrame
         Indexed by site: the number "recorded", and the "estimate", "lower" and "upper" of the true number.
     """
-    truth, interval, data = _with_account(result, detection), share("interval", interval), result._core.data
+    truth, interval, data = _with_account(result, detection), share("interval", interval), result.core.data
     rng, found = Job(result.seed).rng("richness"), np.empty((3, data.shape[0]))
     for block, _, chances in _draws(truth):
         # The interval is of the number itself, which varies beyond its expectation.
@@ -98,16 +99,20 @@ def richness(result: Fit, *, interval: float = 0.9, detection: float | None = No
         found[:, block] = chances.sum(2).mean(0), *bounds(counts, interval, whole=True)
     columns = dict(zip(("recorded", "estimate", "lower", "upper"), (data.row_ones, *found), strict=True))
     table = pd.DataFrame(columns, data.observations)
-    table.attrs["level"] = level_of(result._core, detection)
+    table.attrs["level"] = str(truth.noise.level)
     return table
 
 
 def _with_account(result: Fit, detection: float | None) -> Truth:
     truth = truth_of(result, detection)
-    if not truth.explains(0):
-        raise ValueError(
+    if not truth.noise.explains(0):
+        raise OptionError(
             "This fit has no account of missed presences. Fit RepeatVisits(model, site=...), pin a phantom "
-            "with phantoms=('absence',), or pass a known detection."
+            "with ",
+            Option("phantoms", ("absence",)),
+            ", or pass a known ",
+            Option("detection"),
+            ".",
         )
     return truth
 

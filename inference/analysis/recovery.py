@@ -13,7 +13,7 @@ from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job
 from ..runtime.memory import work_values
-from ..solvers.baseline import column_means
+from ..solvers.cells import column_means
 from .arguments import require_fit
 from .refitting import refit
 from .splits import hide_presences, hide_visits
@@ -56,22 +56,22 @@ def recovery_check(
     """
     require_fit(result)
     data, job = result.data, Job.checked(result.seed if seed is None else seed, progress, n_jobs)
-    share, model = arguments.share("share", share), result._declared._bound_to(data)
+    share, bound = arguments.share("share", share), result.model.bind(data, result.bound.bases)
     if not 0 < data.n_ones < data.n_observed:
         raise ValueError(
             f"The table needs both ones and zeros, but has {data.n_ones} and {data.n_observed - data.n_ones}."
         )
-    if (sites := model._unit_labels(data)) is None:
+    if bound.rows_are_units:
         reduced, hidden = hide_presences(
             data, max(1, round(share * data.n_ones)), job.rng("hidden presences")
         )
     else:
-        reduced = hide_visits(data, pd.factorize(sites)[0], share, job.rng("hidden visits"))
-        hidden = np.flatnonzero((result._core.data.codes() == 1) & (model._units(reduced).codes() == 0))
+        reduced = hide_visits(data, pd.factorize(bound.unit_labels(data))[0], share, job.rng("hidden visits"))
+        hidden = np.flatnonzero((result.core.data.codes() == 1) & (bound.units(reduced).codes() == 0))
         if not len(hidden):
             raise ValueError("The withheld visits found nothing that the others missed. Raise share.")
-    again = refit(model, reduced, result.method, job)
-    thinned, count = again._core.data, len(hidden)
+    again = refit(bound.on(reduced), result.method, job)
+    thinned, count = again.core.data, len(hidden)
     n_zeros = thinned.n_observed - thinned.n_ones - count
     if not again.run.converged:
         advice = again.diagnostics().problems[0]

@@ -6,21 +6,21 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ppl_models import BinaryMatrix, Model
+from ppl_models import BinaryMatrix
+from ppl_models.bound import Bound
 from ppl_models.data.facts import facts_of
-from ppl_models.priors import sample_exactly
 
-from ..methods.draw_counts import count_draws
-from ..methods.mode_draws import draws_around
+from ..methods.method import count_draws
+from ..methods.short_chains import draws_around
 from ..posterior.axes import with_derived, with_facts_of
 from ..posterior.draws import Posterior
 from ..posterior.prediction import draws_by_block, training_positions
-from ..runtime.isolation import isolated_pyro
+from ..posterior.priors import from_prior
 from ..runtime.job import Job
 from ..runtime.memory import work_values
 from ..solvers import solver_for
-from ..solvers.contract import Arrays
-from ..solvers.generic.solver import Solver, as_tensors
+from ..solvers.contract import Arrays, as_tensors
+from ..solvers.generic.solver import Solver
 
 
 class Chances(NamedTuple):
@@ -51,39 +51,28 @@ def _draws_around_estimate(
     posterior: Posterior, solver: Solver, limit: int, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, Arrays]]:
     """Make the draws that the fit skipped: on its own cells, a mode looks miscalibrated under any model."""
-    model, table, axes = posterior.model, solver.data, posterior.axes
+    bound, table, axes = posterior.bound, solver.data, posterior.axes
     mode = axes.at_rows(posterior.estimate(), training_positions(posterior, table))
-    n_draws = count_draws(None, limit, model, table)
+    n_draws = count_draws(None, limit, bound, rows=table)
     chain = draws_around(solver, mode, n_draws, Job(int(rng.integers(2**32)), needs_intervals=False))
-    draws = with_derived(model, table, {name: value[0] for name, value in chain.items()})
+    draws = with_derived(bound, table, {name: value[0] for name, value in chain.items()})
     for block in table.row_blocks(work_values()):
         yield np.arange(block.start, block.stop), with_facts_of(axes.at_rows(draws, block), table, block)
 
 
 def prior_chances(
-    model: Model, table: BinaryMatrix, n_replicates: int, rng: np.random.Generator
+    bound: Bound, table: BinaryMatrix, n_replicates: int, rng: np.random.Generator
 ) -> Iterator[Chances]:
-    solver = solver_for(model, table)
-
-    def sample(per_row: bool, shape: tuple[int, ...]) -> Arrays:
-        with isolated_pyro(rng):
-            return {
-                name: each.with_pinned(
-                    sample_exactly(each.site_prior(model.n_components, table.shape[1]), shape)
-                ).numpy()
-                for name, each in model.parameters().items()
-                if each.per_row == per_row
-            }
-
+    solver = solver_for(bound, table)
     for replicate in range(n_replicates):
-        shared = sample(False, ())
+        shared = from_prior(bound, False, {}, 0, rng)
         for block in table.row_blocks(work_values()):
             rows = np.arange(block.start, block.stop)
-            draw = shared | sample(True, (len(rows),)) | facts_of(table, block)
+            draw = from_prior(bound, True, shared | facts_of(table, block), len(rows), rng)
             yield Chances(replicate, rows, table.codes(block), _cell_chances(solver, draw, len(rows), rng))
 
 
 def _cell_chances(solver: Solver, draw: Arrays, n_rows: int, rng: np.random.Generator) -> np.ndarray:
     with torch.no_grad():
-        params = solver.model.draw_discrete(as_tensors(draw), n_rows, rng)
+        params = solver.bound.suited.draw_discrete(as_tensors(draw), n_rows, rng)
     return solver.probability({name: value.numpy()[None] for name, value in params.items()})[0]

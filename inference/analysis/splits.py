@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from ppl_models import BinaryMatrix
+from ppl_models.errors import Option, OptionError
 
 from ..runtime.memory import work_values
-from ..solvers.entries import is_nearly_empty
+from ..solvers.cells import is_nearly_empty
 
 # A fold scores at most this many cells. More would add little precision, and fill a sparse table with gaps.
 MOST_CELLS = 1_000_000
@@ -134,4 +135,6 @@ def hide_presences(
 
 def _require_enough(count: int, n_folds: int, what: str) -> None:
     if count < n_folds:
-        raise ValueError(f"folds={n_folds} needs as many {what}, but the table has {count}. Use fewer folds.")
+        raise OptionError(
+            Option("folds", n_folds), f" needs as many {what}, but the table has {count}. Use fewer folds."
+        )

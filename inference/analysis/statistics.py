@@ -9,7 +9,7 @@ import pandas as pd
 from ppl_models import BinaryMatrix
 
 from ..runtime.memory import require, work_values
-from ..solvers.baseline import most_varied
+from ..solvers.cells import most_varied
 from .replicates import Chances
 
 # Pairs are formed among this many columns, those that vary most.

@@ -10,7 +10,7 @@ from ppl_models.data.storage import row_slices
 
 from ..posterior.intervals import bounds
 from ..posterior.screening import high_patches
-from ..posterior.truth import NOISE_DRAWS, Truth, level_of
+from ..posterior.truth import NOISE_DRAWS, Truth
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.memory import require, work_values
@@ -60,14 +60,14 @@ def suspect_cells(
     """
     truth, top = truth_of(result, detection), whole_number("top", top)
     interval = share("interval", interval)
-    explained = [name for name, recorded in ERRORS.items() if truth.explains(recorded)]
+    explained = [name for name, recorded in ERRORS.items() if truth.noise.explains(recorded)]
     kinds = (explained or list(ERRORS)) if kind is None else [one_of("kind", kind, ERRORS)]
     found = pd.concat([Suspicion(result, name, detection=detection).worst(top, interval) for name in kinds])
     if not explained:
         # The rarer value always surprises the model more, and would fill the whole list.
         found = found.sort_index(kind="stable").head(top)
     found = found.sort_values("probability", ascending=False, kind="stable").head(top).reset_index(drop=True)
-    found.attrs["level"] = level_of(result._core, detection)
+    found.attrs["level"] = str(truth.noise.level)
     return found
 
 
@@ -77,14 +77,14 @@ class Suspicion:
     def __init__(
         self, result: Fit, kind: str, use_phantoms: bool = True, detection: float | None = None
     ) -> None:
-        posterior, self._kind, self._recorded = result._core, kind, ERRORS[kind]
+        posterior, self._kind, self._recorded = result.core, kind, ERRORS[kind]
         self._data, self._truth = posterior.data, truth_of(result, detection)
-        is_explained = use_phantoms and self._truth.explains(self._recorded)
+        is_explained = use_phantoms and self._truth.noise.explains(self._recorded)
         self.ranked_by = BY_PHANTOM if is_explained else BY_MODEL
         if not is_explained:
             self._truth = Truth(posterior, used=False)
         self._n_draws = min(NOISE_DRAWS, posterior.n_draws)
-        self._values_per_draw = 4 * result.model.n_components if self._truth.skips_zeros else 1
+        self._values_per_draw = 4 * result.model.n_components if self._truth.is_screened else 1
         self._screens = self._n_draws * np.prod(self._data.shape, dtype=float) > MOST_TERMS
 
     def scores(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -129,7 +129,7 @@ class Suspicion:
         def least() -> float:
             return best.min(initial=np.inf) if len(best) == count else -1
 
-        for places, scores in self._contenders(least) if self._truth.skips_zeros else self.scores():
+        for places, scores in self._contenders(least) if self._truth.is_screened else self.scores():
             contends = scores > least()
             best_places, best = np.r_[best_places, places[contends]], np.r_[best, scores[contends]]
             if len(best) > count:
@@ -155,7 +155,7 @@ class Suspicion:
 
     def _cell_draws(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """P(truly 1) of shape (draw, cell), for cells in the order of their rows."""
-        if self._truth.skips_zeros:
+        if self._truth.is_screened:
             return self._truth.at(self._truth.all_draws(), rows, columns, self._recorded)
         distinct, among = np.unique(rows, return_inverse=True)
         parts = []

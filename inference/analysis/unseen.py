@@ -41,14 +41,14 @@ def top_unseen(result: Fit, new_rows: Any = None, *, top: int = 10) -> pd.DataFr
         A row for each observation and rank: "observation", "rank" (from 1), "attribute" and "probability".
     """
     require_fit(result)
-    if result._target._unit_labels(result.data) is not None:
+    if not result.bound.rows_are_units:
         raise ValueError("Under RepeatVisits, occupancy(result) lists what each site may hold unseen.")
-    rows = None if new_rows is None else result._units_of(new_rows)
+    rows = None if new_rows is None else result.bound.new_units(new_rows)
     table = result.data if rows is None else rows
     shape = table.shape[0], min(whole_number("top", top), table.shape[1])
     require(48 * shape[0] * shape[1], f"{shape[1]:,} attributes for each of {shape[0]:,} rows", "Lower top")
     best, columns = np.full(shape, NOT_LISTED), np.zeros(shape, np.intp)
-    for patch in _patches(result._core, rows, best):
+    for patch in _patches(result.core, rows, best):
         scores = np.hstack([best[patch.rows], np.where(patch.codes == 1, NOT_LISTED, patch.scores)])
         kept = np.argpartition(-scores, shape[1] - 1, axis=1)[:, : shape[1]]
         places = np.hstack([columns[patch.rows], np.broadcast_to(patch.columns, patch.codes.shape)])
@@ -71,9 +71,9 @@ def top_unseen(result: Fit, new_rows: Any = None, *, top: int = 10) -> pd.DataFr
 def _patches(posterior: Posterior, rows: BinaryMatrix | None, best: np.ndarray) -> Iterator[Patch]:
     """Those that may improve on ``best`` (row, rank), which the caller keeps up to date."""
     table, solver = posterior.data if rows is None else rows, posterior.solver()
-    cells = table.shape[0] * table.shape[1] if solver.skips_zeros else None
+    cells = table.shape[0] * table.shape[1] if solver.cells.skips_zeros else None
     for block, draws in draws_by_block(posterior, rows, PREDICTION_DRAWS, cells):
-        if not solver.skips_zeros:
+        if not solver.cells.skips_zeros:
             yield Patch(block, np.arange(table.shape[1]), table.codes(block), solver.mean_probability(draws))
             continue
         for patch in high_patches(

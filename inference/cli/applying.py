@@ -10,13 +10,13 @@ from ppl_models import BinaryMatrix
 
 from .. import reporting
 from ..analysis import noise
+from ..analysis.arguments import truth_of
 from ..analysis.suspects import BY_MODEL
-from ..posterior.truth import level_of
 from ..reporting.sections import RANKINGS
 from ..result import Fit, load
 from ..runtime.memory import work_values
 from . import arguments, corrections
-from .messages import flag, say, with_flags
+from .messages import flag, say, spelled
 from .options import ReaderOptions, ReportOptions
 from .outputs import (
     COMPARISON,
@@ -67,8 +67,8 @@ def denoise(
     detection: float | None,
 ) -> None:
     result = _apply(partial(noise.denoise, detection=detection), saved, file, reader, out, force)
-    if level := level_of(result._core, detection):
-        say(with_flags(level))
+    if level := truth_of(result, detection).noise.level:
+        say(spelled(level))
 
 
 def suspects(saved: Path, above: float, out: Path | None, force: bool, detection: float | None) -> None:
@@ -81,7 +81,7 @@ def suspects(saved: Path, above: float, out: Path | None, force: bool, detection
     _write([cells], out)
     say(f"Cells with a probability of at least {above:g}: {len(cells):,}")
     say(
-        with_flags(level_of(result._core, detection))
+        spelled(truth_of(result, detection).noise.level)
         or f"This fit has no account of noise. {RANKINGS[BY_MODEL]}"
     )
 
@@ -132,14 +132,14 @@ def _apply(
             meaning = "absent" if read._reading.lists_presences else "missing"
             say(f"The file lacks {lacking:,} of {rows.shape[1]:,} attributes, which count as {meaning}.")
     # A site's visits must be answered together.
-    parts = rows.row_blocks(work_values()) if result.model._unit_labels(rows) is None else [slice(None)]
+    parts = rows.row_blocks(work_values()) if result.bound.rows_are_units else [slice(None)]
     _write((by_observation(_with_one_header(answer(result, rows.take(part)))) for part in parts), out)
     return result
 
 
 def _blank_rows(result: Fit, reader: ReaderOptions) -> BinaryMatrix:
     """The rows of a file of metadata, with every cell missing."""
-    if not result._target._reads_metadata():
+    if not result.model.metadata_columns:
         raise ValueError("This fit has no covariates, so it needs a FILE of cells to predict from.")
     options = reader.given()
     first, *others = options.pop("metadata")

@@ -7,8 +7,6 @@ import pandas as pd
 
 from ..analysis.arguments import truth_of
 from ..analysis.suspects import ERRORS, suspect_cells
-from ..posterior.roles import has_aspects
-from ..posterior.truth import Truth
 from ..result import Fit
 from .outputs import CORRECTED, SUSPECTS
 
@@ -24,7 +22,7 @@ def cells_above(
 ) -> pd.DataFrame:
     """The suspect cells whose probability is at least ``bound``, likeliest first."""
     truth, parts = truth_of(result, detection), []
-    for kind in [name for name, recorded in ERRORS.items() if truth.explains(recorded)] or ERRORS:
+    for kind in [name for name, recorded in ERRORS.items() if truth.noise.explains(recorded)] or ERRORS:
         top = FIRST_TRY
         found = suspect_cells(result, top, kind=kind, detection=detection)
         while len(found) == top != most and found["probability"].iloc[-1] >= bound:
@@ -36,24 +34,24 @@ def cells_above(
 
 
 def listed_cells(result: Fit) -> pd.DataFrame:
-    if Truth(result._core).is_plain:
+    if result.core.noise().is_plain:
         return suspect_cells(result, FEWEST_LISTED)
     return cells_above(result, LIKELY, fewest=FEWEST_LISTED, most=MOST_LISTED)
 
 
 def _corrects(result: Fit) -> bool:
-    return not (has_aspects(result.model) and Truth(result._core).is_plain)
+    return not (result.bound.has_aspects and result.core.noise().is_plain)
 
 
 def writes_corrected(result: Fit) -> bool:
-    n_rows, n_columns = result._core.data.shape
+    n_rows, n_columns = result.core.data.shape
     return _corrects(result) and n_rows * n_columns <= MOST_CORRECTED_CELLS
 
 
 def account(result: Fit, listed: pd.DataFrame, out: Path) -> str:
     """How many cells are suspect, and where all of them and the corrected table are to be had."""
     folder = shlex.quote(str(out))
-    if Truth(result._core).is_plain:
+    if result.core.noise().is_plain:
         cells = f"This fit has no account of noise, so {SUSPECTS} only ranks the cells that surprise it most."
     else:
         count = int((listed["probability"] >= LIKELY).sum())

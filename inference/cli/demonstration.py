@@ -23,7 +23,7 @@ from ..result import Fit
 from ..runtime.files import replacing
 from ..runtime.job import Job
 from .folder import claimed
-from .messages import say, with_flags
+from .messages import as_typed, say
 from .options import ReportOptions
 from .outputs import REPORT
 from .training import write_results
@@ -73,7 +73,7 @@ def _lost_ink(fitted: Callable[..., Fit], rng: np.random.Generator) -> Showing:
     shown = hit[np.unique(digits.metadata["digit"].to_numpy()[hit], return_index=True)[1]]
     # The most used aspects, and the last, which is the phantom if there is one.
     aspects = [*range(len(shown) - 1), -1]
-    kinds = ["phantom" if kind else "" for kind in result._core.phantom_kinds[aspects]]
+    kinds = ["phantom" if kind else "" for kind in result.core.phantom_kinds[aspects]]
     strips = [
         Strip("Original,\nnever shown", whole[shown]),
         Strip("Damaged", left[shown]),
@@ -119,7 +119,7 @@ def run(out: Path, job: Job, force: bool) -> None:
             say("The first run compiles the solvers, and so takes longer than later ones.")
         for folder, claim, make in zip(folders, claims, SHOWINGS.values(), strict=True):
             showing = make(fitted, job.rng("demo"))
-            print(showing.result._headline, with_flags(repr(showing.result.diagnostics())), "", sep="\n")
+            print(showing.result.headline, showing.result.diagnostics().spelled(as_typed), "", sep="\n")
             write_results(showing.result, None, showing.page, claim, job)
             with replacing(folder / PICTURE) as temporary:
                 _picture(showing).savefig(temporary, format="png", dpi=110)

@@ -1,8 +1,6 @@
 """Errors and warnings in the command line's own terms, with no traceback."""
 
-import ast
 import io
-import re
 import shlex
 import sys
 import warnings
@@ -24,15 +22,6 @@ _KINDS = {name: kind for group in Group.__subclasses__() for name, kind in get_t
 _FLAGS = {
     name: "--" + name.replace("_", "-") for name in (*_KINDS, "seed", "image_shape", "detection", "interval")
 } | {"n_components": "--components", "n_jobs": "--jobs"}
-_SWITCHES = ("header", "transpose", "use_prior", "compiled", "quotes")
-_TEXT = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-# Quoted labels and paths are matched first, so that they pass through as they are.
-_ARGUMENT = re.compile(
-    rf"\b(?P<lead>[Ss]et )?(?P<repeated>\w+)=(?P<items>\[{_TEXT}(?:, {_TEXT})*\])|"
-    r"""(?<!\w)'[^']*'|"[^"]*"|\S*[/\\]\S*|[\w-]+\.\w+|--\S+"""
-    r"|(?P<verb>\b(?:[Ss]et|[Rr]aise|[Cc]heck|[Cc]orrect|setting|in(?= metadata\b| columns;)) )?"
-    r"\b(?P<name>\w+)(?:=(?P<value>'[^']*'|\w+(?:\.\d+)?)|(?P<subject>(?= must | applies )))?"
-)
 
 
 def flag(name: str) -> str:
@@ -62,27 +51,7 @@ def spelled(message: object) -> str:
     """The text of an error, a warning or other advice, with any options that it names as they are typed."""
     from ppl_models.errors import Message
 
-    return message.spelled(as_typed) if isinstance(message, Message) else with_flags(str(message))
-
-
-def with_flags(message: str) -> str:
-    """Respell the API's arguments as options: "Set header=False" becomes "Set --no-header"."""
-
-    def respell(found: re.Match[str]) -> str:
-        if found["repeated"] in _FLAGS:
-            items = ast.literal_eval(found["items"])
-            options = (f"{flag(found['repeated'])} {shlex.quote(item)}" for item in items)
-            return (found["lead"] or "") + " ".join(options)
-        name, value, verb = found["name"], found["value"], found["verb"] or ""
-        is_argument = value or verb or found["subject"] is not None or "_" in (name or "")
-        if name not in _FLAGS or not is_argument:
-            return found[0]
-        if name in _SWITCHES and value in ("True", "False"):
-            return verb + (flag(name) if value == "True" else f"--no-{flag(name)[2:]}")
-        value = value.lower() if value in ("True", "False") else value
-        return verb + flag(name) + (f" {value}" if value else "")
-
-    return _ARGUMENT.sub(respell, message)
+    return message.spelled(as_typed) if isinstance(message, Message) else str(message)
 
 
 def say(text: object) -> None:

@@ -18,7 +18,7 @@ from ..analysis.comparison import run_comparison
 from ..analysis.effects import covariates_of, effects
 from ..analysis.noise import denoise
 from ..analysis.occupancy import detectability, richness
-from ..diagnostics.display import LINE_WIDTH, NEXT_STEP, overview
+from ..diagnostics.display import LINE_WIDTH, as_text, overview
 from ..fitting import fit
 from ..methods.method import Method
 from ..plots.appearance import check_facts
@@ -27,7 +27,7 @@ from ..result import Fit
 from ..runtime.job import Job
 from . import corrections
 from .folder import Folder, claimed
-from .messages import flag, say, spelled, with_flags
+from .messages import as_typed, flag, say, spelled
 from .options import ComparisonOptions, ReportOptions
 from .outputs import (
     CHECKPOINT,
@@ -97,26 +97,28 @@ def _check_plan(plan: Plan, data: BinaryMatrix) -> None:
     if len(plan.models) == 1 and (given := plan.comparison.given()):
         raise ValueError(f"{flag(next(iter(given)))} applies only to a range, such as --components 2-8.")
     check_facts(
-        plan.models[0]._bound_to(data)._units(data), order_by=plan.page.order_by, group_by=plan.page.group_by
+        plan.models[0].bind(data, plan.method.bases()).data,
+        order_by=plan.page.order_by,
+        group_by=plan.page.group_by,
     )
 
 
 def _choose(plan: Plan, data: BinaryMatrix, folder: Folder, job: Job) -> tuple[Model, pd.DataFrame]:
     try:
-        scores = run_comparison(plan.models, data, plan.method, job, folder.work, **plan.comparison.given())
+        scores, advice = run_comparison(
+            plan.models, data, plan.method, job, folder.work, **plan.comparison.given()
+        )
     except KeyboardInterrupt:
         raise KeyboardInterrupt(RESUME if folder.work.exists() else "") from None
     print(scores.to_string(index=False, float_format="{:.4f}".format), end="\n\n")
-    print(fill(with_flags(scores.attrs["advice"]), 100), end="\n\n")
+    print(fill(spelled(advice), 100, break_on_hyphens=False), end="\n\n")
     count = scores.loc[scores["recommended"], "n_components"].item()
     return next(model for model in plan.models if model.n_components == count), scores
 
 
 def show(result: Fit, remarks: str) -> None:
-    summary, verdict = repr(result).removesuffix(NEXT_STEP), repr(result.diagnostics())
-    print(
-        summary.replace(verdict, with_flags(verdict)), _checked(result), "", remarks, "", sep="\n", flush=True
-    )
+    summary = as_text(result.headline, result.core, result.diagnostics().spelled(as_typed))
+    print(summary, "", _checked(result), "", remarks, "", sep="\n", flush=True)
 
 
 def _checked(result: Fit) -> str:
@@ -138,10 +140,10 @@ def write_results(
     data, components = result.data, result.components
     suspects = cache(lambda: corrections.listed_cells(result))
     makers: tuple[Callable[[], pd.DataFrame], ...] = (
-        lambda: overview(result._core),
+        lambda: overview(result.core),
         lambda: pd.DataFrame(result.params["profiles"].to_numpy(), components, data.attributes),
         lambda: by_observation(
-            pd.DataFrame(result.params["memberships"].to_numpy(), result._core.data.observations, components)
+            pd.DataFrame(result.params["memberships"].to_numpy(), result.core.data.observations, components)
         ),
         lambda: top_attributes(result),
         suspects,
@@ -149,7 +151,7 @@ def write_results(
     tables = ({} if scores is None else {COMPARISON: scores.copy}) | dict(zip(TABLES, makers, strict=True))
     if corrections.writes_corrected(result):
         tables[CORRECTED] = lambda: by_observation(denoise(result))
-    if result.model._community is not result.model:
+    if not result.bound.rows_are_units:
         makers_of_visits = lambda: detectability(result), lambda: by_observation(richness(result))
         tables |= zip(SURVEY_TABLES, makers_of_visits, strict=True)
     if names := covariates_of(result):

@@ -18,6 +18,11 @@ SAME_DIRECTION = 0.05
 WATCHED_VALUES = 200
 # Chains with this many effective draws each, and this many standard deviations apart, are 7 errors apart.
 WELL_MIXED, WIDE_GAP = 50, 1.5
+# A 90% interval from n effective draws covers about 0.9 (n - 1) / (n + 1): 80% with this many.
+FEWEST_EFFECTIVE = 16
+# Fewer draws than this were asked for to save time, and say too little of their own worth.
+FEWEST_JUDGED = 100
+LEADING = 10
 
 
 class Agreement(NamedTuple):
@@ -90,3 +95,18 @@ def _unlikeness(first: np.ndarray, second: np.ndarray) -> float:
     lengths = np.linalg.norm([first, second], axis=1) + 1e-30
     in_use = lengths.max(0) >= 0.1 * lengths.mean()
     return float(1 - ((first * second).sum(0) / lengths[0] / lengths[1])[in_use].min())
+
+
+def effective_draws(profiles: np.ndarray) -> float:
+    """What three quarters of the values reach, in draws (draw, component, attribute). NaN if too few.
+
+    Each component's leading values are judged apart, since they are few, slow and the ones that get quoted.
+    """
+    if len(profiles) < FEWEST_JUDGED:
+        return np.nan
+    leading = np.argsort(-np.abs(profiles.mean(0)), axis=1)[None, :, :LEADING]
+    quoted = np.take_along_axis(profiles, leading, 2).reshape(len(profiles), -1)
+    flat = profiles.reshape(len(profiles), -1)
+    spread = flat[:, :: 1 + flat.shape[1] // (2 * WATCHED_VALUES)]
+    sizes = [size[~np.isnan(size)] for size in (ess_bulk(values[None]) for values in (quoted, spread))]
+    return min((float(np.quantile(size, 0.25)) for size in sizes if len(size)), default=np.nan)

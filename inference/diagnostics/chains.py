@@ -1,20 +1,31 @@
 """What to tell the user of chains: that they agree, mix slowly, or lie in rival modes."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from scipy.special import logsumexp
 
-from ..posterior.draws import Posterior
-from ..solvers.entries import is_nearly_empty
+from ppl_models.data.facts import facts_of
+from ppl_models.errors import Message, Option
+from ppl_models.statement import cells_from_codes
+
+from ..posterior.draws import Posterior, arrays_of, evenly_spaced
+from ..solvers.cells import is_nearly_empty
+from ..solvers.contract import as_tensors
 from .agreement import MAX_R_HAT, MIN_ESS, Agreement, chain_groups
 from .finding import Finding, listed
-from .rivals import score_modes
 from .stability import stable_components
 
 # The longer run that is advised aims at this many effective draws, within these multiples of the work.
 WANTED_ESS = 3 * MIN_ESS
 LENGTHENING = (2, 8)
-CHOOSE_AGAIN = 'compare(models, data, goal="interpret") finds a number of components that is reproducible.'
+CHOOSE_AGAIN = Message(
+    "a comparison with ", Option("goal", "interpret"), " finds a number that is reproducible."
+)
+SCORED_CELLS = 100_000
+SCORED_DRAWS = 100
 
 
 def judge_chains(posterior: Posterior) -> Iterator[Finding]:
@@ -33,19 +44,27 @@ def judge_chains(posterior: Posterior) -> Iterator[Finding]:
             "diagnostics hold for these alone, and leave out any other mode: say so when you publish them.",
         )
     elif posterior.draws.sizes["chain"] == 1:
-        yield Finding(False, "One chain cannot show whether other modes exist. Use at least chains=2.")
+        yield Finding(
+            False, "One chain cannot show whether other modes exist. Use at least ", Option("chains", 2), "."
+        )
     if found.is_good:
         yield Finding(False, f"The chains agree: {figures}.")
     elif np.isnan(found.r_hat):
-        yield Finding(True, "Not converged: the chains are too short to judge, or never moved. Raise draws.")
+        yield Finding(
+            True,
+            "Not converged: the chains are too short to judge, or never moved. Raise ",
+            Option("draws"),
+            ".",
+        )
     elif found.r_hat > MAX_R_HAT and len(groups := _groups(posterior)) > 1:
         yield Finding(True, _rival_modes(posterior, groups, figures))
     else:
         yield Finding(
             True,
             f"Not converged: {figures}; they should be at most {MAX_R_HAT} and at least {MIN_ESS}. The "
-            f"chains mix slowly, with no sign of rival modes, so a longer run should help: "
-            f"{_longer(posterior, found.ess)}. Fewer components mix faster.{narrowing(posterior)}",
+            f"chains mix slowly, with no sign of rival modes, so a longer run should help: fit again with ",
+            _longer(posterior, found.ess),
+            f". Fewer components mix faster.{narrowing(posterior)}",
         )
 
 
@@ -63,7 +82,7 @@ def _groups(posterior: Posterior) -> list[list[int]]:
     return chain_groups(*(posterior.draws[name].to_numpy() for name in ("memberships", "profiles")))
 
 
-def _rival_modes(posterior: Posterior, groups: list[list[int]], figures: str) -> str:
+def _rival_modes(posterior: Posterior, groups: list[list[int]], figures: str) -> Message:
     best, *others = score_modes(posterior, groups)
     losses = [f"{best.loss:.4f} for {best.chains}"]
     losses += [
@@ -81,11 +100,12 @@ def _rival_modes(posterior: Posterior, groups: list[list[int]], figures: str) ->
         if stable is not None and stable.any()
         else "No component is the same in all chains."
     )
-    return (
+    return Message(
         f"The chains are in different modes, grouped as {' and '.join(map(str, groups))}: {figures}. "
         f"The leave-one-out log loss, in nats a cell, is {', '.join(losses)}. Predictions average over the "
         f"modes, but pooled components mix unlike things, and a longer run is unlikely to help. {shared} "
-        f"To keep one mode, call result.select_chains({kept.chains}). Or use fewer components: {CHOOSE_AGAIN}"
+        f"To keep one mode, call result.select_chains({kept.chains}). Or use fewer components: ",
+        CHOOSE_AGAIN,
     )
 
 
@@ -93,10 +113,52 @@ def _excess(difference: float, se: float) -> str:
     return "clearly worse" if difference > 2 * se else "about as good"
 
 
-def _longer(posterior: Posterior, ess: float) -> str:
+def _longer(posterior: Posterior, ess: float) -> Message:
     factor = int(2 ** np.ceil(np.log2(np.clip(WANTED_ESS / np.fmax(ess, 1), *LENGTHENING))))
     n_draws, thin = posterior.draws.sizes["draw"], posterior.run.thin
     # Thinning cannot give more effective draws than there are draws.
     if thin is None or posterior.n_draws < 2 * WANTED_ESS:
-        return f"fit again with draws={factor * n_draws}, and raise tune"
-    return f"fit again with thin={factor * thin}"
+        return Message(Option("draws", factor * n_draws), ", and raise ", Option("tune"))
+    return Message(Option("thin", factor * thin))
+
+
+class ModeScore(NamedTuple):
+    """In nats a cell: a mode's log loss, and the standard error of its excess over the best mode's."""
+
+    chains: list[int]
+    loss: float
+    se: float
+
+
+def score_modes(posterior: Posterior, groups: list[list[int]]) -> list[ModeScore]:
+    """Best first. Each chain is scored alone, so that a larger group gains nothing from its draws."""
+    data = posterior.data
+    n_rows = max(2, SCORED_CELLS // data.shape[1])
+    rows = np.sort(np.random.default_rng(0).permutation(data.shape[0])[:n_rows])
+    losses = np.array(
+        [np.mean([_row_losses(posterior, chain, rows) for chain in group], 0) for group in groups]
+    )
+    n_cells = max(1, int(data.row_observed[rows].sum()))
+    errors = (losses - losses[losses.sum(1).argmin()]).std(1) * np.sqrt(len(rows))
+    scores = map(ModeScore, groups, losses.sum(1) / n_cells, errors / n_cells)
+    return sorted(scores, key=lambda score: score.loss)
+
+
+@torch.no_grad()
+def _row_losses(posterior: Posterior, chain: int, rows: np.ndarray) -> np.ndarray:
+    """The loss (row,) of predicting each cell from all others, by truncated importance sampling.
+
+    The log-likelihood itself would favour the mode that overfits most.
+    """
+    kept = evenly_spaced(posterior.draws.sizes["draw"], SCORED_DRAWS)
+    draws = {name: value[chain, kept] for name, value in arrays_of(posterior.draws).items()}
+    draws = posterior.axes.at_rows(draws, rows)
+    codes, facts = posterior.data.codes(rows), facts_of(posterior.data, rows)
+    x, n_draws = cells_from_codes(codes), len(draws["profiles"])
+    scores = np.empty((n_draws, *codes.shape), np.float32)
+    for index in range(n_draws):
+        params = as_tensors({name: value[index] for name, value in draws.items()} | facts)
+        scores[index] = np.where(codes < 0, 0, posterior.bound.cell_log_likelihood(params, x).numpy())
+    scores = scores.clip(min=-50)
+    weights = np.minimum(-scores, logsumexp(-scores, 0) - np.float32(np.log(n_draws) / 2))
+    return (logsumexp(weights, 0) - logsumexp(weights + scores, 0)).sum(1, dtype=float)

@@ -22,20 +22,22 @@ LINE_WIDTH = 110
 NEXT_STEP = "The above judges the fitting. check(result) tests whether the model suits the table."
 
 
-def headline(posterior: Posterior, shape: tuple[int, int], method: object) -> str:
-    (n_rows, n_columns), sizes = shape, posterior.draws.sizes
-    name, inner = type(posterior.model).__name__, posterior.model._community
-    if inner is not posterior.model:
-        name += f" of {posterior.data.shape[0]:,} sites around {type(inner).__name__}"
+def headline(posterior: Posterior, method: object) -> str:
+    bound, sizes = posterior.bound, posterior.draws.sizes
+    (n_rows, n_columns), name = bound.table.shape, type(bound.model).__name__
+    if not bound.rows_are_units:
+        name += f" of {posterior.data.shape[0]:,} sites around {type(bound.community.model).__name__}"
     draws = {
         "mcmc": f"{sizes['chain']} x {sizes['draw']:,} draws",
         "variational": f"{sizes['draw']:,} draws from the guide",
         "around_mode": f"{sizes['draw']:,} draws around the mode",
         "point": "no draws",
+        "given": f"{sizes['draw']:,} draws",
     }[posterior.run.kind]
+    by = type(method).__name__.replace("Given", "your own script")
     return (
-        f"{name} with {posterior.model.n_components} components, fitted to "
-        f"{n_rows:,} x {n_columns:,} cells by {type(method).__name__} ({draws}, seed {posterior.seed})"
+        f"{name} with {bound.n_components} components, fitted to "
+        f"{n_rows:,} x {n_columns:,} cells by {by} ({draws}, seed {posterior.seed})"
     )
 
 
@@ -94,9 +96,9 @@ def _stable_lines(posterior: Posterior) -> list[str]:
     return ["The stable components, with 90% intervals:", *lines] if lines else []
 
 
-def as_text(heading: str, posterior: Posterior, verdict: Diagnostics) -> str:
-    parts = heading, _listing(overview(posterior)), "\n".join(_stable_lines(posterior))
-    return "\n\n".join(filter(None, (*parts, f"{verdict}\n{NEXT_STEP}")))
+def as_text(heading: str, posterior: Posterior, verdict: str) -> str:
+    parts = heading, _listing(overview(posterior)), "\n".join(_stable_lines(posterior)), verdict
+    return "\n\n".join(filter(None, parts))
 
 
 def _listing(table: pd.DataFrame) -> str:

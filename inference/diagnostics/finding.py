@@ -1,12 +1,14 @@
 """One thing that a check has to say."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from ppl_models.errors import Message, Option
 
 
-class Finding(NamedTuple):
-    is_problem: bool
-    text: str
+class Finding(Message):
+    def __init__(self, is_problem: bool, *parts: str | Option | Message) -> None:
+        super().__init__(*parts)
+        self.is_problem = is_problem
 
 
 def listed(noun: str, labels: Iterable[object]) -> str:

@@ -26,7 +26,7 @@ def has_structure(posterior: Posterior) -> bool:
 
 def duplicates(posterior: Posterior) -> list[tuple[int, int]]:
     """The places of pairs of components in use whose profiles are all but equal."""
-    if posterior.model.symmetry == "rotation":
+    if posterior.bound.model.symmetry == "rotation":
         return []
     profiles, in_use = posterior.params["profiles"].to_numpy(), ~empty_components(posterior.estimate())
     alike = 0.1 * np.sqrt((profiles[in_use] ** 2).sum() / max(1, in_use.sum()))
@@ -36,7 +36,7 @@ def duplicates(posterior: Posterior) -> list[tuple[int, int]]:
 
 def says_nothing(posterior: Posterior) -> np.ndarray:
     """A mask (component,) of those that are empty or duplicates."""
-    places = np.arange(posterior.model.n_components)
+    places = np.arange(posterior.bound.n_components)
     return empty_components(posterior.estimate()) | np.isin(places, duplicates(posterior))
 
 
@@ -56,7 +56,7 @@ def stability_table(posterior: Posterior) -> pd.DataFrame:
     agreement, n_sharing = _of_chains(posterior) if is_sampled else _of_restarts(posterior)
     stable = (agreement >= SAME_COMPONENT) & ~says_nothing(posterior)
     # Restarts agree on the strongest accident of a table of noise as readily as on a pattern.
-    if posterior.model.n_components > 1 and not has_structure(posterior):
+    if posterior.bound.n_components > 1 and not has_structure(posterior):
         stable[:] = False
     columns = {
         "share": np.abs(posterior.params["memberships"].to_numpy()).mean(0),
@@ -80,7 +80,7 @@ def _of_chains(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
         {name: posterior.draws[name].to_numpy()[chain].mean(0, float) for name in ("profiles", "memberships")}
         for chain in range(n_chains)
     ]
-    alike = np.ones((n_chains, n_chains, posterior.model.n_components))
+    alike = np.ones((n_chains, n_chains, posterior.bound.n_components))
     for first, second in combinations(range(n_chains), 2):
         alike[first, second] = alike[second, first] = similarity(means[first], means[second]).diagonal()
     return alike.min((0, 1)), np.array([_n_all_alike(each) for each in (alike >= SAME_COMPONENT).T])

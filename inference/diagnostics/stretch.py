@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ppl_models.errors import Option
+
 from ..posterior.draws import Posterior, evenly_spaced
-from ..posterior.roles import has_aspects
 from .finding import Finding
 
 MOST_DRAWS, MOST_ROWS = 50, 2000
@@ -22,8 +23,8 @@ def judge_stretch(posterior: Posterior) -> Iterator[Finding]:
 
     A learned Beta gains without limit from values at exactly 0 and 1, so it takes that way where it is open.
     """
-    model, real = posterior.model._community, posterior.phantom_kinds == ""
-    if not has_aspects(model) or "profile_alpha" not in model.learned_priors() or real.sum() < 2:
+    bound, real = posterior.bound, posterior.phantom_kinds == ""
+    if not bound.has_aspects or "profile_alpha" not in bound.learned or real.sum() < 2:
         return
     draws = posterior.pooled(MOST_DRAWS)
     profiles = draws["profiles"][:, real]
@@ -38,6 +39,7 @@ def judge_stretch(posterior: Posterior) -> Iterator[Finding]:
             f"The profiles may be too extreme: {low + high:.0%} of their values lie at 0 or 1, and most rows "
             "hold some of every component. Milder profiles with purer rows give the same cells. The learned "
             "prior chose between these, and the intervals of profiles, memberships and effects leave that "
-            "choice out. Predictions, and which attributes go together, are not affected. Fit again with "
-            "profile_prior=(1, 1), and report what both fits share.",
+            "choice out. Predictions, and which attributes go together, are not affected. Fit again with ",
+            Option("profile_prior", (1, 1)),
+            ", and report what both fits share.",
         )

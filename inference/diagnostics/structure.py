@@ -7,7 +7,7 @@ from ppl_models import BinaryMatrix
 from ..posterior.axes import with_facts_of
 from ..posterior.draws import Posterior, arrays_of
 from ..runtime.memory import work_values
-from ..solvers.baseline import column_means, most_varied
+from ..solvers.cells import column_means, most_varied
 
 FEWEST_COLUMNS = 500
 # Shuffled tables pass this many of their own standard deviations about once in a thousand.

@@ -1,18 +1,19 @@
 """What is wrong with a fit, in plain words, and what to try."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from textwrap import fill
 
 import numpy as np
 
+from ppl_models.errors import Message, Option
+
 from ..posterior.draws import Posterior
 from ..posterior.roles import empty_components
-from ..posterior.truth import level_of
+from .agreement import FEWEST_EFFECTIVE, effective_draws
 from .chains import judge_chains, narrowing
 from .finding import Finding, listed
 from .labels import judge_labels
-from .short_chain import FEWEST_EFFECTIVE, effective_draws
 from .stability import duplicates, has_structure, stable_components
 from .stretch import judge_stretch
 from .structure import gain_over_column_means
@@ -41,21 +42,43 @@ class Diagnostics:
         What else is worth knowing about it.
     """
 
-    problems: list[str]
-    notes: list[str]
+    findings: list[Finding]
+
+    @property
+    def problems(self) -> list[str]:
+        return [str(each) for each in self.findings if each.is_problem]
+
+    @property
+    def notes(self) -> list[str]:
+        return [str(each) for each in self.findings if not each.is_problem]
 
     @property
     def ok(self) -> bool:
         """Whether there are no problems."""
         return not self.problems
 
+    def spelled(self, spell: Callable[[Option], str]) -> str:
+        """As it is printed, with the options as a front end spells them."""
+        problems, notes = (
+            [
+                fill(
+                    each.spelled(spell),
+                    100,
+                    initial_indent="- ",
+                    subsequent_indent="  ",
+                    break_on_hyphens=False,
+                )
+                for each in self.findings
+                if each.is_problem == kind
+            ]
+            for kind in (True, False)
+        )
+        count = len(problems)
+        heading = f"{count} problem{'s' * (count > 1)} found:" if count else "No problems found."
+        return "\n".join([heading, *problems, *["Notes:"] * bool(notes), *notes])
+
     def __repr__(self) -> str:
-        count = len(self.problems)
-        lines = ["No problems found." if self.ok else f"{count} problem{'s' * (count > 1)} found:"]
-        lines += [fill(text, 100, initial_indent="- ", subsequent_indent="  ") for text in self.problems]
-        lines += ["Notes:"] * bool(self.notes)
-        lines += [fill(text, 100, initial_indent="- ", subsequent_indent="  ") for text in self.notes]
-        return "\n".join(lines)
+        return self.spelled(str)
 
 
 def diagnose(posterior: Posterior) -> Diagnostics:
@@ -75,10 +98,7 @@ def diagnose(posterior: Posterior) -> Diagnostics:
         _level,
     )
     findings = [finding for check in checks for finding in check(posterior)]
-    return Diagnostics(
-        [finding.text for finding in findings if finding.is_problem],
-        [finding.text for finding in findings if not finding.is_problem] + list(posterior.run.notes),
-    )
+    return Diagnostics(findings + [Finding(False, note) for note in posterior.run.notes])
 
 
 def _stopping(posterior: Posterior) -> Iterator[Finding]:
@@ -86,13 +106,14 @@ def _stopping(posterior: Posterior) -> Iterator[Finding]:
     if run.interrupted:
         yield Finding(True, "The fit was interrupted before its end. Run it again, or resume its checkpoint.")
     elif not run.converged and run.kind != "mcmc":
-        limit = "steps, or a low learning_rate" if run.objective == "ELBO" else "max_iterations"
-        yield Finding(True, f"Not converged: the {run.objective} was still rising. Raise {limit}.")
+        of_svi = Message(Option("steps"), ", or a low ", Option("learning_rate"))
+        limit = of_svi if run.objective == "ELBO" else Option("max_iterations")
+        yield Finding(True, f"Not converged: the {run.objective} was still rising. Raise ", limit, ".")
 
 
 def _structure(posterior: Posterior) -> Iterator[Finding]:
     memberships = posterior.params["memberships"].to_numpy()
-    if posterior.model.n_components == 1 and np.allclose(memberships, 1):
+    if posterior.bound.n_components == 1 and np.allclose(memberships, 1):
         yield Finding(False, "With one component, every row gets the column means.")
     elif not has_structure(posterior):
         yield Finding(
@@ -140,7 +161,9 @@ def _divergences(posterior: Posterior) -> Iterator[Finding]:
         yield Finding(
             True,
             f"There were {count} divergences in {posterior.sample_stats['diverging'].size:,} draws, so "
-            "part of the posterior was missed. Raise target_accept, use larger concentrations, or use Gibbs.",
+            "part of the posterior was missed. Raise ",
+            Option("target_accept"),
+            ", use larger concentrations, or use Gibbs.",
         )
 
 
@@ -150,7 +173,9 @@ def _components(posterior: Posterior) -> Iterator[Finding]:
         yield Finding(
             True,
             f"{empty.sum()} of {len(labels)} components are empty ({', '.join(map(str, labels[empty]))}). "
-            f"They do predictions no harm, but mean nothing: try n_components={max(1, (~empty).sum())}.",
+            "They do predictions no harm, but mean nothing: try ",
+            Option("n_components", max(1, int((~empty).sum()))),
+            ".",
         )
     twins = [f"{labels[first]} and {labels[second]}" for first, second in duplicates(posterior)]
     if twins:
@@ -172,24 +197,32 @@ def _stability(posterior: Posterior) -> Iterator[Finding]:
 
 def _intervals(posterior: Posterior) -> Iterator[Finding]:
     advice = "For intervals to publish, use Gibbs or NUTS."
-    caveats = {
+    caveats: dict[str, str | Message] = {
         "variational": f"SVI's intervals are approximate, and tend to be too narrow. {advice}",
         "around_mode": f"Intervals are approximate: they come from a short chain around one mode. {advice}",
-        "point": "There are no intervals, because draws=0.",
+        "point": Message("There are no intervals, because of ", Option("draws", 0), "."),
+        "given": "The draws are your own script's, so whether its training converged is not judged.",
     }
     if posterior.run.kind in caveats:
         yield Finding(False, caveats[posterior.run.kind])
 
 
 def _short_chain(posterior: Posterior) -> Iterator[Finding]:
-    if posterior.run.kind != "around_mode":
+    if posterior.run.kind not in ("around_mode", "given"):
         return
-    if (size := effective_draws(posterior.draws["profiles"].to_numpy()[0])) < FEWEST_EFFECTIVE:
+    size = effective_draws(posterior.draws["profiles"].to_numpy()[0])
+    if size < FEWEST_EFFECTIVE and posterior.run.kind == "given":
+        yield Finding(
+            True, f"A quarter of the profile values have an ESS of {size:.0f} or less. Make more draws."
+        )
+    elif size < FEWEST_EFFECTIVE:
         yield Finding(
             True,
             f"The intervals may be too narrow: the chain around the mode mixes slowly, and a quarter of the "
             f"profile values have an ESS of {size:.0f} or less. The mode itself is not affected. Fit "
-            f"again with draws={8 * posterior.n_draws}, or use Gibbs.{narrowing(posterior)}",
+            "again with ",
+            Option("draws", 8 * posterior.n_draws),
+            f", or use Gibbs.{narrowing(posterior)}",
         )
 
 
@@ -210,5 +243,5 @@ def _unusual_mode(posterior: Posterior) -> Iterator[Finding]:
 
 
 def _level(posterior: Posterior) -> Iterator[Finding]:
-    if level := level_of(posterior):
+    if level := posterior.noise().level:
         yield Finding(False, level)

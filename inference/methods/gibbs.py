@@ -1,13 +1,14 @@
 """Gibbs sampling, with the priors left unset sampled too."""
 
 import os
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import settle, whole_number
+from ppl_models.bound import Bases, Bound
+from ppl_models.errors import Option
 
 from ..diagnostics.agreement import WATCHED_VALUES, agreement, chain_groups
 from ..posterior.alignment import Components
@@ -15,13 +16,12 @@ from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..solvers import solver_for
 from ..solvers.contract import Arrays, RunsGibbs
-from ..solvers.generic import Solver
-from .chain_starts import chain_starts
-from .checkpoint import Checkpoint, changed_arguments, check_arguments
-from .draw_counts import count_draws
-from .method import Method, Outcome, Run
-from .priors import SAMPLED, Pilot
+from ..solvers.generic.solver import Solver
+from .checkpoint import Checkpoint, bases_in, check_arguments, path_of, resumed_seed
+from .method import Method, Outcome, Run, count_draws
+from .pilot import SAMPLED, Pilot
 from .sampling import LOG_LIKELIHOOD, Sampling
+from .searches import chain_starts
 
 USUAL_DRAWS = 500
 # The range of each target. Its lenient end, for short runs, is still stricter than the diagnostics are.
@@ -70,8 +70,7 @@ class Gibbs(Method):
     checkpoint: str | os.PathLike[str] | None = None
     checkpoint_every: int | None = None
 
-    _needs: ClassVar[type] = RunsGibbs
-    _reports_typical_priors: ClassVar[bool] = False
+    needs: ClassVar[type] = RunsGibbs
 
     def __post_init__(self) -> None:
         settle(
@@ -84,32 +83,36 @@ class Gibbs(Method):
                 settle(self, **{name: whole_number(name, value)})
         check_arguments(self.checkpoint, self.checkpoint_every)
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         path = None if self.checkpoint is None else os.fspath(self.checkpoint)
-        return super()._settings() | {"checkpoint": path}
+        return super().settings() | {"checkpoint": path}
 
-    def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
-        n_draws = count_draws(self.draws, USUAL_DRAWS, model, data, self.chains)
+    def bases(self) -> Bases:
+        return bases_in(self.checkpoint, "Gibbs")
+
+    def run(self, bound: Bound, job: Job) -> Outcome:
+        n_draws = count_draws(self.draws, USUAL_DRAWS, bound, self.chains)
         backend, notes = Backend(threads=job.threads_each(self.chains)), tuple[str, ...]()
-        path, decisive = self._settings()["checkpoint"], {"chains": self.chains, "tune": self.tune}
-        file = None if path is None else Checkpoint.of("Gibbs", path, model, data, decisive)
+        decisive = {"chains": self.chains, "tune": self.tune}
+        file = (
+            None
+            if self.checkpoint is None
+            else Checkpoint("Gibbs", path_of(self.checkpoint), bound, decisive)
+        )
         if file and file.path.exists():
-            record, arrays = file.read()
-            if (seed := record["plan"]["seed"]) != job.seed:
-                notes = (f"The run went on from a checkpoint made with seed={seed}, and kept that seed.",)
-                job = replace(job, seed=seed)
-            solver = solver_for(replace(model, **record["plan"]["model"]), data, backend)
+            bound, record, arrays = file.read()
+            job, notes = resumed_seed(job, record["plan"]["seed"])
+            solver = solver_for(bound, backend=backend)
             sampling = self._resume(solver, file, record["sampling"], arrays, n_draws, job)
             del arrays
         else:
-            pilot = Pilot(model, data, job)
-            sampling = self._begin(solver_for(pilot.model, data, backend), pilot, n_draws, job)
+            pilot = Pilot(bound, job)
+            sampling = self._begin(solver_for(pilot.bound, backend=backend), pilot, n_draws, job)
 
         def save() -> None:
             state, arrays = sampling.state()
-            plan = {"seed": job.seed, "model": changed_arguments(model, sampling.solver.declared)}
             if file:
-                file.write({"plan": plan, "sampling": state}, arrays)
+                file.write({"plan": {"seed": job.seed}, "sampling": state}, arrays, sampling.solver.bound)
 
         if file and not file.path.exists():
             save()
@@ -119,7 +122,7 @@ class Gibbs(Method):
             sampling.spread_out(2 * sampling.thin, sampling.n_draws // 2)
             label = f"Sampling on, {sampling.thin} sweeps a draw"
             sampling.finish(label, job, save if file else None, self.checkpoint_every)
-        return _outcome(sampling, notes)
+        return _outcome(sampling, job.seed, notes)
 
     def _begin(self, solver: Solver, pilot: Pilot, n_draws: int, job: Job) -> Sampling:
         starts, notes = chain_starts(solver, pilot, self.chains, job)
@@ -132,44 +135,42 @@ class Gibbs(Method):
     ) -> Sampling:
         for name, asked, saved in ("draws", self.draws, state["n_draws"]), ("thin", self.thin, state["thin"]):
             if asked is not None and asked < saved:
-                raise file.mismatch("settings", f"{name} is {saved} there, and can be raised but not lowered")
-        sampling = Sampling.resumed(solver, state, arrays, max(n_draws, state["n_draws"]), job)
+                raise file.mismatch(
+                    "settings", Option(name), f" is {saved} there, and can be raised but not lowered"
+                )
+        sampling = Sampling.resumed(solver, state, arrays, max(n_draws, state["n_draws"]), self.tune, job)
         sampling.spread_out(self.thin or sampling.thin)
         return sampling
 
 
-def _outcome(sampling: Sampling, notes: tuple[str, ...]) -> Outcome:
+def _outcome(sampling: Sampling, seed: int, notes: tuple[str, ...]) -> Outcome:
     solver, log_likelihood = sampling.solver, sampling.draws.pop(LOG_LIKELIHOOD)
     spacing = f"Each draw is {sampling.thin} sweep{'s' * (sampling.thin > 1)} after the last."
     run = Run(
         "mcmc",
         "log-likelihood",
         notes=(spacing, *notes, *sampling.notes),
-        priors=SAMPLED * bool(solver.learned_names),
+        priors=SAMPLED * bool(solver.bound.learned),
         thin=sampling.thin,
     )
     stats = {LOG_LIKELIHOOD: log_likelihood}
-    return Outcome(solver.declared, run, sampling.draws, list(log_likelihood), None, stats)
+    return Outcome(solver.bound, seed, run, sampling.draws, list(log_likelihood), None, stats)
 
 
 def _should_lengthen(sampling: Sampling, needs_intervals: bool) -> bool:
     solver, draws, thin = sampling.solver, sampling.draws, sampling.thin
-    model, log_likelihood = solver.declared, draws[LOG_LIKELIHOOD]
+    bound, log_likelihood = solver.bound, draws[LOG_LIKELIHOOD]
     n_chains, n_draws = log_likelihood.shape
-    terms = 2 * thin * n_draws * solver.sweep_passes * solver.cost.cells * model.n_components
+    terms = 2 * thin * n_draws * solver.sweep_passes * solver.terms_per_pass
     most_thin = solver.sweeps_per_draw * (
         MOST_LENGTHENING if needs_intervals else MOST_LENGTHENING_TO_COMPARE
     )
     if thin >= most_thin or terms > MOST_TERMS or n_draws < 100:
         return False
     labelled = {name: value for name, value in draws.items() if value is not log_likelihood}
-    Components(model, solver.data.shape[1]).align(labelled)
+    Components(bound).align(labelled)
     learned = solver.learned_in(labelled)
-    params = {
-        name: value
-        for name, value in labelled.items()
-        if name not in learned.keys() - model._explaining()[:1]
-    }
+    params = {name: value for name, value in labelled.items() if name not in learned.keys() - bound.effects}
     found = agreement(params, log_likelihood, WATCHED_VALUES)
     # Few draws leave R-hat noisy and ESS capped, however well the chains mix.
     target_r_hat = np.clip(1 + 25 / (n_chains * n_draws), *TARGET_R_HAT)

@@ -5,22 +5,20 @@ from typing import ClassVar
 
 import numpy as np
 
-from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import positive_number, settle, whole_number
+from ppl_models.bound import Bound
 from ppl_models.data.facts import row_keys
 
 from ..posterior.axes import Axes
 from ..runtime.backend import backend_on, device_name
 from ..runtime.job import Job
 from ..runtime.memory import work_values
-from ..solvers import solver_for, solver_type
+from ..solvers import solver_for
 from ..solvers.contract import Ascent, RunsEM
-from . import explaining
-from .draw_counts import count_draws
-from .method import Method, Outcome, Run
-from .mode_draws import draws_around
-from .priors import Pilot
-from .restarts import search_modes
+from .method import Method, Outcome, Run, count_draws
+from .pilot import Pilot
+from .searches import search_modes
+from .short_chains import EFFECTS_HELD, draws_around, explained
 
 USUAL_DRAWS = 200
 HELD = (
@@ -77,23 +75,18 @@ class MAP(Method):
             compiled=bool(self.compiled),
         )
 
-    def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
+    def run(self, bound: Bound, job: Job) -> Outcome:
         backend = backend_on(self.device, self.compiled, job.n_jobs)
-        n_draws = count_draws(self.draws, USUAL_DRAWS, model, data)
-        pilot = Pilot(model, data, job, pins=self.use_prior)
-        model, priors = (
-            pilot.model,
-            pilot.priors() if self.use_prior or n_draws or model._explaining() else {},
-        )
-        ascent = Ascent(
-            self.use_prior, self.max_iterations, self.tolerance or solver_type(model).usual_tolerance
-        )
-        search = search_modes(model, data, priors, ascent, self.restarts, backend, job)
+        n_draws, pilot = count_draws(self.draws, USUAL_DRAWS, bound), Pilot(bound, job, pins=self.use_prior)
+        bound, priors = pilot.bound, pilot.priors() if self.use_prior or n_draws or bound.effects else {}
+        solver = solver_for(bound, backend=backend)
+        ascent = Ascent(self.use_prior, self.max_iterations, self.tolerance or solver.usual_tolerance)
+        search = search_modes(solver, priors, ascent, self.restarts, job)
         mode = search.best
-        if model._explaining():
-            mode = explaining.explained(solver_for(model, data, backend), mode, ascent, job)
+        if bound.effects:
+            mode = explained(solver, mode, ascent, job)
             priors = {name: mode.params[name] for name in priors}
-        draws = draws_around(solver_for(model, data, backend), mode.params, n_draws, job) if n_draws else {}
+        draws = draws_around(solver, mode.params, n_draws, job) if n_draws else {}
         run = Run(
             kind="around_mode" if n_draws else "point",
             objective="log posterior" if self.use_prior else "log-likelihood",
@@ -101,13 +94,14 @@ class MAP(Method):
             restart_objectives=search.objectives,
             restart_distances=search.distances,
             restart_similarities=search.similarities,
-            priors=(HELD + explaining.HELD * bool(model._explaining()) + SAMPLED * bool(n_draws))
-            * bool(priors),
+            priors=(HELD + EFFECTS_HELD * bool(bound.effects) + SAMPLED * bool(n_draws)) * bool(priors),
         )
         # Rows that are alike share their best parameters, which a search from a random start may miss.
-        _, firsts, kinds = np.unique(row_keys(data, work_values()), return_index=True, return_inverse=True)
-        params = Axes(model).at_rows({name: mode.params[name] for name in model.parameters()}, firsts[kinds])
-        return Outcome(model, run, draws, search.traces, params, priors=priors)
+        _, firsts, kinds = np.unique(
+            row_keys(bound.data, work_values()), return_index=True, return_inverse=True
+        )
+        params = Axes(bound).at_rows({name: mode.params[name] for name in bound.parameters}, firsts[kinds])
+        return Outcome(bound, job.seed, run, draws, search.traces, params, priors=priors)
 
 
 @dataclass(frozen=True)
@@ -118,4 +112,4 @@ class EM(MAP):
     arguments of `MAP`, and finds the same mode.
     """
 
-    _needs: ClassVar[type] = RunsEM
+    needs: ClassVar[type] = RunsEM

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 import pyro.infer
 
-from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import settle, share, whole_number
+from ppl_models.bound import Bound
 
+from ..posterior.alignment import Components
 from ..runtime.isolation import isolated_pyro, one_thread
 from ..runtime.job import Job, Progress
 from ..runtime.memory import require
 from ..solvers import solver_for
 from ..solvers.contract import Arrays, Ascent
-from ..solvers.generic import Solver
-from ..solvers.generic.potential import Potential
-from .draw_counts import count_draws
-from .method import Method, Outcome, Run
-from .priors import SAMPLED, Pilot
+from ..solvers.generic.density import Potential
+from ..solvers.generic.solver import Solver
+from .method import Method, Outcome, Run, count_draws
+from .pilot import SAMPLED, Pilot
 
 USUAL_DRAWS = 500
 START_ASCENT = Ascent(max_iterations=100)
@@ -69,12 +69,12 @@ class NUTS(Method):
             max_tree_depth=whole_number("max_tree_depth", self.max_tree_depth),
         )
 
-    def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
-        n_draws = count_draws(self.draws, USUAL_DRAWS, model, data, self.chains)
+    def run(self, bound: Bound, job: Job) -> Outcome:
+        n_draws = count_draws(self.draws, USUAL_DRAWS, bound, self.chains)
         # Autograd may keep a few float64 arrays of the table's size for each component.
-        n_bytes = 32 * data.shape[0] * data.shape[1] * (1 + model.n_components)
+        n_bytes = 32 * bound.data.shape[0] * bound.n_attributes * (1 + bound.n_components)
         require(n_bytes, "One gradient of NUTS, which needs the whole table,", "Use SVI or fewer rows")
-        solver = solver_for(Pilot(model, data, job).model, data)
+        solver = solver_for(Pilot(bound, job).bound)
         with (
             job.progress("Sampling", self.chains * (self.tune + n_draws)) as progress,
             _shown_counts(self.chains, progress) as counts,
@@ -84,8 +84,8 @@ class NUTS(Method):
         draws = {name: np.stack([chain.pop(name) for chain in chains]) for name in list(chains[0])}
         stats = {name: draws.pop(name) for name in ("diverging", "energy", "total_log_likelihood")}
         traces = list(stats["total_log_likelihood"])
-        run = Run("mcmc", "log-likelihood", priors=SAMPLED * bool(solver.learned_names))
-        return Outcome(solver.declared, run, draws, traces, None, stats)
+        run = Run("mcmc", "log-likelihood", priors=SAMPLED * bool(bound.learned))
+        return Outcome(solver.bound, job.seed, run, draws, traces, None, stats)
 
 
 class _Sampler(pyro.infer.NUTS):
@@ -111,7 +111,8 @@ def _chain(settings: NUTS, solver: Solver, n_draws: int, job: Job, index: int, c
     # A long step may round a value out of its prior's support, which must be a divergence and not an error.
     # Sums round differently on more threads, and a trajectory magnifies that into other draws.
     with isolated_pyro(rng), one_thread(), pyro.validation_enabled(False):
-        mode = solver.find_mode(solver.start(rng, 1 + index), START_ASCENT).params
+        guess = Components(solver.bound).suited(solver.start(rng, 1 + index))
+        mode = solver.find_mode(guess, START_ASCENT).params
         potential = Potential(solver.density({}, learns=True))
         kernel = _Sampler(
             potential_fn=potential,

@@ -11,13 +11,13 @@ import numpy as np
 
 from ..posterior.axes import with_derived
 from ..runtime.job import Job, Progress
-from ..solvers.contract import Arrays, Chain
-from ..solvers.generic import Solver
-from .chain_state import OtherChain, restore, state_of
-from .draw_counts import keep_draw
+from ..solvers.contract import Arrays, Chain, prefixed
+from ..solvers.generic.solver import Solver
+from .method import keep_draw
 
 LOG_LIKELIHOOD = "total_log_likelihood"
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
+RETUNING = 20
 REBUILT = (
     "The checkpoint's sampler is not this run's, as after an upgrade or under another memory budget. The "
     "chains went on from their last draws, which is as valid but differs from an unbroken run."
@@ -86,31 +86,28 @@ class Sampling:
     def state(self) -> tuple[dict[str, Any], Arrays]:
         """A record that JSON can hold, and arrays."""
         arrays = {f"draws/{name}": value[:, : self.n_kept] for name, value in self.draws.items()}
-        outlines = []
         for index, (chain, place) in enumerate(zip(self.chains, self.places, strict=True)):
-            outline, own = state_of(chain)
-            outlines.append(outline)
-            arrays |= {f"chain/{index}/{name}": value for name, value in own.items()}
-            arrays |= {f"place/{index}/{name}": value for name, value in place.items()}
+            arrays |= prefixed(f"state/{index}", chain.state()) | prefixed(f"place/{index}", place)
         counts = {name: getattr(self, name) for name in ("thin", "n_tune", "n_draws", "n_kept")}
-        return counts | {"notes": self.notes, "chains": outlines}, arrays
+        generators = [chain.rng.bit_generator.state for chain in self.chains]
+        return counts | {"notes": self.notes, "chains": generators}, arrays
 
     @classmethod
     def resumed(
-        cls, solver: Solver, record: dict[str, Any], arrays: Arrays, n_draws: int, job: Job
+        cls, solver: Solver, record: dict[str, Any], arrays: Arrays, n_draws: int, n_tune: int, job: Job
     ) -> "Sampling":
-        """From `state`, with room for this many draws."""
+        """From `state`, with room for this many draws. ``n_tune`` is the length of a whole warm-up."""
         sampling = cls(
             solver, [], [], record["thin"], record["n_tune"], n_draws, notes=tuple(record["notes"])
         )
-        for index, outline in enumerate(record["chains"]):
+        for index, generator in enumerate(record["chains"]):
             place, rng = _under(f"place/{index}/", arrays), job.rng(f"chain at {record['n_kept']}", index)
-            chain = _chain_at(solver, place, rng)
-            try:
-                restore(chain, outline, _under(f"chain/{index}/", arrays))
-            except OtherChain:
-                chain = _chain_at(solver, place, rng)
+            start = {name: place[name].astype(float) for name in solver.bound.variables if name in place}
+            chain = solver.chain(start, rng, "per_component")
+            if not _restored(chain, _under(f"state/{index}/", arrays), generator):
                 sampling.notes += (REBUILT,) * (REBUILT not in sampling.notes)
+                # Before the first draw the place is still the start. Later only the proposals need tuning.
+                sampling.n_tune = min(n_tune, RETUNING) if record["n_kept"] else n_tune
             sampling.chains.append(chain)
             sampling.places.append(place)
         for name, value in _under("draws/", arrays).items():
@@ -124,14 +121,16 @@ def _under(prefix: str, arrays: Arrays) -> Arrays:
     return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
 
 
-def _chain_at(solver: Solver, place: Arrays, rng: np.random.Generator) -> Chain:
-    names = (*solver.model.parameters(), *solver.learned_names)
-    chain = solver.chain(
-        {name: place[name].astype(float) for name in names if name in place}, rng, "per_component"
-    )
-    # A chain may make some of its parts only when it first sweeps.
-    chain.sweep(1, tuning=True)
-    return chain
+def _restored(chain: Chain, saved: Arrays, generator: Any) -> bool:
+    """Give a chain the saved state, if that is one of its kind. Format 2 has none."""
+    own = chain.state()
+    if {name: each.shape for name, each in own.items()} != {name: each.shape for name, each in saved.items()}:
+        return False
+    for name, value in own.items():
+        value[...] = saved[name]
+    chain.rng.bit_generator.state = generator
+    chain.resume()
+    return True
 
 
 def _leg(
@@ -153,4 +152,4 @@ def _leg(
         keep_draw(kept, draw, index, n_draws)
         log_likelihood[index] = solver.total_log_likelihood(draw)
         progress.advance()
-    return chain, with_derived(solver.declared, solver.data, kept) | {LOG_LIKELIHOOD: log_likelihood}
+    return chain, with_derived(solver.bound, solver.data, kept) | {LOG_LIKELIHOOD: log_likelihood}

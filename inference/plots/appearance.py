@@ -12,7 +12,7 @@ from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, Lo
 from ppl_models.data.labels import join_metadata, listed, positions_of
 from ppl_models.errors import Option, OptionError
 
-from ..analysis.phantom import phantom_kinds
+from ..analysis.noise import phantom_kinds
 from ..result import Fit
 
 # Okabe and Ito's seven hues. Each later colour is the farthest from all before it and from the greys, in
@@ -59,15 +59,15 @@ class Terms(NamedTuple):
 
 
 def terms(result: Fit) -> Terms:
-    if isinstance(result.model._community, AspectBernoulli):
+    if isinstance(result.bound.community.model, AspectBernoulli):
         return Terms("Probability of a 1", "Membership")
-    if isinstance(result.model._community, BernoulliMixture):
+    if isinstance(result.bound.community.model, BernoulliMixture):
         return Terms("Probability of a 1", "Class probability")
-    if isinstance(result.model._community, MCMM):
+    if isinstance(result.bound.community.model, MCMM):
         return Terms("Weight", "Activity")
     return (
         Terms("Loading", "Score")
-        if isinstance(result.model._community, LogisticPCA)
+        if isinstance(result.bound.community.model, LogisticPCA)
         else Terms("Profile", "Membership")
     )
 
@@ -115,7 +115,7 @@ def is_phantom(result: Fit) -> np.ndarray:
 def row_order(result: Fit, order_by: Any = None) -> np.ndarray:
     """Positions (observation,) sorted by a fact about the rows, or else by their strongest real component."""
     order = by_strongest(result.params["memberships"].to_numpy()[:, ~is_phantom(result)])
-    return order if order_by is None else sorted_by(row_facts(result._core.data, order_by, "order_by"), order)
+    return order if order_by is None else sorted_by(row_facts(result.core.data, order_by, "order_by"), order)
 
 
 def sorted_by(facts: pd.Series, order: np.ndarray) -> np.ndarray:

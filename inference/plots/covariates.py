@@ -53,7 +53,7 @@ def effects(
         ax.set_xlim(-0.5, len(levels) - 0.5)
         name_ticks(ax, "x", list(levels))
     else:
-        seen = np.unique(result._core.data.metadata[covariate].to_numpy(float))
+        seen = np.unique(result.core.data.metadata[covariate].to_numpy(float))
         seen = seen[:: 1 + len(seen) // MOST_RUG_MARKS]
         ax.vlines(seen, 0, 0.02, INK, alpha=0.4, linewidth=0.5, transform=ax.get_xaxis_transform())
         ax.margins(x=0)

@@ -11,12 +11,12 @@ from matplotlib.colors import PowerNorm
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from ..analysis import phantom
+from ..analysis import noise
 from ..analysis.arguments import require_fit
 from ..analysis.noise import denoised
 from ..posterior.draws import evenly_spaced
 from ..result import Fit
-from ..solvers.baseline import most_varied
+from ..solvers.cells import most_varied
 from .appearance import INK, PHANTOM_COLORS, by_strongest, chosen_positions, is_phantom, row_order
 from .canvas import (
     LINE,
@@ -55,13 +55,13 @@ def noise_share(result: Fit, *, ax: Axes | None = None) -> Axes:
     ax
         Where to draw. None makes a figure.
     """
-    kinds = [kind for kind in MARKERS if kind in set(phantom.phantoms(result)["kind"])]
+    kinds = [kind for kind in MARKERS if kind in set(noise.phantoms(result)["kind"])]
     if not kinds:
         raise ValueError(
             "This fit has no phantom, so its rows have no noise share. Only Aspect Bernoulli has phantoms; "
             "pin one with phantoms=('absence',)."
         )
-    shares, ones = phantom.noise_share(result), result._core.data.row_ones
+    shares, ones = noise.noise_share(result), result.core.data.row_ones
     shown = evenly_spaced(len(ones), MOST_POINTS)
     ax, crowding = panel(ax, (5, 3.4)), min(1, (100 / len(ones[shown])) ** 0.3)
     points, names = [], []
@@ -111,7 +111,7 @@ def corrections(
     ndarray of axes, of shape (2,)
     """
     require_fit(result)
-    data, shape = result._core.data, image_shape_of(result, image_shape)
+    data, shape = result.core.data, image_shape_of(result, image_shape)
     if rows is None:
         most = int(np.clip(MOST_CELLS // data.shape[1], MOST_IMAGES, MOST_ROWS))
         positions = row_order(result)[evenly_spaced(data.shape[0], most)]
@@ -142,14 +142,14 @@ def _show_pair(axes: np.ndarray, recorded: np.ndarray, corrected: np.ndarray, **
 
 
 def _as_tables(result: Fit, recorded: pd.DataFrame, corrected: pd.DataFrame, ax: Any) -> np.ndarray:
-    n_rows, n_columns = result._core.data.shape
-    columns = most_varied(result._core.data, MOST_COLUMNS)
+    n_rows, n_columns = result.core.data.shape
+    columns = most_varied(result.core.data, MOST_COLUMNS)
     real = ~is_phantom(result)
     columns = columns[by_strongest(result.params["profiles"].to_numpy()[real][:, columns].T)]
     under = text_inches(recorded.columns[columns]) if len(columns) <= MOST_NAMED_COLUMNS else 0
     axes = panels(ax, 2, 2, ((WIDTH + 0.7) / 2, under + 0.8 + np.clip(LINE * len(recorded), 1.6, 4)))
     # In a sparse table even a likely false absence has a small probability, which a linear scale would hide.
-    scale = PowerNorm(0.5 if result._core.data.density < SPARSE_DENSITY else 1, 0, 1)
+    scale = PowerNorm(0.5 if result.core.data.density < SPARSE_DENSITY else 1, 0, 1)
     _show_pair(
         axes, recorded.to_numpy()[:, columns], corrected.to_numpy()[:, columns], aspect="auto", norm=scale
     )

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import StepPatch
 
 from ..analysis.arguments import require_fit
-from ..analysis.phantom import clean_memberships
+from ..analysis.noise import clean_memberships
 from ..result import Fit
 from .appearance import INK, component_key, is_phantom, row_facts, row_order, sorted_by, terms
 from .canvas import (
@@ -75,7 +75,7 @@ def memberships(
         raise ValueError("Memberships that can be negative cannot be stacked. Use stacked=False.")
     order, starts = row_order(result, order_by), np.array([0])
     if group_by is not None:
-        groups = row_facts(result._core.data, group_by, "group_by")
+        groups = row_facts(result.core.data, group_by, "group_by")
         order = sorted_by(groups, order)
         starts = np.flatnonzero(np.diff(pd.factorize(groups)[0][order], prepend=-2))
         if len(starts) > MOST_GROUPS:
@@ -88,7 +88,7 @@ def memberships(
     height = (
         0.9 + LINE * n_components if stacked else 1.1 + n_components * np.clip(3 / n_components, 0.22, 0.5)
     )
-    labels = result._core.data.observations[order]
+    labels = result.core.data.observations[order]
     if ax is None:
         are_named = n_rows <= MOST_NAMED_ROWS
         width = max(WIDTH + 0.7, are_named * (MARGINS + TIGHT_LINE * n_rows))
@@ -106,7 +106,7 @@ def memberships(
         _label_groups(ax, groups.iloc[order[starts]], np.append(starts, n_rows))
         caption += f", grouped by {as_text(groups.name or 'value')}"
     if order_by is not None:
-        facts = row_facts(result._core.data, order_by, "order_by")
+        facts = row_facts(result.core.data, order_by, "order_by")
         caption += f", in order of {as_text(facts.name or 'value')}"
         if group_by is None:
             _label_values(ax, facts.iloc[order])

@@ -95,7 +95,7 @@ def _colors(fits: list[Fit]) -> list[list[str]]:
             alike = similarities_of(fits[level - 1], result)
             pairs = zip(*best_pairs(alike), strict=True)
             kept = {new: colors[-1][old] for old, new in pairs if alike[old, new] >= SAME_COMPONENT}
-        kinds = enumerate(result._core.phantom_kinds)
+        kinds = enumerate(result.core.phantom_kinds)
         colors.append([PHANTOM_COLORS.get(kind) or kept.get(place) or next(hues) for place, kind in kinds])
     return colors
 
@@ -103,12 +103,12 @@ def _colors(fits: list[Fit]) -> list[list[str]]:
 def _draw_components(
     ax: Axes, level: int, result: Fit, heights: np.ndarray, use: np.ndarray, colors: list[str]
 ) -> None:
-    stable = stable_components(result._core)
+    stable = stable_components(result.core)
     fills = [color if stable is None or stable[place] else "white" for place, color in enumerate(colors)]
     sizes = 20 + 300 * use
     ax.scatter(np.full(len(use), level), heights, sizes, fills, edgecolors=colors, linewidths=1.5, zorder=3)
-    leading = result.data.attributes[(contrasts(result._core) @ mean_profiles(result._core)).argmax(1)]
-    for place, (label, kind) in enumerate(zip(result.components, result._core.phantom_kinds, strict=True)):
+    leading = result.data.attributes[(contrasts(result.core) @ mean_profiles(result.core)).argmax(1)]
+    for place, (label, kind) in enumerate(zip(result.components, result.core.phantom_kinds, strict=True)):
         text = f"{label} {'phantom' if kind else leading[place]}" if str(label).isdigit() else label
         ax.annotate(
             as_text(text, 16),

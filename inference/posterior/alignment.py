@@ -1,31 +1,38 @@
-"""Giving components the same identity in every draw, chain and restart."""
+"""Giving components the same identity in every draw, by changes that leave the model as it is."""
 
 from collections.abc import Callable
-from itertools import product
+from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import linear_sum_assignment
+from scipy.stats import ortho_group
 
-from ppl_models import Model
+from ppl_models.joint import Joint
 
 from ..solvers.contract import Arrays
+from ..solvers.generic.coordinates import Coordinates
 from .axes import Axes
 from .similarity import similarity
-from .symmetry import changed, symmetry_of
 
 # This many rows, evenly spaced, are enough to tell components apart.
 MATCHING_ROWS = 2000
 MAX_ROUNDS = 4
 BLOCK_VALUES = 2**16
+TRIAL_ROWS = 6
+SWAPPING_ROUNDS = 2
+# A component is compared with this many of the latest groups, which keeps the trials linear in their number.
+MOST_GROUPS = 20
 
 
 class Components:
     """Matches and reorders one model's components. A change of components is a matrix (old, new)."""
 
-    def __init__(self, model: Model, n_attributes: int) -> None:
-        self._axes, self._size = Axes(model), model.n_components
-        self._rotates, self._groups = symmetry_of(model, n_attributes)
+    def __init__(self, joint: Joint) -> None:
+        self._joint, self._axes, self._size = joint, Axes(joint), joint.n_components
+        self._rotates, self._groups = symmetry_of(joint)
 
     @property
     def exchangeable(self) -> list[list[int]]:
@@ -58,6 +65,28 @@ class Components:
             if reference is not None or not n_moved:
                 return
             target = total / (n_chains * n_draws)
+
+    def suited(self, start: Arrays) -> Arrays:
+        """Swap a start's components while their priors, if those differ, favour that."""
+        pairs = [pair for first, second in combinations(self._groups, 2) for pair in product(first, second)]
+        if not pairs:
+            return start
+        coordinates = Coordinates(self._joint, held=start)
+
+        def height(params: Arrays) -> float:
+            free = coordinates.free(params)
+            return sum(
+                float(coordinates.log_prior({name: free[name]}, coordinates.priors).sum()) for name in free
+            )
+
+        best = height(start)
+        for first, second in pairs * SWAPPING_ROUNDS:
+            change, swapped = np.eye(self._size), dict(start)
+            change[[first, second]] = change[[second, first]]
+            changed(swapped, self._axes, change)
+            if (reached := height(swapped)) > best:
+                start, best = swapped, reached
+        return start
 
     def standard_order(self, params: Arrays) -> np.ndarray:
         """The change that puts the most used components first, among those that may change places."""
@@ -138,3 +167,86 @@ class Components:
         for group in self._groups:
             order[group] = order[group][order_within(group)]
         return np.eye(self._size)[order]
+
+
+class Symmetry(NamedTuple):
+    """Whether any rotation is allowed, and the groups within which components may change places."""
+
+    rotates: bool
+    groups: list[list[int]]
+
+
+def changed(arrays: Arrays, axes: Axes, change: np.ndarray, rotates: bool = False) -> None:
+    """Apply a matrix (old, new) to the components of every array, one at a time to spare memory."""
+    for name, value in arrays.items():
+        dims = axes[name]
+        if "component" not in dims:
+            continue
+        axis = dims.index("component") - len(dims)
+        if rotates:
+            arrays[name] = np.moveaxis(np.moveaxis(value, axis, -1) @ change.astype(value.dtype), -1, axis)
+        else:
+            arrays[name] = value.take(change.argmax(0), axis)
+
+
+def symmetry_of(joint: Joint) -> Symmetry:
+    size, trial = joint.n_components, _Trial(joint)
+    n_free = size - max(len(parameter.pinned) for parameter in joint.parameters.values())
+    free, identity = [place for place in range(n_free) if place not in joint.known.names], np.eye(size)
+    if not free:
+        return Symmetry(False, [])
+    if joint.model.symmetry == "rotation":
+        turn = ortho_group.rvs(size, random_state=0) if size > 1 else -identity
+        if trial.allows(turn, rotates=True):
+            return Symmetry(True, [free])
+
+    def allows(places: list[int]) -> bool:
+        change = identity.copy()
+        change[places] = identity[np.roll(places, 1)]
+        return trial.allows(change)
+
+    # One swap and one cycle generate every permutation.
+    if len(free) == 1 or (allows(free[:2]) and allows(free)):
+        return Symmetry(False, [free])
+    groups: list[list[int]] = []
+    for component in free:
+        alike = next((group for group in groups[-MOST_GROUPS:] if allows([group[0], component])), None)
+        if alike is None:
+            groups.append([component])
+        else:
+            alike.append(component)
+    return Symmetry(False, groups)
+
+
+class _Trial:
+    def __init__(self, joint: Joint) -> None:
+        rng, self._axes = np.random.default_rng(0), Axes(joint)
+        self._coordinates = coordinates = Coordinates(joint, learns=True)
+        shapes = {name: coordinates.centre(name, TRIAL_ROWS).shape for name in coordinates.parameters}
+        self._values = coordinates.arrays(
+            {name: coordinates.tensor(rng.normal(0, 0.7, shape)) for name, shape in shapes.items()}
+        )
+        self._x = coordinates.tensor(rng.integers(2, size=(TRIAL_ROWS, joint.n_attributes)))
+        self._unchanged = self._outputs(self._values)
+
+    def allows(self, change: np.ndarray, rotates: bool = False) -> bool:
+        values = dict(self._values)
+        changed(values, self._axes, change, rotates)
+        try:
+            return np.allclose(self._outputs(values), self._unchanged, rtol=1e-9, atol=1e-4, equal_nan=True)
+        except ValueError:
+            # The change took a value out of its prior's support.
+            return False
+
+    @torch.no_grad()
+    def _outputs(self, arrays: Arrays) -> np.ndarray:
+        joint, coordinates = self._coordinates.bound, self._coordinates
+        values = coordinates.tensors(arrays)
+        learned = {name: values[name] for name in coordinates.learned_names}
+        priors = coordinates.priors_given(learned)
+        log_prior = sum(
+            float(priors[name].log_prob(parameter.without_pinned(values[name])).sum())
+            for name, parameter in coordinates.parameters.items()
+        )
+        chances = joint.probability(values | joint.suited.derived(values, self._x))
+        return np.r_[log_prior, joint.row_log_likelihood(values, self._x), chances.ravel()]

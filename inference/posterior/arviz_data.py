@@ -9,12 +9,13 @@ import xarray as xr
 
 from ppl_models.arguments import whole_number
 from ppl_models.data.facts import facts_of
-from ppl_models.model import cells_from_codes, cells_log_likelihood, rows_log_likelihood
+from ppl_models.statement import cells_from_codes
 
 from ..runtime.job import Job
 from ..runtime.memory import budget, require, work_values
-from ..solvers.generic.solver import as_tensors
+from ..solvers.contract import as_tensors
 from .draws import Posterior, arrays_of
+from .priors import log_priors, prior_draws
 
 # Left to itself, thinning keeps pointwise arrays to this share of the budget, which leaves ArviZ room.
 DEFAULT_SHARE = 1 / 8
@@ -26,10 +27,16 @@ SHORTEST_TAIL = 5
 
 
 def to_arviz(
-    posterior: Posterior, log_likelihood: bool | str, posterior_predictive: bool | str, draws: int | None
+    posterior: Posterior,
+    log_likelihood: bool | str,
+    posterior_predictive: bool | str,
+    draws: int | None,
+    prior: bool = False,
+    log_prior: bool = False,
 ) -> Any:
     scored = _kind("log_likelihood", log_likelihood, "rows")
     replicated = _kind("posterior_predictive", posterior_predictive, "totals")
+    has_replicates, replicated = bool(replicated), replicated or ("cells" if prior else "")
     if scored and posterior.n_draws == 1:
         raise ValueError(
             "LOO needs posterior draws, and this fit has only its estimate. Fit again without draws=0, or "
@@ -40,8 +47,12 @@ def to_arviz(
     kept = _kept_draws(posterior, 8 * sizes[scored] + sizes[replicated], draws)
     groups = {"posterior": posterior.draws, "sample_stats": posterior.sample_stats}
     groups = {name: group.isel(draw=kept) for name, group in groups.items() if group.data_vars}
-    if scored or replicated:
-        groups |= _pointwise(posterior, groups["posterior"], scored, replicated)
+    if scored or has_replicates:
+        groups |= _pointwise(posterior, groups["posterior"], scored, replicated * has_replicates)
+    if prior:
+        groups |= _of_prior(posterior, groups["posterior"], replicated)
+    if log_prior:
+        groups["log_prior"] = log_priors(posterior.bound, groups["posterior"], posterior.priors)
     if "observed_data" not in groups and data.storage == "dense":
         codes = data.stored_codes
         cells = codes if data.n_observed == codes.size else np.where(codes < 0, np.float32("nan"), codes)
@@ -53,6 +64,16 @@ def to_arviz(
         # Importing it takes seconds, and only this function needs it.
         import arviz
     return tree if int(arviz.__version__.split(".")[0]) >= 1 else arviz.InferenceData.from_datatree(tree)
+
+
+def _of_prior(posterior: Posterior, thinned: xr.Dataset, replicated: str) -> dict[str, xr.Dataset]:
+    """One chain as long as one of the posterior's. Its replicates take the form of the posterior's."""
+    drawn = prior_draws(
+        posterior.bound, max(thinned.sizes["draw"], FEWEST_DRAWS), Job(posterior.seed).rng("prior")
+    )
+    drawn = drawn.assign_coords(component=thinned["component"])
+    groups = _pointwise(posterior, drawn, "", replicated)
+    return {"prior": drawn, "prior_predictive": groups.pop("posterior_predictive")} | groups
 
 
 def _kind(name: str, value: Any, word: str) -> str:
@@ -77,7 +98,7 @@ def _kept_draws(posterior: Posterior, bytes_per_draw: int, asked: int | None) ->
 
 def _pointwise(posterior: Posterior, thinned: xr.Dataset, scored: str, replicated: str) -> dict[str, Any]:
     """Groups over the observed cells, or the rows that have one: the others, as NaN or 0, would break LOO."""
-    model, data, job = posterior.model, posterior.data, Job(posterior.seed)
+    bound, data, job = posterior.bound, posterior.data, Job(posterior.seed)
     draws, batch = arrays_of(thinned), (thinned.sizes["chain"], thinned.sizes["draw"])
     scores = np.empty((*batch, {"": 0, "cells": data.n_observed, "rows": data.shape[0]}[scored]))
     replicates = np.empty((*batch, data.n_observed * (replicated == "cells")), np.int8)
@@ -97,12 +118,12 @@ def _pointwise(posterior: Posterior, thinned: xr.Dataset, scored: str, replicate
             params = as_tensors({name: value[place] for name, value in block.items()} | facts_of(data, rows))
             with torch.no_grad():
                 if scored == "cells":
-                    scores[(*place, cells)] = cells_log_likelihood(model, params, x).numpy()[observed]
+                    scores[(*place, cells)] = bound.cell_log_likelihood(params, x).numpy()[observed]
                 elif scored == "rows":
-                    scores[(*place, rows)] = rows_log_likelihood(model, params, x).numpy()
+                    scores[(*place, rows)] = bound.row_log_likelihood(params, x).numpy()
                 if not replicated:
                     continue
-                chances = model.probability(model.draw_discrete(params, len(codes), rng)).numpy()
+                chances = bound.probability(bound.suited.draw_discrete(params, len(codes), rng)).numpy()
             drawn = np.zeros_like(observed)
             drawn[observed] = rng.random(cells.stop - cells.start) < chances[observed]
             if replicated == "totals":

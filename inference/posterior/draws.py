@@ -1,4 +1,4 @@
-"""A fit's estimate and draws, with the model and the table that they belong to."""
+"""A fit's estimate and draws, with the bound model that they belong to."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ppl_models import BinaryMatrix, Model
+from ppl_models import BinaryMatrix
+from ppl_models.bound import Bound
 from ppl_models.data.facts import row_keys
+from ppl_models.noise import Noise
 
 from ..runtime.backend import Backend
 from ..runtime.memory import work_values
 from ..solvers import solver_for
 from ..solvers.contract import Arrays
-from ..solvers.generic import Solver
+from ..solvers.generic.solver import Solver
 from .axes import Axes
 from .roles import find_phantoms
 from .run import Run
@@ -23,10 +25,9 @@ from .run import Run
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """``model`` is the one whose posterior this is, and ``data`` has a row for each of its units."""
+    """What everything below `Fit` takes in its place."""
 
-    model: Model
-    data: BinaryMatrix
+    bound: Bound
     seed: int
     run: Run
     params: xr.Dataset
@@ -38,9 +39,14 @@ class Posterior:
     #: Maps int8 codes (n, T) to their rows' own parameters, under an amortised guide.
     encode: Callable[[np.ndarray], Arrays] | None = None
 
+    @property
+    def data(self) -> BinaryMatrix:
+        """The training units."""
+        return self.bound.data
+
     @cached_property
     def axes(self) -> Axes:
-        return Axes(self.model)
+        return Axes(self.bound)
 
     @cached_property
     def row_keys(self) -> np.ndarray:
@@ -49,7 +55,10 @@ class Posterior:
     @cached_property
     def phantom_kinds(self) -> np.ndarray:
         """For each component (component,): "absence", "presence", or "" for one that is no phantom."""
-        return find_phantoms(self.model, self.data, arrays_of(self.params))
+        return find_phantoms(self.bound, self.data, arrays_of(self.params))
+
+    def noise(self, detection: float | None = None) -> Noise:
+        return self.bound.noise(self.phantom_kinds, detection)
 
     @property
     def components(self) -> pd.Index:
@@ -76,17 +85,17 @@ class Posterior:
 
     def of_community(self) -> "Posterior":
         """That of the model of what is there, for new rows whose true cells are known."""
-        names = Axes(self.model._community)
+        names = Axes(self.bound.community)
         params, priors, draws = (
             each[[name for name in each if name in names]] for each in (self.params, self.priors, self.draws)
         )
         return replace(
-            self, model=self.model._community, params=params, priors=priors, draws=draws, encode=None
+            self, bound=self.bound.community, params=params, priors=priors, draws=draws, encode=None
         )
 
     def solver(self, rows: BinaryMatrix | None = None, backend: Backend | None = None) -> Solver:
-        """On the training rows or on others, whose density must not move the priors."""
-        return solver_for(self.model, self.data if rows is None else rows, backend, self.data.density)
+        """On the training rows or on others."""
+        return solver_for(self.bound, rows, backend)
 
 
 def arrays_of(dataset: xr.Dataset) -> Arrays:

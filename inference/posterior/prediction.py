@@ -10,11 +10,9 @@ from ppl_models.data.facts import facts_of, row_keys
 from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..runtime.memory import require, work_values
-from ..solvers.contract import Arrays
-from ..solvers.generic.solver import as_tensors
+from ..solvers.contract import Arrays, as_tensors
 from .axes import with_derived, with_facts_of
 from .draws import Posterior
-from .roles import has_aspects
 
 PREDICTION_DRAWS = 1000
 NEW_ROW_DRAWS = 200
@@ -45,7 +43,7 @@ def fold_in(posterior: Posterior, rows: BinaryMatrix) -> Arrays:
     else:
         backend = Backend(threads=Job.checked(0, False, None).n_jobs)
         own = posterior.solver(rows, backend).fold_in(shared, posterior.use_prior)
-    return with_derived(posterior.model, rows, shared | own)
+    return with_derived(posterior.bound, rows, shared | own)
 
 
 def memberships(posterior: Posterior, rows: BinaryMatrix) -> np.ndarray:
@@ -66,7 +64,7 @@ def draws_by_block(
     get fewer draws than training rows do.
     """
     table, draws = posterior.data if rows is None else rows, posterior.pooled(limit)
-    values_per_row = len(draws["profiles"]) * posterior.model.n_components
+    values_per_row = len(draws["profiles"]) * posterior.bound.n_components
     step = max(1, min((cells or work_values()) // table.shape[1], work_values() // values_per_row))
     keys = np.empty(0) if rows is None else row_keys(rows, work_values())
     positions = np.arange(table.shape[0]) if rows is None else training_positions(posterior, rows, keys)
@@ -84,10 +82,10 @@ def draws_by_block(
 
 def _new_row_draws(posterior: Posterior, rows: BinaryMatrix, limit: int | None) -> Arrays:
     """Draw the rows' parameters under each draw of the shared ones, which new rows do not inform."""
-    model, start = posterior.model, fold_in(posterior, rows)
+    bound, start = posterior.bound, fold_in(posterior, rows)
     shared = posterior.axes.shared(posterior.pooled(min(limit or NEW_ROW_DRAWS, NEW_ROW_DRAWS)))
     n_draws = len(shared["profiles"])
-    names = [name for name, parameter in model.parameters().items() if parameter.per_row]
+    names = [name for name, parameter in bound.parameters.items() if parameter.per_row]
     own = {name: np.repeat(start[name][None], n_draws, 0) for name in names}
     if names and posterior.run.kind != "point" and not posterior.encode:
         chain = posterior.solver(rows).row_chain(start, Job(posterior.seed).rng("new rows"))
@@ -98,7 +96,7 @@ def _new_row_draws(posterior: Posterior, rows: BinaryMatrix, limit: int | None) 
             draw = chain.draw()
             for name in names:
                 own[name][index] = draw[name]
-    return with_derived(model, rows, shared | own)
+    return with_derived(bound, rows, shared | own)
 
 
 def require_table(shape: tuple[int, int], what: str) -> None:
@@ -113,7 +111,7 @@ def mean_probability(posterior: Posterior, rows: BinaryMatrix | None = None) -> 
     require_table(shape, "Predictions")
     solver, mean = posterior.solver(), np.empty(shape)
     places = np.arange(shape[0])
-    if rows is not None and posterior.model._covariates() and has_aspects(posterior.model):
+    if rows is not None and posterior.bound.covariates and posterior.bound.has_aspects:
         blank, places = np.flatnonzero(rows.row_observed == 0), np.flatnonzero(rows.row_observed)
         for block, draws in _expected_by_block(posterior, rows, blank):
             mean[block] = solver.mean_probability(draws)
@@ -134,8 +132,8 @@ def _expected_by_block(
     """
     draws = posterior.axes.shared(posterior.pooled(PREDICTION_DRAWS))
     learned = as_tensors(posterior.solver().learned_in(draws))
-    step = max(1, work_values() // (8 * len(draws["profiles"]) * posterior.model.n_components))
+    step = max(1, work_values() // (8 * len(draws["profiles"]) * posterior.bound.n_components))
     for first in range(0, len(blank), step):
         block = blank[first : first + step]
-        shares = posterior.model._expected_memberships(learned | as_tensors(facts_of(rows, block)))
+        shares = posterior.bound.expected_memberships(learned, as_tensors(facts_of(rows, block)))
         yield block, draws | {"memberships": shares.numpy()}

@@ -1,12 +1,12 @@
 """Which of a fit's components are empty, and which are phantoms."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
-from ppl_models import AspectBernoulli, BinaryMatrix, Model
-from ppl_models.aspect_bernoulli import PHANTOM_PROFILES
+from ppl_models import AspectBernoulli, BinaryMatrix
+from ppl_models.bound import Bound
+from ppl_models.joint import Joint
+from ppl_models.known import PHANTOM_PROFILES, Known
+from ppl_models.statement import Likelihood
 
 from ..solvers.contract import Arrays
 
@@ -28,73 +28,71 @@ def empty_components(params: Arrays) -> np.ndarray:
     return empty
 
 
-def has_aspects(model: Model) -> bool:
-    """Whether each cell is drawn from one component, which is what the noise formulas rest on."""
-    return isinstance(model, AspectBernoulli) and type(model).probability is AspectBernoulli.probability
-
-
-def find_phantoms(model: Model, data: BinaryMatrix, params: Arrays) -> np.ndarray:
+def find_phantoms(bound: Bound, data: BinaryMatrix, params: Arrays) -> np.ndarray:
     """For each component (component,): "absence", "presence", or "" for one that is no phantom."""
-    kinds = np.full(model.n_components, "", dtype=object)
-    if not has_aspects(model._community):
+    kinds, known = np.full(bound.n_components, "", dtype=object), bound.known
+    if not bound.has_aspects:
         return kinds
     seen = data.column_observed > 0
     # Where repeat visits account for what was missed, a blank aspect stands for sites that are truly poor.
-    if seen.any() and model._community is model:
+    if seen.any() and bound.rows_are_units:
         profiles = params["profiles"][:, seen]
         means = data.column_ones[seen] / data.column_observed[seen]
         shares, in_use = params["memberships"].mean(0), ~empty_components(params)
         kinds[in_use & _is_blank(profiles, means, shares)] = "absence"
         kinds[in_use & _is_blank(1 - profiles, 1 - means, shares)] = "presence"
-    kinds[list(model._known())] = ""
-    pinned = getattr(model._community, "phantoms", ())
-    n_real = model.n_components - len(pinned)
-    if (kinds[:n_real] != "").all():
+    kinds[list(known.names)] = ""
+    if (kinds[: known.n_real] != "").all():
         # Noise needs something to be the noise of.
         kinds[:] = ""
-    kinds[n_real:] = pinned
+    kinds[known.n_real :] = known.phantoms
     return kinds
 
 
-def may_pin_phantoms(model: Any) -> bool:
-    """A prior that the user sets is used as given, and so is a subclass, which may give aspects roles."""
-    return type(model) is AspectBernoulli and model.profile_prior is None and model.membership_prior is None
+def may_pin_phantoms(bound: Bound) -> bool:
+    """A prior that the user sets is used as given."""
+    if bound.likelihood != Likelihood.of(AspectBernoulli):
+        return False
+    usual = Joint(
+        AspectBernoulli(bound.n_components), bound.n_attributes, bound.density, bound.known, bound.terms
+    )
+    return bound.parameters == usual.parameters
 
 
-def with_found_phantoms(model: Any, data: BinaryMatrix, params: Arrays) -> tuple[Model, Arrays]:
+def with_found_phantoms(bound: Bound, data: BinaryMatrix, params: Arrays) -> tuple[Bound, Arrays]:
     """The model with an aspect pinned for each new kind of phantom in a mode, and the mode to match."""
-    kinds, use = find_phantoms(model, data, params), params["memberships"].mean(0)
-    new = [kind for kind in PHANTOM_PROFILES if kind in kinds and kind not in model.phantoms]
-    return with_pinned(model, params, {kind: int(np.argmax(use * (kinds == kind))) for kind in new})
+    kinds, use = find_phantoms(bound, data, params), params["memberships"].mean(0)
+    new = [kind for kind in PHANTOM_PROFILES if kind in kinds and kind not in bound.known.phantoms]
+    return with_pinned(bound, params, {kind: int(np.argmax(use * (kinds == kind))) for kind in new})
 
 
-def faintest_aspect(model: Any, data: BinaryMatrix, params: Arrays, kind: str) -> tuple[int, int] | None:
+def faintest_aspect(known: Known, data: BinaryMatrix, params: Arrays, kind: str) -> tuple[int, int] | None:
     """The aspect in use that is faint enough for a phantom of this kind, if any, and its free values.
 
     Those are the columns in which it explains a cell that a phantom could not.
     """
     blank = PHANTOM_PROFILES[kind]
     marks = np.abs(params["profiles"][:, data.column_observed > 0] - blank)
-    levels = np.where(empty_components(params), np.inf, marks.mean(1))[: model._n_real]
-    levels[list(model._known())] = np.inf
+    levels = np.where(empty_components(params), np.inf, marks.mean(1))[: known.n_real]
+    levels[list(known.names)] = np.inf
     aspect = int(levels.argmin())
     if (
-        kind in model.phantoms
-        or model._n_real < 2
+        kind in known.phantoms
+        or known.n_real < 2
         or levels[aspect] >= MOST_DENSITY * abs(data.density - blank)
     ):
         return None
     return aspect, int((marks[aspect] * params["memberships"][:, aspect].sum() >= 1).sum())
 
 
-def with_pinned(model: Any, params: Arrays, aspects: dict[str, int]) -> tuple[Model, Arrays]:
+def with_pinned(bound: Bound, params: Arrays, aspects: dict[str, int]) -> tuple[Bound, Arrays]:
     """The model and its mode, with these aspects as phantoms of these kinds."""
-    new, found = list(aspects), list(aspects.values())
-    order = [*np.delete(np.arange(model._n_real), found), *found, *range(model._n_real, model.n_components)]
+    found, n_real = list(aspects.values()), bound.known.n_real
+    order = [*np.delete(np.arange(n_real), found), *found, *range(n_real, bound.n_components)]
     profiles = params["profiles"].copy()
-    profiles[found] = np.reshape([PHANTOM_PROFILES[kind] for kind in new], (-1, 1))
-    pinned = replace(model, phantoms=(*new, *model.phantoms))
-    return pinned, {"profiles": profiles[order], "memberships": params["memberships"][:, order]}
+    profiles[found] = np.reshape([PHANTOM_PROFILES[kind] for kind in aspects], (-1, 1))
+    mode = {"profiles": profiles[order], "memberships": params["memberships"][:, order]}
+    return bound.with_found(tuple(aspects)), mode
 
 
 def _is_blank(profiles: np.ndarray, column_means: np.ndarray, shares: np.ndarray) -> np.ndarray:

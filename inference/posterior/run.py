@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-DrawKind = Literal["mcmc", "variational", "around_mode", "point"]
+DrawKind = Literal["mcmc", "variational", "around_mode", "point", "given"]
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,8 @@ class Run:
     Attributes
     ----------
     kind
-        What the draws are: "mcmc", "variational", "around_mode", or "point" for the estimate alone.
+        What the draws are: "mcmc", "variational", "around_mode", "point" for the estimate alone, or "given"
+        for those of `Fit.from_draws` that are no chains.
     objective
         What the fit's trace measures.
     converged

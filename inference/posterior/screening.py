@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_models import Model
+from ppl_models.joint import Joint
 
 from ..runtime.memory import work_values
-from ..solvers.contract import Arrays
-from ..solvers.generic.solver import as_tensors
+from ..solvers.contract import Arrays, as_tensors
 
 OF_COLUMNS = ("profiles", "leak")
 FIRST_COLUMNS = 64
@@ -72,11 +71,11 @@ def at_cells(draws: Arrays, rows: np.ndarray, columns: np.ndarray) -> Arrays:
     return {name: value.reshape(-1, *value.shape[2:]) for name, value in cells.items()}
 
 
-def probability_at(model: Model, draws: Arrays, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def probability_at(joint: Joint, draws: Arrays, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """P(x = 1) of shape (draw, cell)."""
     n_draws = len(draws["profiles"])
-    step = max(1, work_values() // (4 * n_draws * model.n_components))
+    step = max(1, work_values() // (4 * n_draws * joint.n_components))
     parts = (
         at_cells(draws, rows[at : at + step], columns[at : at + step]) for at in range(0, len(rows), step)
     )
-    return np.hstack([model.probability(as_tensors(part)).numpy().reshape(n_draws, -1) for part in parts])
+    return np.hstack([joint.probability(as_tensors(part)).numpy().reshape(n_draws, -1) for part in parts])

@@ -1,21 +1,19 @@
 """Predictions for single visits, from the draws of their sites."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from ppl_models import BinaryMatrix
 from ppl_models.data.labels import positions_of
+from ppl_models.repeat_visits import Survey, detection, presence
 
 from ..runtime.memory import work_values
-from ..solvers import solver_for
 from ..solvers.contract import Arrays
-from ..solvers.generic.solver import as_tensors
 from .draws import Posterior
 from .intervals import bounds, sampling_new_rows
 from .prediction import draws_by_block, require_table
-from .truth import NOISE_DRAWS, presence
+from .truth import NOISE_DRAWS, Truth
 
 
 def recorded_probability(
@@ -47,23 +45,18 @@ def _by_block(
     posterior: Posterior, visits: BinaryMatrix, sites: BinaryMatrix | None, cells: int | None = None
 ) -> Iterator[tuple[np.ndarray, int, Iterator[np.ndarray]]]:
     """Yield the positions (n,) of some sites' visits, the number of draws, and each draw's chances (n, T)."""
-    model: Any = posterior.model
-    table, community = (
-        posterior.data if sites is None else sites,
-        solver_for(model._community, posterior.data),
-    )
-    site_of, effort = positions_of(model._unit_labels(visits), table.observations), model._effort_of(visits)
+    survey, truth, table = posterior.bound, Truth(posterior), posterior.data if sites is None else sites
+    assert isinstance(survey, Survey)
+    site_of = positions_of(survey.unit_labels(visits), table.observations)
+    effort = survey.effort.matrix(visits.metadata) if survey.effort else None
 
     def chances(
         draws: Arrays, codes: np.ndarray, rows: np.ndarray, among: np.ndarray
     ) -> Iterator[np.ndarray]:
-        facts = {} if effort is None else {"effort": effort[rows]}
         for index in range(len(draws["profiles"])):
             draw = {name: value[index : index + 1] for name, value in draws.items()}
-            shared = as_tensors(
-                posterior.axes.shared({name: draw[name] for name in model.parameters()}) | facts
-            )
-            yield presence(model, community, draw, codes)[0, among] * model._detection(shared)[0].numpy()
+            recorded = detection(draw, None if effort is None else effort[rows])[0]
+            yield presence(draw, codes, truth.chances(draw))[0, among] * recorded
 
     for block, draws in draws_by_block(posterior, sites, NOISE_DRAWS, cells):
         among = np.full(table.shape[0], -1)

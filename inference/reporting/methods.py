@@ -9,14 +9,13 @@ from pyro.distributions import AffineBeta
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 from ppl_models.data.facts import facts_of
-from ppl_models.model import site_priors
-from ppl_models.priors import ColumnsStudentT, unwrapped
+from ppl_models.priors.exact import unwrapped
+from ppl_models.terms.term import ColumnsStudentT
 
 from ..posterior.draws import arrays_of
 from ..result import Fit
 from ..solvers import solver_type
-from ..solvers.contract import RunsEM
-from ..solvers.generic.solver import as_tensors
+from ..solvers.contract import RunsEM, as_tensors
 from .blocks import Block, Paragraph
 
 MODEL_NAMES = {
@@ -30,6 +29,7 @@ METHOD_NAMES = {
     "MAP": "gradient ascent",
     "SVI": "stochastic variational inference",
     "Gibbs": "Gibbs sampling",
+    "Given": "our own Pyro script",
     "NUTS": "the No-U-Turn sampler",
 }
 PRIOR_ARGUMENTS = ("concentration1", "concentration0", "concentration", "loc", "scale", "rate")
@@ -37,12 +37,13 @@ PRIOR_ARGUMENTS = ("concentration1", "concentration0", "concentration", "loc", "
 
 def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
     model, (n_rows, n_columns) = result.model, result.data.shape
-    name = MODEL_NAMES.get(type(model._community), f"the model {type(model._community).__name__}")
-    if model._community is not model:
-        n_sites = result._core.data.shape[0]
+    community = type(result.bound.community.model)
+    name = MODEL_NAMES.get(community, f"the model {community.__name__}")
+    if not result.bound.rows_are_units:
+        n_sites = result.core.data.shape[0]
         name = f"an occupancy model of repeat visits to {n_sites:,} sites, whose community was {name}"
     method = type(result.method).__name__
-    if method == "MAP" and issubclass(solver_type(model), RunsEM):
+    if method == "MAP" and issubclass(solver_type(result.bound), RunsEM):
         method = "EM"
     versions = ", ".join(f"{package} {version}" for package, version in result.versions.items())
     selected = list(result.run.selected_chains)
@@ -62,8 +63,10 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
         f"The seed was {result.seed}, and the software was {versions}.",
     ]
     yield Paragraph(" ".join(filter(None, sentences)))
+    if method == "Given":
+        return
     yield Paragraph("To repeat the fit in Python:", "aside")
-    call = f"fit({_call(result._declared)}, data, {_call(result.method)}, seed={result.seed})"
+    call = f"fit({_call(model)}, data, {_call(result.method)}, seed={result.seed})"
     yield Paragraph(call + f".select_chains({selected})" * bool(selected), "listing")
 
 
@@ -73,28 +76,28 @@ def _choice(comparison: pd.DataFrame) -> str:
 
 
 def _known(result: Fit) -> Iterator[str]:
-    model: Any = result._target._community
-    if model._covariates():
-        yield f"The covariates {model.covariates}, as standardised terms, moved the prior of the memberships."
-    if (labels := facts_of(result._core.data).get("labels")) is not None:
-        yield f"{labels.sum():,} rows were known members of the component that their {model.labels} names."
-    if fixed := getattr(model, "fixed_profiles", None):
-        yield f"The profiles of {', '.join(fixed.components)} were given and held fixed."
+    known, covariates = result.bound.known, result.bound.covariates
+    if covariates:
+        yield f"The covariates {covariates.formula}, as standardised terms, moved the memberships' prior."
+    if known.labels:
+        count = facts_of(result.core.data)["labels"].sum()
+        yield f"{count:,} rows were known members of the component that their {known.labels.column} names."
+    if known.fixed:
+        yield f"The profiles of {', '.join(known.fixed_names)} were given and held fixed."
 
 
 def _priors(result: Fit) -> Iterator[str]:
     """Read from the Pyro program, so that any model's are told, and told as they were used."""
-    model, values = result._core.solver().model, as_tensors(arrays_of(result.priors))
-    learned = {name: each for name, each in result._target.learned_priors().items() if name in values}
-    given, priors = model.priors_given(values), site_priors(model, result.data.shape[1], values)
-    for name, parameter in model.parameters().items():
-        family = type(unwrapped(priors[name])).__name__.removeprefix("Affine").replace("Nested", "nested ")
-        law = f"{family} with learned concentrations" if name in given else _law(parameter.prior)
-        if name in given and isinstance(parameter.prior, AffineBeta):
-            law += f", stretched over [{parameter.prior.low:g}, {parameter.prior.high:g}]"
+    bound, values = result.bound, as_tensors(arrays_of(result.priors))
+    for name, parameter in bound.parameters.items():
+        prior = unwrapped(bound.prior_of(name, values))
+        law = _law(prior)
+        if learned := [each for each in bound.latent_of(name) if each in values]:
+            family = type(prior).__name__.removeprefix("Affine").replace("Nested", "nested ")
+            law = f"{family} given {', '.join(learned)}{_stretch(prior)}"
         pinned = " and ".join(f"{value:g}" for value in parameter.pinned if not isinstance(value, tuple))
         yield f"{name}, {law}" + (f", with phantoms pinned at {pinned}" if pinned else "")
-    laws = {name: _law(each.prior) for name, each in learned.items()}
+    laws = {name: _law(unwrapped(bound.prior_of(name, values))) for name in bound.learned if name in values}
     for law in dict.fromkeys(laws.values()):
         yield f"learned {', '.join(name for name in laws if laws[name] == law)}, each {law}"
 
@@ -103,10 +106,15 @@ def _law(prior: Any) -> str:
     names = [each for each in PRIOR_ARGUMENTS if each in prior.arg_constraints]
     values = [", ".join(f"{v:.3g}" for v in getattr(prior, each).unique()) for each in names]
     if isinstance(prior, AffineBeta):
-        return f"Beta({', '.join(values[:2])}) stretched over [{prior.low:g}, {prior.high:g}]"
+        return f"Beta({', '.join(values[:2])}){_stretch(prior)}"
     if isinstance(prior, ColumnsStudentT):
         return f"multivariate t within a term, with {prior.df:g} degrees of freedom and scale {prior.scale:g}"
     return f"{type(prior).__name__}({', '.join(values)})"
+
+
+def _stretch(prior: Any) -> str:
+    is_stretched = isinstance(prior, AffineBeta)
+    return f" stretched over [{prior.low.min():g}, {prior.high.max():g}]" if is_stretched else ""
 
 
 def _estimates(result: Fit) -> str:
@@ -122,6 +130,7 @@ def _estimates(result: Fit) -> str:
         "around_mode": f"{mode}. Values with approximate {intervals} are means of {draws:,} draws of a "
         "Markov chain begun there.",
         "variational": f"Estimates are means of {draws:,} variational draws, with approximate {intervals}.",
+        "given": f"Estimates are means of {draws:,} draws, with {intervals}.",
         "mcmc": f"Estimates are posterior means, with {intervals}, from "
         f"{chains} chain{'s' * (chains > 1)} of {draws:,} draws, after components were aligned across draws.",
     }[result.run.kind]

@@ -48,14 +48,14 @@ def report(
         A metadata column or a Series (observation,), as for `plots.memberships`.
     """
     require_fit(result)
-    check_facts(result._core.data, order_by=order_by, group_by=group_by)
+    check_facts(result.core.data, order_by=order_by, group_by=group_by)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     with replacing(path) as temporary:
         page = templates.get_template("page.html").render(
             title=title or f"{type(result.model).__name__} fit",
-            headline=result._headline,
+            headline=result.headline,
             sections=_sections(result, comparison, order_by, group_by),
         )
         temporary.write_text(page, encoding="utf-8")

@@ -8,16 +8,14 @@ import pandas as pd
 from .. import plots
 from ..analysis.checks import check
 from ..analysis.effects import covariates_of
+from ..analysis.noise import phantoms
 from ..analysis.occupancy import detectability, richness
-from ..analysis.phantom import phantoms
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, suspect_cells
 from ..diagnostics.display import overview, stable_intervals
 from ..diagnostics.stability import SAME_COMPONENT, n_runs, stability_table
 from ..plots.appearance import component_key, terms
 from ..plots.rows import MOST_BARS
 from ..posterior.character import is_signed
-from ..posterior.roles import has_aspects
-from ..posterior.truth import level_of
 from ..result import Fit
 from .blocks import Block, Paragraph, picture, table
 
@@ -49,7 +47,7 @@ def data(result: Fit) -> Iterator[Block]:
 
 def components(result: Fit) -> Iterator[Block]:
     summary = (
-        overview(result._core)
+        overview(result.core)
         .set_axis(pd.Index(component_key(result)["name"], name="component"))
         .reset_index()
     )
@@ -68,16 +66,16 @@ def components(result: Fit) -> Iterator[Block]:
         intervals = ", with 90% intervals" * (result.run.kind != "point")
         caption = f"The attributes in which each component most exceeds the others{intervals}."
         yield picture(caption, plots.top_attributes, result, by="distinctiveness")
-        if is_signed(result._core):
+        if is_signed(result.core):
             caption = f"Those that it turns off, where the others do not{intervals}."
             yield picture(caption, plots.top_attributes, result, by="distinctiveness", lowest=True)
 
 
 def _stability(result: Fit) -> Iterator[Block]:
-    if (count := n_runs(result._core)) < 2:
+    if (count := n_runs(result.core)) < 2:
         return
     runs = f"{count} {'chains' if result.run.kind == 'mcmc' else 'restarts'}"
-    found = stability_table(result._core).set_axis(pd.Index(component_key(result)["name"], name="component"))
+    found = stability_table(result.core).set_axis(pd.Index(component_key(result)["name"], name="component"))
     if found["stable"].all():
         yield Paragraph(f"Every component is stable: all {runs} found it.")
         return
@@ -86,13 +84,13 @@ def _stability(result: Fit) -> Iterator[Block]:
         "and is neither empty, a duplicate nor noise. Do not interpret the others.",
         found[["agreement", "found_in", "stable"]].reset_index(),
     )
-    if len(intervals := stable_intervals(result._core, QUOTED_ATTRIBUTES)):
+    if len(intervals := stable_intervals(result.core, QUOTED_ATTRIBUTES)):
         yield table("The stable components' leading attributes, with 90% intervals.", intervals)
 
 
 def memberships(result: Fit, order_by: Any, group_by: Any) -> Iterator[Block]:
     caption = f"{terms(result).membership} of each observation, by component."
-    caption += " Each bar is the mean of neighbouring rows." * (result._core.data.shape[0] > MOST_BARS)
+    caption += " Each bar is the mean of neighbouring rows." * (result.core.data.shape[0] > MOST_BARS)
     yield picture(caption, plots.memberships, result, order_by=order_by, group_by=group_by)
     if 0 < len(phantoms(result)) < result.model.n_components - 1:
         caption = "The same with the phantoms left out."
@@ -111,9 +109,9 @@ def effects(result: Fit) -> Iterator[Block]:
 
 def phantom_noise(result: Fit) -> Iterator[Block]:
     found = phantoms(result)
-    if result.model._community is not result.model:
+    if not result.bound.rows_are_units:
         yield from _missed(result)
-    elif not has_aspects(result.model):
+    elif not result.bound.has_aspects:
         yield Paragraph(
             f"{type(result.model).__name__} has no phantoms, and so no share of noise in each row. It "
             "cleans a row by reconstructing it from its components."
@@ -130,7 +128,7 @@ def phantom_noise(result: Fit) -> Iterator[Block]:
             "A phantom is a component that stands for noise: an absence phantom erases ones, and a presence "
             "phantom adds them. It measures how unevenly that has hit the rows, whatever the cause."
         )
-        yield Paragraph(level_of(result._core))
+        yield Paragraph(str(result.core.noise().level))
         yield table("The phantoms.", found.reset_index())
         yield picture("Each row's share of noise against its number of ones.", plots.noise_share, result)
     caption = (
@@ -144,7 +142,7 @@ def _missed(result: Fit) -> Iterator[Block]:
     missed = sites["estimate"] - sites["recorded"]
     yield Paragraph(
         f"The visits recorded {sites['recorded'].sum():,} presences at {len(sites):,} sites, and are "
-        f"expected to have missed {missed.sum():,.0f}. {level_of(result._core)}"
+        f"expected to have missed {missed.sum():,.0f}. {result.core.noise().level}"
     )
     hardest = species[species["sites"] > 0].nsmallest(SUSPECTS, "estimate").reset_index()
     yield table("The hardest to detect: the chance that one visit records it where it is.", hardest)

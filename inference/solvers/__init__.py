@@ -1,28 +1,41 @@
-"""Each model's fast updates and compiled kernels: arrays in, arrays out."""
+"""Each likelihood's fast updates and compiled kernels: arrays in, arrays out."""
 
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, Model, RepeatVisits
+from collections import Counter
+
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
+from ppl_models.bound import Bound
+from ppl_models.statement import Likelihood
 
 from ..runtime.backend import Backend
-from .aspect import AspectSolver
-from .generic import Solver
+from .aspect.solver import AspectSolver
+from .generic.solver import Solver
 from .mixture import MixtureSolver
-from .multiple_cause import MultipleCauseSolver
-from .visits import VisitsSolver
+from .multiple_cause.solver import MultipleCauseSolver
+from .visits.solver import VisitsSolver
 
-# Found by the exact types of a model and its community, so that a subclass cannot inherit a wrong sampler.
-FAST_SOLVERS: dict[tuple[type[Model], type[Model]], type[Solver]] = {
-    (AspectBernoulli, AspectBernoulli): AspectSolver,
-    (BernoulliMixture, BernoulliMixture): MixtureSolver,
-    (MCMM, MCMM): MultipleCauseSolver,
-    (RepeatVisits, AspectBernoulli): VisitsSolver,
+FACTORS = frozenset({"profiles", "memberships"})
+#: By the likelihoods of a model and of its community: the solver, and the parameters that it can follow.
+FAST_SOLVERS: dict[tuple[Likelihood, Likelihood], tuple[type[Solver], frozenset[str]]] = {
+    (Likelihood.of(model), Likelihood.of(community)): (solver, names)  # type: ignore[arg-type]
+    for model, community, solver, names in [
+        (AspectBernoulli, AspectBernoulli, AspectSolver, FACTORS),
+        (BernoulliMixture, BernoulliMixture, MixtureSolver, frozenset({"profiles", "weights"})),
+        (MCMM, MCMM, MultipleCauseSolver, FACTORS | {"leak"}),
+        (RepeatVisits, AspectBernoulli, VisitsSolver, FACTORS | {"detection"}),
+    ]
 }
 
 
-def solver_type(model: Model) -> type[Solver]:
-    return FAST_SOLVERS.get((type(model), type(model._community)), Solver)
+def solver_type(bound: Bound) -> type[Solver]:
+    """A fast solver takes any priors, so long as no two of them share a latent value."""
+    solver, names = FAST_SOLVERS.get((bound.likelihood, bound.community.likelihood), (Solver, FACTORS))
+    names |= {term.coefficient for term in bound.terms}
+    users = Counter(latent for name in bound.parameters for latent in bound.latent_of(name))
+    pins = {name: each.pinned for name, each in bound.parameters.items() if each.pinned}
+    is_usual = bound.parameters.keys() <= names and pins in ({}, {"profiles": bound.known.pinned})
+    return solver if is_usual and all(users[name] == 1 for name in bound.learned) else Solver
 
 
-def solver_for(
-    model: Model, data: BinaryMatrix, backend: Backend | None = None, density: float | None = None
-) -> Solver:
-    return solver_type(model)(model, data, backend or Backend(), density)
+def solver_for(bound: Bound, data: BinaryMatrix | None = None, backend: Backend | None = None) -> Solver:
+    """On the training units, or on others."""
+    return solver_type(bound)(bound, bound.data if data is None else data, backend or Backend())

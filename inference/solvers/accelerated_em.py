@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from .contract import Ascent
 
@@ -44,16 +43,6 @@ class Shares(NamedTuple):
 def momentum_after(streak: Any) -> Any:
     """Nesterov's schedule, for a run of this many good steps."""
     return MOST_MOMENTUM * streak / (streak + 3)
-
-
-def log_dirichlet(shares: np.ndarray, concentration: np.ndarray) -> float:
-    """The log prior of shares (category, ...) in softmax coordinates, but for its normaliser."""
-    return float((np.log(shares) * concentration).sum(dtype=np.float64))
-
-
-def log_normaliser(concentration: np.ndarray) -> float:
-    """Summed over the Dirichlets whose concentrations are (category, ...)."""
-    return float(gammaln(concentration.sum(0)).sum() - gammaln(concentration).sum())
 
 
 def accelerate(

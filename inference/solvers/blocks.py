@@ -13,7 +13,7 @@ from ppl_models.data.storage import sparse_rows
 
 from ..runtime.backend import Backend
 from ..runtime.memory import budget, work_values
-from .entries import Cost, entries_of, n_stored
+from .cells import Cells, entries_of, n_stored
 
 #: Sums over a block's rows: floats and NumPy arrays.
 Sums = tuple[Any, ...]
@@ -48,13 +48,14 @@ def even_slices(size: int, count: int) -> list[slice]:
     return [slice(size * part // count, size * (part + 1) // count) for part in range(count)]
 
 
-def blocks_of(data: BinaryMatrix, backend: Backend, prepare: Callable[[np.ndarray], Any]) -> "Blocks":
-    """``prepare`` turns a block's int8 codes (n, T) into the form that steps take."""
-    return (DaskBlocks if data.storage == "dask" else Blocks)(data, backend, prepare)
+def blocks_of(cells: Cells, backend: Backend, prepare: Callable[[np.ndarray], Any] = np.asarray) -> "Blocks":
+    """``prepare`` turns a block's int8 codes (n, T) into the form that steps take.
 
-
-def blocks_of_entries(data: BinaryMatrix, backend: Backend) -> "Blocks":
-    """Blocks whose steps take `Entries`."""
+    Where the zeros are skipped, steps take `Entries`.
+    """
+    data = cells.data
+    if not cells.skips_zeros:
+        return (DaskBlocks if data.storage == "dask" else Blocks)(data, backend, prepare)
     if data.storage == "dask":
         return DaskEntryBlocks(data, backend, _entries_of_any)
     return EntryBlocks(data, backend, entries_of)
@@ -66,19 +67,19 @@ def _entries_of_any(block: Any) -> Any:
 
 class Blocks:
     def __init__(self, data: BinaryMatrix, backend: Backend, prepare: Callable[[np.ndarray], Any]) -> None:
-        self._data, self._backend, self._prepare = data, backend, prepare
+        self.data, self._backend, self._prepare = data, backend, prepare
         self.rows = self._cut()
         self._keeps = self._has_room()
         self._kept: dict[int, Any] = {}
 
     def _has_room(self) -> bool:
-        return self._data.shape[0] * self._data.shape[1] <= budget() // 16 or self._data.storage == "dense"
+        return self.data.shape[0] * self.data.shape[1] <= budget() // 16 or self.data.storage == "dense"
 
     def _read(self, rows: slice) -> Any:
-        return self._data.codes(rows)
+        return self.data.codes(rows)
 
     def _cut(self) -> list[slice]:
-        n_rows, n_cells = self._data.shape[0], self._data.shape[0] * self._data.shape[1]
+        n_rows, n_cells = self.data.shape[0], self.data.shape[0] * self.data.shape[1]
         size = min(max(n_cells // 8, SMALL_BLOCK), work_values() // 2)
         count = -(-n_cells // (size if self._backend.device == "cpu" else GPU_BLOCK))
         return even_slices(n_rows, count + count % 2 if count > 1 else 1)
@@ -112,13 +113,13 @@ class Blocks:
 
 class EntryBlocks(Blocks):
     def _has_room(self) -> bool:
-        return 5 * n_stored(self._data) <= budget()
+        return 5 * n_stored(self.data) <= budget()
 
     def _read(self, rows: slice) -> Any:
-        return self._data._sparse_codes(rows)
+        return self.data._sparse_codes(rows)
 
     def _cut(self) -> list[slice]:
-        cost = Cost.of(self._data, skips_zeros=True)
+        cost = Cells(self.data, skips_zeros=True).cost
         size = max(min(cost.cells // 8, work_values()), ROWS_TO_COLUMNS * cost.columns, 4 * SMALL_BLOCK)
         count = round(cost.n_rows * cost.row / size)
         return even_slices(cost.n_rows, count + count % 2 if count > 1 else 1)
@@ -132,11 +133,11 @@ class DaskBlocks(Blocks):
     """
 
     def _array(self) -> Any:
-        return self._data.stored_codes
+        return self.data.stored_codes
 
     def _cut(self) -> list[slice]:
         self._chunks = self._array().to_delayed().ravel()
-        edges = np.cumsum([0, *self._data.stored_codes.chunks[0]])
+        edges = np.cumsum([0, *self.data.stored_codes.chunks[0]])
         return [slice(*pair) for pair in pairwise(edges.tolist())]
 
     def sweep(self, step: Step, states: list[Any], *shared: Any) -> tuple[list[Any], Sums]:
@@ -162,7 +163,7 @@ class DaskBlocks(Blocks):
 
 class DaskEntryBlocks(DaskBlocks):
     def _array(self) -> Any:
-        return self._data._store.held
+        return self.data._store.held
 
 
 class _Line(list):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+import torch
 from torch import Tensor
 
 #: Parameters by name, with their declared axes (pinned components included) behind any axes of draws.
@@ -17,6 +18,14 @@ PriorLearning = Literal["fixed", "per_component", "shared"]
 
 #: Convergence is judged by the gain over this many iterations.
 PATIENCE = 10
+
+
+def as_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    return {name: torch.tensor(value, dtype=torch.float64) for name, value in arrays.items()}
+
+
+def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}/{name}": value for name, value in arrays.items()}
 
 
 def _ignore(_: float) -> None:
@@ -51,9 +60,7 @@ class Mode(NamedTuple):
     converged: bool
 
 
-class Chain(Protocol):
-    """A Markov chain on the posterior."""
-
+class Sweeps(Protocol):
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         """Update every variable this many times. Proposals adapt only while ``tuning``."""
 
@@ -61,7 +68,19 @@ class Chain(Protocol):
         """New arrays of the current parameters, and of the learned priors being sampled."""
 
 
-class RowChain(Chain, Protocol):
+class Chain(Sweeps, Protocol):
+    """A Markov chain on the posterior."""
+
+    rng: np.random.Generator
+
+    def state(self) -> Arrays:
+        """The arrays themselves that, with ``rng``, decide all later sweeps. Checkpoints hold these names."""
+
+    def resume(self) -> None:
+        """Go on from what was written into `state`."""
+
+
+class RowChain(Sweeps, Protocol):
     """A chain on the rows' own parameters, with the shared ones held fixed."""
 
     def hold(self, shared: Arrays) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 import xarray as xr
 
-from ppl_models import BinaryMatrix, Model
+from ppl_models.bound import Bound
 
 from ..methods.method import Method
 from ..posterior.run import Run
@@ -14,11 +14,10 @@ from ..solvers.contract import Arrays
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Contents:
-    """`Fit` describes the public ones."""
+    """`Fit` describes them."""
 
-    model: Model
+    bound: Bound
     method: Method
-    data: BinaryMatrix
     seed: int
     params: xr.Dataset
     posterior: xr.Dataset
@@ -27,8 +26,4 @@ class Contents:
     run: Run
     versions: dict[str, str]
     priors: xr.Dataset
-    #: The model as the user gave it.
-    _declared: Model
-    #: The model whose posterior the draws are: that one, bound to the data, with found phantoms pinned.
-    _target: Model
-    _encoder: Arrays
+    encoder: Arrays

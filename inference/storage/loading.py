@@ -2,27 +2,31 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import sparse
 
 from ppl_models import BinaryMatrix, Model
+from ppl_models.bound import Bases, Bound
 from ppl_models.data.description import Reading
 from ppl_models.data.storage import row_slices, sparse_rows
+from ppl_models.description import is_whole, rebuilt
 
+from ..methods.given import Given
 from ..methods.pairing import METHODS
 from ..posterior.draws import arrays_of
 from ..posterior.run import Run
 from ..runtime.memory import work_values
 from .contents import Contents
 from .metadata import read_metadata
-from .migrations import priors_of_format_1
-from .saving import FORMAT_VERSION, NOT_SAVED, RECORD_ATTRIBUTE, VERSION_ATTRIBUTE
+from .saving import FORMAT_VERSION, RECORD_ATTRIBUTE, VERSION_ATTRIBUTE
 
 # A sparse cell takes five bytes, against one for every cell of a dense table.
 SPARSE_DENSITY = 0.2
@@ -65,70 +69,57 @@ def _read(tree: xr.DataTree, record: dict[str, Any], model: Model | None) -> Con
     posterior = group("posterior")
     trace = pd.DataFrame(group("trace")["objective"].to_numpy())
     data = _read_data(tree["observed_data"], group, record["data"])
-    # Format 1 has one model, which was also the one that was fitted.
-    reported, declared, target = (
-        _rebuilt_model(saved) if model is None else _checked_model(model, saved, group("estimate"))
-        for saved in (record.get(role, record["model"]) for role in ("model", "declared", "target"))
-    )
-    priors = group("learned_priors") if "target" in record else priors_of_format_1(posterior, target)
+    bound, method = _bound(record, model, data, posterior.sizes["component"]), record["method"]
+    priors = group("learned_priors")
+    if "learned_priors" not in tree.children:
+        # Format 1 has only the draws of any that were sampled. Those that it lacks take their usual values.
+        sampled = [name for name in bound.learned if name in posterior]
+        priors = xr.Dataset(
+            {name: posterior[name].mean(("chain", "draw"), dtype=np.float64) for name in sampled}
+        )
     return Contents(
-        model=reported,
-        method=METHODS[record["method"]["class"]](**_with_tuples(record["method"]["arguments"])),
-        data=data,
+        bound=bound.renamed(list(map(str, posterior["component"].to_numpy()))),
+        method=(METHODS | {"Given": Given})[method["class"]](**rebuilt(method["arguments"])),
         seed=record["seed"],
         params=group("estimate"),
         posterior=posterior,
         sample_stats=group("sample_stats").assign_coords({dim: posterior[dim] for dim in ("chain", "draw")}),
         trace=trace.rename_axis(index="iteration", columns="run"),
-        run=Run(**_with_tuples(record["run"])),
+        run=Run(**rebuilt(record["run"])),
         versions=record["versions"],
         priors=priors.assign_coords({dim: posterior[dim] for dim in ("attribute", "component")}),
-        _declared=declared,
-        _target=target._bound_to(data),
-        _encoder=arrays_of(group("encoder")),
+        encoder=arrays_of(group("encoder")),
     )
 
 
-def _with_tuples(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _with_tuples(item) for name, item in value.items()}
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
-
-
-def _subclasses(base: Any) -> Iterator[type[Model]]:
-    for subclass in base.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)
+def _bound(record: dict[str, Any], given: Model | None, data: BinaryMatrix, size: int) -> Bound:
+    """Format 2 has the model as "declared", and with found phantoms as "target". Format 1 has one."""
+    saved = record.get("declared", record["model"])
+    model = _rebuilt_model(saved) if given is None else _checked_model(given, saved, size)
+    bound = model.bind(data, Bases.restored(record.get("bases")))
+    fitted = record.get("target", saved)["arguments"].get("phantoms", ())
+    found = record.get("found", fitted[: len(fitted) - len(bound.known.phantoms)])
+    return bound.with_found(tuple(found))
 
 
 def _rebuilt_model(saved: dict[str, Any]) -> Model:
-    """Look among the classes already defined: importing a module that a file names would run its code."""
-    namesakes = [kind for kind in _subclasses(Model) if kind.__qualname__ == saved["class"]]
-    namesakes.sort(key=lambda kind: kind.__module__ == saved["module"])
-    if not namesakes or NOT_SAVED in json.dumps(saved["arguments"]):
-        raise ValueError(
-            f"The fit is of the model {saved['class']} from {saved['module']}, which cannot be rebuilt here. "
-            f"Import that class first, or call load(path, model={saved['class']}(...))."
-        )
-    return namesakes[-1](**_arguments(saved))
+    with suppress(LookupError):
+        if is_whole(saved):
+            return rebuilt(saved)
+    raise ValueError(
+        f"The fit is of the model {saved['class']} from {saved['module']}, which cannot be rebuilt here. "
+        f"Import that class and those of its priors first, or call load(path, model={saved['class']}(...))."
+    )
 
 
-def _arguments(saved: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: _rebuilt_model(value)
-        if isinstance(value, dict) and value.keys() == saved.keys()
-        else _with_tuples(value)
-        for name, value in saved["arguments"].items()
-    }
-
-
-def _checked_model(model: Model, saved: dict[str, Any], estimate: xr.Dataset) -> Model:
-    """The user's model, with the saved values of those arguments that a fit may have settled."""
-    n_components = estimate.sizes["component"]
-    if not isinstance(model, Model) or model.n_components != n_components:
-        raise ValueError(f"model must be a {saved['class']} with {n_components} components, not {model!r}.")
-    is_whole = type(model).__qualname__ == saved["class"] and NOT_SAVED not in json.dumps(saved["arguments"])
-    return replace(model, **_arguments(saved)) if is_whole else model
+def _checked_model(model: Model, saved: dict[str, Any], size: int) -> Model:
+    """The user's model, with the saved arguments if the file has them all."""
+    if not isinstance(model, Model) or model.n_components != size:
+        raise ValueError(f"model must be a {saved['class']} with {size} components, not {model!r}.")
+    with suppress(LookupError):
+        if type(model).__qualname__ == saved["class"] and is_whole(saved):
+            return replace(model, **rebuilt(saved["arguments"]))
+    return model
 
 
 def _read_codes(observed: Any, entries: xr.Dataset, saved: dict[str, Any]) -> Any:
@@ -159,4 +150,4 @@ def _read_data(observed: Any, group: Callable[[str], xr.Dataset], saved: dict[st
         attribute_metadata=read_metadata(group("attribute_metadata"), attributes),
         image_shape=saved["image_shape"],
     )
-    return data._read_as(Reading(**_with_tuples(saved["reading"])))
+    return data._read_as(Reading(**rebuilt(saved["reading"])))

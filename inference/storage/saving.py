@@ -11,19 +11,17 @@ import numpy as np
 import xarray as xr
 
 from ppl_models import BinaryMatrix
-from ppl_models.model import description_of
+from ppl_models.description import described
 
 from ..runtime.files import replacing
 from ..runtime.memory import work_values
-from ..solvers.entries import is_kept_as_entries
+from ..solvers.cells import is_kept_as_entries
 from .contents import Contents
 from .metadata import metadata_group
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VERSION_ATTRIBUTE = "ppl_models_format"
 RECORD_ATTRIBUTE = "ppl_models_record"
-#: Stands in the record for a model's argument that JSON cannot hold.
-NOT_SAVED = "<not saved>"
 
 
 def save(result: Contents, path: str | os.PathLike[str]) -> None:
@@ -33,10 +31,10 @@ def save(result: Contents, path: str | os.PathLike[str]) -> None:
 
 def as_bytes(result: Contents) -> memoryview:
     """The file is made in memory, because HDF5 crashes the process after a write to the disk has failed."""
-    data = result.data
+    data = result.bound.table
     attributes = {
         VERSION_ATTRIBUTE: FORMAT_VERSION,
-        RECORD_ATTRIBUTE: json.dumps(_record(result), default=_plain),
+        RECORD_ATTRIBUTE: json.dumps(described(_record(result))),
     }
     groups = {
         "posterior": result.posterior,
@@ -50,7 +48,7 @@ def as_bytes(result: Contents) -> memoryview:
         "encoder": xr.Dataset(
             {
                 name: ([f"{name}_axis_{axis}" for axis in range(value.ndim)], value)
-                for name, value in result._encoder.items()
+                for name, value in result.encoder.items()
             }
         ),
     }
@@ -72,12 +70,12 @@ def as_bytes(result: Contents) -> memoryview:
 
 
 def _record(result: Contents) -> dict[str, Any]:
-    data = result.data
+    data = result.bound.table
     return {
-        "model": description_of(result.model),
-        "declared": description_of(result._declared),
-        "target": description_of(result._target),
-        "method": {"class": type(result.method).__name__, "arguments": result.method._settings()},
+        "model": result.bound.model,
+        "bases": result.bound.bases.state(),
+        "found": result.bound.known.found,
+        "method": {"class": type(result.method).__name__, "arguments": result.method.settings()},
         "seed": result.seed,
         "run": asdict(result.run),
         "versions": result.versions,
@@ -90,10 +88,6 @@ def _record(result: Contents) -> dict[str, Any]:
             "reading": asdict(data._reading),
         },
     }
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else NOT_SAVED
 
 
 def _entries_group(data: BinaryMatrix) -> xr.Dataset:

@@ -5,28 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..terms import Design
 from .matrix import BinaryMatrix
 from .storage import FEWEST_COLUMNS, MOST_STORED
 
 #: Arrays by name, each with a first axis of rows.
 Facts = dict[str, np.ndarray]
-
-
-class BoundFormula(str):
-    """A formula's text, with the levels and scales of a training table. It is saved and compared as text."""
-
-    design: Design
-
-    @classmethod
-    def of(cls, argument: str, text: str, training: BinaryMatrix, apart: bool = False) -> "BoundFormula":
-        formula = cls(text)
-        formula.design = Design(argument, str(text), training.metadata, apart)
-        return formula
-
-
-def terms_of(formula: str | None) -> tuple[str, ...]:
-    return formula.design.terms if isinstance(formula, BoundFormula) else ()
 
 
 class TableWithFacts(BinaryMatrix):

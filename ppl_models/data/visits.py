@@ -76,6 +76,7 @@ def by_site(
     ]
     codes = np.where(facts["tries"].any(1), facts["hits"].any(1), -1).astype(np.int8)
     described = visits.metadata.reset_index(drop=True)
+    needed = [name for name in needed if name in described]
     for name in needed:
         # A blank label on one visit does not contradict the label on another.
         described[name] = described[name].mask(described[name].astype(str).str.strip() == "")

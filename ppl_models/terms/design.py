@@ -105,7 +105,7 @@ class Design:
         # The stored order holds, should a later formulaic expand the text in another.
         factors = {key_of(each): each for term in parse(argument, text) for each in term}
         self._formula = tuple(tuple(factors[key] for key in term) for term in state["factors"])
-        self.variables = variables_of(argument, text)
+        self.formula, self.variables = text, variables_of(argument, text)
         self.terms: tuple[str, ...] = tuple(state["terms"])
 
     def matrix(self, metadata: pd.DataFrame) -> np.ndarray:

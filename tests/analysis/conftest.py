@@ -19,11 +19,11 @@ class Given(Method):
     params: dict
     draws: dict | None = None
 
-    def _run(self, model, data, job):
+    def run(self, bound, job):
         run = Run("around_mode" if self.draws else "point", "log posterior")
         draws = {name: np.float32(value)[None] for name, value in (self.draws or {}).items()}
         mode = {name: np.array(value, float) for name, value in self.params.items()}
-        return Outcome(model.with_priors(data.density), run, draws, [np.zeros(1)], mode)
+        return Outcome(bound, job.seed, run, draws, [np.zeros(1)], mode)
 
 
 @dataclass(frozen=True)

@@ -104,9 +104,9 @@ def test_a_fold_gets_its_own_training_cells_and_no_checkpoint(small):
     class Watched(EM):
         checkpoint: str | None = None
 
-        def _run(self, model, data, job):
-            seen.append((self.checkpoint, model.profile_prior, data.n_observed))
-            return super()._run(model, data, job)
+        def run(self, bound, job):
+            seen.append((self.checkpoint, bound.model.profile_prior, bound.data.n_observed))
+            return super().run(bound, job)
 
     compare([AspectBernoulli(2)], small, Watched(1, 0, checkpoint="run.ckpt"), folds=3)
     assert seen == [(None, None, 1200)] * 3

@@ -54,7 +54,7 @@ def test_the_estimate_is_unbiased_for_the_integral(case):
     model, shared, grid = CASES[case]
     repeats = 40
     estimates = left_to_right(
-        solver_for(model, BinaryMatrix.from_codes(np.tile(CODES, (repeats, 1)))),
+        solver_for(model.bind(BinaryMatrix.from_codes(np.tile(CODES, (repeats, 1))))),
         shared,
         64,
         np.random.default_rng(0),
@@ -68,7 +68,7 @@ def test_a_fits_rows_are_scored_by_the_integral_and_not_at_their_best_membership
     model, shared, grid = CASES["aspects"]
     result = fit_at(model, np.eye(3, 12), shared | {"memberships": np.full((3, 2), 0.5)})
     rows = BinaryMatrix.from_codes(np.tile(CODES, (20, 1)))
-    errors = row_log_evidence(result._core, rows, np.random.default_rng(0)).reshape(20, -1)
+    errors = row_log_evidence(result.core, rows, np.random.default_rng(0)).reshape(20, -1)
     errors -= np.log(by_quadrature(model, shared, grid))
     assert abs(errors.mean()) < 4 * stats.sem(errors, axis=None)
 
@@ -81,7 +81,7 @@ def test_the_mixture_is_scored_exactly(fit_at):
         for profiles, weights in zip(*draws.values(), strict=True)
         for profile, weight in zip(profiles, weights, strict=True)
     )
-    found = row_log_evidence(result._core, BinaryMatrix.from_codes(CODES), np.random.default_rng(0))
+    found = row_log_evidence(result.core, BinaryMatrix.from_codes(CODES), np.random.default_rng(0))
     np.testing.assert_allclose(found, np.log(expected), rtol=1e-5)
 
 
@@ -95,7 +95,7 @@ def test_long_rows_of_a_model_without_a_fast_solver_are_not_scored_too_low(fit_a
     logits = grid @ truth["profiles"] + truth["intercept"]
     log_joint = special.log_expit(logits) @ codes.T + special.log_expit(-logits) @ (1 - codes.T)
     exact = special.logsumexp(log_joint + stats.norm.logpdf(grid).sum(1)[:, None], 0) + 2 * np.log(0.05)
-    errors = row_log_evidence(fit_at(model, data, truth)._core, data, rng) - exact
+    errors = row_log_evidence(fit_at(model, data, truth).core, data, rng) - exact
     assert abs(errors.mean()) < 4 * stats.sem(errors)
     assert errors.std() < 0.6
 
@@ -115,7 +115,7 @@ def test_a_wide_posterior_is_averaged_over_and_not_taken_at_its_mean(fit_at):
     ).mean(0)
     exact = np.log(np.where(CODES == 1, ones, np.where(CODES == 0, 1 - ones, 1)).prod(-1).mean(0))
     rows = BinaryMatrix.from_codes(np.tile(CODES, (30, 1)))
-    ratios = np.exp(row_log_evidence(result._core, rows, np.random.default_rng(0)).reshape(30, -1) - exact)
+    ratios = np.exp(row_log_evidence(result.core, rows, np.random.default_rng(0)).reshape(30, -1) - exact)
     assert (np.abs(ratios.mean(0) - 1) < 4 * stats.sem(ratios)).all()
     assert np.abs(np.log(by_quadrature(model, shared, grid)) - exact).max() > 0.3
 
@@ -128,7 +128,7 @@ def test_a_model_with_a_likelihood_of_its_own_is_scored_by_that(fit_at):
     model, shared, grid = CASES["logistic"]
     result = fit_at(Halved(2, 1.0), np.eye(3, 12), shared | {"memberships": np.eye(3, 2)})
     found = row_log_evidence(
-        result._core, BinaryMatrix.from_codes(np.tile(CODES, (20, 1))), np.random.default_rng(0)
+        result.core, BinaryMatrix.from_codes(np.tile(CODES, (20, 1))), np.random.default_rng(0)
     )
     errors = found.reshape(20, -1) - np.log(by_quadrature(model, shared, grid) / 2.0 ** (CODES >= 0).sum(1))
     assert abs(errors.mean()) < 4 * stats.sem(errors, axis=None)

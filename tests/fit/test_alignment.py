@@ -20,9 +20,9 @@ def test_switched_labels_are_undone_and_pinned_ones_stay():
         for name, axis in [("profiles", 0), ("memberships", 1), ("membership_alpha", 0)]:
             switched[name][place] = draws[name][place].take(order, axis)
     scores = rng.normal(size=(2, 200))
-    Components(model, 20).align(switched)
+    Components(model.bind(np.eye(30, 20))).align(switched)
     assert agreement(switched, scores).is_good
-    Components(model, 20).align(switched, truth)
+    Components(model.bind(np.eye(30, 20))).align(switched, truth)
     for name in draws:
         np.testing.assert_array_equal(switched[name], draws[name])
 
@@ -33,7 +33,7 @@ def test_rotations_are_undone():
     draws = noisy_draws(truth, rng)
     turns = ortho_group.rvs(3, 400, random_state=rng).reshape(2, 200, 3, 3)
     draws["memberships"], draws["profiles"] = draws["memberships"] @ turns, turns.mT @ draws["profiles"]
-    Components(model, 20).align(draws, truth)
+    Components(model.bind(np.eye(30, 20))).align(draws, truth)
     np.testing.assert_allclose(draws["profiles"].mean((0, 1)), truth["profiles"], atol=0.01)
 
 
@@ -42,7 +42,7 @@ def test_alignment_does_not_hide_a_real_disagreement():
     draws = noisy_draws(model.simulate(30, 20, seed=0).params, rng)
     assert chain_groups(draws["memberships"]) == [[0, 1]]
     draws["memberships"][1, :, :, 2] = draws["memberships"][1, :, ::-1, 2]
-    Components(model, 20).align(draws)
+    Components(model.bind(np.eye(30, 20))).align(draws)
     assert agreement(draws, rng.normal(size=(2, 200))).r_hat > 1.5
     assert chain_groups(draws["memberships"]) == [[0], [1]]
 

@@ -50,7 +50,7 @@ QUICK = {
     "Gibbs": Gibbs(chains=2, tune=20, draws=20),
     "NUTS": NUTS(chains=1, tune=10, draws=10, max_tree_depth=3),
 }
-PAIRS = [(model, QUICK[name]) for model in MODELS for name in methods_for(model)]
+PAIRS = [(model, QUICK[name]) for model in MODELS for name in methods_for(model.bind(np.eye(2)))]
 
 
 def global_state():
@@ -128,8 +128,11 @@ def test_missing_cells_are_not_zeros(sites):
 
 
 def test_priors_left_unset_are_recorded_and_given_ones_are_kept(sites, by_em, by_gibbs):
-    assert by_em.model.profile_prior == pytest.approx((0.3, 0.3), rel=0.6)
-    assert by_em.model.membership_prior == pytest.approx(0.3, rel=0.6)
+    logs = np.log(by_em.priors).mean()
+    typical = np.exp([logs[f"profile_{side}"] + logs[f"attribute_{side}"] for side in ("alpha", "beta")])
+    assert by_em.model == AspectBernoulli(3)
+    assert typical == pytest.approx((0.3, 0.3), rel=0.6)
+    assert np.exp(logs["membership_alpha"].item()) == pytest.approx(0.3, rel=0.6)
     assert by_gibbs.posterior["profile_alpha"].dims == ("chain", "draw", "component")
     half_set = fit(AspectBernoulli(3, membership_prior=2.0), sites, QUICK["Gibbs"], seed=0, progress=False)
     assert half_set.model.membership_prior == 2.0

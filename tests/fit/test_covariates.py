@@ -315,7 +315,7 @@ def test_a_formula_in_a_saved_fit_is_checked_like_any_other(result, tmp_path, mo
     result.save("fit.nc")
     with xr.open_datatree("fit.nc", engine="h5netcdf", mask_and_scale=False) as tree:
         record = json.loads(tree.load().attrs["ppl_models_record"])
-    record["target"]["arguments"]["covariates"] = "open('made', 'w')"
+    record["model"]["arguments"]["covariates"] = "open('made', 'w')"
     tree.attrs["ppl_models_record"] = json.dumps(record)
     tree.to_netcdf("edited.nc", engine="h5netcdf")
     with pytest.raises(ValueError, match="covariates="):

@@ -9,8 +9,6 @@ from scipy import sparse
 from inference import EM, SVI, Gibbs, fit, load, match_components, suspect_cells, top_unseen
 from inference.analysis.comparison import _predict
 from inference.analysis.splits import cell_folds
-from inference.methods.checkpoint import Checkpoint
-from inference.posterior.truth import Truth
 from ppl_models import MCMM, AspectBernoulli, BinaryMatrix, RepeatVisits
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -56,7 +54,7 @@ def test_a_resumed_chain_is_an_unbroken_one(model, tmp_path):
 @pytest.mark.arviz
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_a_large_table_is_saved_by_its_entries(form, tmp_path, monkeypatch):
-    monkeypatch.setattr("inference.solvers.entries.MOST_LISTED_CELLS", 1000)
+    monkeypatch.setattr("inference.solvers.cells.MOST_LISTED_CELLS", 1000)
     data = BinaryMatrix.from_codes(form(CODES), attributes=[f"item {n}" for n in range(500)])
     fit(AspectBernoulli(2), data, EM(1, 0, False), seed=0, progress=False).save(tmp_path / "fit.nc")
     loaded = load(tmp_path / "fit.nc").data
@@ -67,21 +65,15 @@ def test_a_large_table_is_saved_by_its_entries(form, tmp_path, monkeypatch):
     assert opened["posterior"]["profiles"].shape[-1] == 500
 
 
-@pytest.mark.parametrize("written_by_cells", [False, True])
-def test_a_large_tables_checkpoint_knows_its_table(written_by_cells, tmp_path, monkeypatch):
-    def checkpoint(codes):
-        return Checkpoint.of(
-            "SVI", tmp_path / "run.npz", AspectBernoulli(2), BinaryMatrix.from_codes(codes), {}
-        )
+def test_a_large_tables_checkpoint_knows_its_table(tmp_path, monkeypatch):
+    def run(codes):
+        method = Gibbs(1, 0, 1, checkpoint=tmp_path / "run.npz")
+        return fit(AspectBernoulli(1), BinaryMatrix.from_codes(codes), method, seed=0, progress=False)
 
-    if written_by_cells:
-        checkpoint(CODES).write({}, {})
-    monkeypatch.setattr("inference.solvers.entries.MOST_LISTED_CELLS", 1000)
-    if not written_by_cells:
-        checkpoint(CODES).write({}, {})
-    assert ("cells" in checkpoint(sparse.csr_array(CODES)).read()[0]["data"]) == written_by_cells
-    with pytest.raises(ValueError, match="differs from this run in its data"):
-        checkpoint(CODES[::-1].copy()).read()
+    monkeypatch.setattr("inference.solvers.cells.MOST_LISTED_CELLS", 1000)
+    assert run(CODES).posterior.equals(run(sparse.csr_array(CODES)).posterior)
+    with pytest.raises(ValueError, match="its data: the cells have changed"):
+        run(CODES[::-1].copy())
 
 
 def test_repeat_visits_predict_new_sites_that_are_nearly_empty():
@@ -129,7 +121,7 @@ def test_top_unseen_is_the_top_of_predict(result):
 @pytest.mark.parametrize("kind", ["false absence", "added presence"])
 def test_suspect_cells_are_those_of_a_search_through_all(result, kind, monkeypatch):
     found = suspect_cells(result, 30, kind=kind)
-    monkeypatch.setattr(Truth, "skips_zeros", False)
+    monkeypatch.setattr("inference.solvers.generic.solver.is_nearly_empty", lambda _: False)
     numbers = ["probability", "lower", "upper"]
     np.testing.assert_allclose(found[numbers], suspect_cells(result, 30, kind=kind)[numbers], atol=1e-5)
 

@@ -29,7 +29,7 @@ from inference import (
 )
 from inference.analysis.splits import site_folds, visit_folds
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, RepeatVisits
-from ppl_models.model import cells_from_codes
+from ppl_models.statement import cells_from_codes
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -66,8 +66,7 @@ def result(survey):
 
 def test_the_likelihood_sums_presence_out(survey):
     data = survey[0].take(slice(40))
-    model, rng = MODEL._bound_to(data), np.random.default_rng(0)
-    units = model._units(data)
+    units, rng = MODEL.bind(data).data, np.random.default_rng(0)
     params = {"memberships": rng.dirichlet([1, 1], units.shape[0]), "profiles": rng.random((2, 25))}
     params |= {"detection": rng.random(25), "detection_effect": np.array([0.7])}
     hours = np.log(data.metadata["hours"].to_numpy())
@@ -84,7 +83,7 @@ def test_the_likelihood_sums_presence_out(survey):
         name: torch.tensor(value, dtype=torch.float64) for name, value in (params | units.facts).items()
     }
     np.testing.assert_allclose(
-        model.cell_log_likelihood(tensors, cells_from_codes(units.codes())), np.log(expected), atol=1e-9
+        MODEL.cell_log_likelihood(tensors, cells_from_codes(units.codes())), np.log(expected), atol=1e-9
     )
 
 
@@ -211,7 +210,7 @@ def test_checks_queries_and_the_report_work_on_sites(survey, result, tmp_path):
     assert len(expand_query(result, [0], 3)) == 3
     assert (
         result.to_arviz(log_likelihood=True, draws=5)["log_likelihood"]["x"].shape[-1]
-        == result._core.data.n_observed
+        == result.core.data.n_observed
     )
     quick = quiet_fit(MODEL, survey[0], EM(1, 30))
     assert recovery_check(quick, 0.5, progress=False, n_jobs=1)["auc"].idxmax() == "probability of noise"

@@ -8,12 +8,12 @@ from scipy.special import betaln
 
 from inference import EM, SVI, Gibbs, fit, load, report, stability, top_attributes
 from inference.diagnostics.agreement import Agreement, chain_groups
-from inference.diagnostics.rivals import score_modes
+from inference.diagnostics.chains import score_modes
 from inference.diagnostics.stability import _n_all_alike
 from inference.methods import gibbs
 from inference.packaging import _judged
 from inference.runtime.job import Job
-from inference.solvers.aspect.summed import SummedChain
+from inference.solvers.aspect.chains import SummedChain
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -53,7 +53,7 @@ def test_the_verdict_names_the_modes_the_better_one_and_the_next_call(divided):
 
 
 def test_a_modes_score_is_its_exact_leave_one_out_loss(divided):
-    for score, merged in zip(score_modes(divided._core, [[0, 2], [1, 3]]), (BETTER, WORSE), strict=True):
+    for score, merged in zip(score_modes(divided.core, [[0, 2], [1, 3]]), (BETTER, WORSE), strict=True):
         classes, loss = np.array(merged)[GROUPS], 0
         for cells in (CELLS[classes == k] for k in range(3)):
             ones, zeros = 1 + cells.sum(0), 1 + (~cells).sum(0)
@@ -136,7 +136,7 @@ def test_slow_mixing_is_answered_with_a_longer_run(sites):
 
 
 def test_the_learned_priors_must_converge_too(by_gibbs):
-    learned = by_gibbs.summary(list(by_gibbs._target.learned_priors()))
+    learned = by_gibbs.summary(list(by_gibbs.bound.learned))
     assert by_gibbs.run.priors_r_hat == pytest.approx(learned["r_hat"].max())
     draws = {name: value.to_numpy().copy() for name, value in by_gibbs.posterior.items()}
     draws["membership_alpha"][0] *= 3
@@ -194,4 +194,4 @@ def test_chains_lengthen_only_while_it_can_serve(found, needs_intervals, thin, m
     monkeypatch.setattr(gibbs, "TARGET_R_HAT", (1.015, 1.015) if needs_intervals else gibbs.TARGET_R_HAT)
     model, data = AspectBernoulli(2, profile_prior=(1, 1), membership_prior=1), BinaryMatrix(CELLS[::9, ::6])
     job = Job(0, needs_intervals=needs_intervals)
-    assert Gibbs(2, 0, 100)._run(model, data, job).run.thin == thin
+    assert Gibbs(2, 0, 100).run(model.bind(data), job).run.thin == thin

@@ -97,7 +97,7 @@ def test_metadata_of_any_type_comes_back_equal(tmp_path):
     loaded = saved_and_loaded(fit(AspectBernoulli(2), data, EM(1, 0), progress=False), tmp_path).data
     for found in loaded.metadata, loaded.attribute_metadata.iloc[:, ::-1]:
         assert list(found) == list(metadata)
-        for name, column in metadata.items():
+        for name, column in data.metadata.items():
             if column.dtype == object:
                 assert list(map(type, found[name])) == list(map(type, column)), name
             for ours, theirs in zip(found[name], column, strict=True):

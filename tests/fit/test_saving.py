@@ -94,8 +94,7 @@ def test_a_newer_format_asks_for_an_upgrade(saved):
 def test_an_unknown_model_must_be_supplied(saved, by_em):
     with h5py.File(saved, "a") as file:
         record = json.loads(file.attrs["ppl_models_record"])
-        for role in "model", "declared", "target":
-            record[role] |= {"module": "their_package", "class": "Theirs"}
+        record["model"] |= {"module": "their_package", "class": "Theirs"}
         file.attrs["ppl_models_record"] = json.dumps(record)
     with pytest.raises(ValueError, match="Theirs from their_package"):
         load(saved)

@@ -11,7 +11,7 @@ import torch
 
 from inference import EM, MAP, NUTS, SVI, ConvergenceWarning, Gibbs, fit, top_attributes
 from inference.diagnostics.structure import columns_are_related
-from inference.posterior.symmetry import symmetry_of
+from inference.posterior.alignment import symmetry_of
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, Model, Parameter
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -134,7 +134,7 @@ class TwoPriors(LogisticPCA):
     ],
 )
 def test_only_what_leaves_a_model_unchanged_may_move(model, rotates, groups):
-    assert symmetry_of(model, 7) == (rotates, groups)
+    assert symmetry_of(model.bind(np.eye(7))) == (rotates, groups)
 
 
 @pytest.mark.slow

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from inference.methods import chain_starts as search
-from inference.methods.priors import Pilot
+from inference.methods import searches as search
+from inference.methods.pilot import Pilot
 from inference.runtime.backend import Backend
 from inference.runtime.job import Job
 from inference.solvers import solver_for
@@ -19,7 +19,7 @@ BETTER, WORSE = (0, 1, 2, 2), (0, 1, 1, 2)
 def searched(luck, model):
     """The groups' classes in each chain's start, when ``luck(chain, count)`` says what an attempt finds."""
     data, job, counts = BinaryMatrix(CELLS), Job(0), {}
-    solver = solver_for(model, data, Backend())
+    solver = solver_for(model.bind(data), backend=Backend())
 
     def start(rng, attempt):
         counts[rng] = counts.get(rng, 0) + 1
@@ -28,7 +28,7 @@ def searched(luck, model):
         return {"profiles": profiles, "weights": np.bincount(classes) / len(classes)}
 
     solver.promising_start = start
-    starts, notes = search.chain_starts(solver, Pilot(model, data, job), 2, job)
+    starts, notes = search.chain_starts(solver, Pilot(solver.bound, job), 2, job)
     centres = 0.05 + 0.9 * BLOCKS.repeat(10, 1)
     found = [tuple(((centres[:, None] - each["profiles"]) ** 2).sum(2).argmin(1)) for each in starts]
     return found, list(counts.values()), notes

@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -33,8 +32,8 @@ def run(method, model=MODELS["aspects"], data=DATA, seed=0):
 def kill(method, model, is_time, monkeypatch):
     write = Checkpoint.write
 
-    def write_and_die(self, record, arrays):
-        write(self, record, arrays)
+    def write_and_die(self, record, *rest):
+        write(self, record, *rest)
         if is_time(record["sampling"]):
             raise KeyboardInterrupt
 
@@ -77,7 +76,7 @@ def test_and_a_run_killed_while_it_lengthens(tmp_path, monkeypatch):
 def test_the_draws_would_differ_without_the_saved_state(tmp_path, monkeypatch):
     method = replace(SHORT, checkpoint=tmp_path / "run.npz", checkpoint_every=4)
     kill(method, MODELS["aspects"], lambda state: state["n_kept"] == 6, monkeypatch)
-    monkeypatch.setattr(sampling, "restore", lambda *_: None)
+    monkeypatch.setattr(sampling, "_restored", lambda *_: True)
     assert not run(method).posterior.equals(run(SHORT).posterior)
 
 
@@ -86,7 +85,8 @@ def test_more_draws_extend_a_finished_run_under_its_own_seed(tmp_path):
     run(method)
     longer = run(replace(method, draws=20), seed=5)
     assert_same_draws(longer, run(replace(SHORT, draws=20)))
-    assert "made with seed=0" in " ".join(longer.run.notes)
+    assert longer.seed == 0
+    assert "made with the seed 0" in " ".join(longer.run.notes)
     longer.save(tmp_path / "fit.nc")
     assert load(tmp_path / "fit.nc").method.checkpoint == str(tmp_path / "run.npz")
 
@@ -104,9 +104,7 @@ def test_a_checkpoint_of_another_sampler_goes_on_from_its_last_draws(tmp_path):
     before = run(method)
     with np.load(method.checkpoint, allow_pickle=False) as file:
         entries = dict(file)
-    record = json.loads(str(entries["record"]))
-    record["sampling"]["chains"][0][0] = "AnEarlierChain"
-    np.savez(method.checkpoint, **entries | {"record": json.dumps(record)})
+    np.savez(method.checkpoint, **{name.replace("/chances", "/odds"): each for name, each in entries.items()})
     after = run(replace(method, draws=16))
     np.testing.assert_array_equal(after.trace[:12], before.trace)
     assert sampling.REBUILT in after.run.notes

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 from scipy.stats import norm
 
 from inference import EM, Gibbs, fit
-from inference.methods.mode_draws import draws_around
+from inference.methods.short_chains import draws_around
 from inference.runtime.backend import Backend
 from inference.runtime.job import Job
 from inference.solvers import solver_for
@@ -31,7 +31,7 @@ class Drifting:
 
 
 def coverage(chain, n_rows=1000, **job):
-    solver = solver_for(AspectBernoulli(2), BinaryMatrix(np.eye(n_rows, 5)), Backend())
+    solver = solver_for(AspectBernoulli(2).bind(BinaryMatrix(np.eye(n_rows, 5))), backend=Backend())
     solver.chain, solver.sweeps_per_draw = lambda *_: chain, 1
     [draws] = draws_around(solver, {}, 200, Job(0, **job))["profiles"]
     assert len(np.unique(draws[:, 0, 0])) == 200

@@ -144,12 +144,14 @@ def test_with_the_priors_unset_nuts_and_gibbs_sample_one_posterior(model):
     for method in NUTS(1, 200, 600, max_tree_depth=5), Gibbs(1, 100, 1000, thin=4):
         result = quiet_fit(model, method, data)
         draws = {name: value.to_numpy()[0].astype(float) for name, value in result.posterior.items()}
-        chances = model._community.probability({name: torch.tensor(value) for name, value in draws.items()})
+        chances = result.bound.community.probability(
+            {name: torch.tensor(value) for name, value in draws.items()}
+        )
         # Neither these nor the means over components depend on the components' order.
         columns = [chances.flatten(1).numpy(), result.sample_stats["total_log_likelihood"].to_numpy().T]
         columns += [
             np.log(draws[name]).reshape(len(chances), -1).mean(1, keepdims=True)
-            for name in sorted(model.learned_priors())
+            for name in sorted(result.bound.learned)
         ]
         values = np.hstack(columns)
         found.append((values.mean(0), values.var(0) / ess_bulk(values[None]).clip(min=len(values) / 20)))

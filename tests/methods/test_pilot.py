@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from inference.methods.priors import Pilot
+from inference.methods.pilot import Pilot
 from inference.runtime.job import Job
-from ppl_models import AspectBernoulli, BinaryMatrix
+from ppl_models import AspectBernoulli
 
 
 def pinned(cells):
-    return Pilot(AspectBernoulli(4), BinaryMatrix(cells), Job(0)).model.phantoms
+    return Pilot(AspectBernoulli(4).bind(cells), Job(0)).bound.known.phantoms
 
 
 def blended(most_lost, seed):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from inference import EM, NUTS, SVI, Gibbs, fit, phantoms
-from inference.methods.priors import Pilot, for_a_guide, with_typical_priors
+from inference.methods.pilot import Pilot, for_a_guide
 from inference.runtime.job import Job
-from ppl_models import AspectBernoulli, BinaryMatrix
+from ppl_models import AspectBernoulli
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -12,9 +12,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 @pytest.mark.parametrize(("profile_prior", "membership_prior"), [((0.05, 0.15), 0.05), ((1.0, 0.5), 0.3)])
 def test_chosen_priors_are_near_those_that_made_the_table(profile_prior, membership_prior):
     data = AspectBernoulli(3, (), profile_prior, membership_prior).simulate(300, 200, seed=0).data
-    chosen = with_typical_priors(AspectBernoulli(3), Pilot(AspectBernoulli(3), data, Job(0)).priors())
-    assert chosen.profile_prior == pytest.approx(profile_prior, rel=0.4)
-    assert chosen.membership_prior == pytest.approx(membership_prior, rel=0.4)
+    chosen = Pilot(AspectBernoulli(3).bind(data), Job(0)).priors()
+    logs = {name: np.log(value).mean() for name, value in chosen.items()}
+    typical = np.exp([logs[f"profile_{side}"] + logs[f"attribute_{side}"] for side in ("alpha", "beta")])
+    assert typical == pytest.approx(profile_prior, rel=0.4)
+    assert np.exp(logs["membership_alpha"]) == pytest.approx(membership_prior, rel=0.4)
 
 
 def test_column_weights_follow_the_columns_prevalence():
@@ -22,7 +24,7 @@ def test_column_weights_follow_the_columns_prevalence():
     weights = np.exp(rng.normal(size=80))
     profiles = rng.beta(0.5 * weights, 1.0, (6, 80))
     data = rng.random((300, 80)) < rng.dirichlet([0.2] * 6, 300) @ profiles
-    learned = Pilot(AspectBernoulli(6), BinaryMatrix(data), Job(0)).priors()
+    learned = Pilot(AspectBernoulli(6).bind(data), Job(0)).priors()
     assert np.corrcoef(np.log(learned["attribute_alpha"]), np.log(weights))[0, 1] > 0.7
 
 
@@ -33,7 +35,8 @@ def test_a_guide_gets_floors_under_the_free_components():
         "membership_alpha": [0.01, 0.3, 0.02],
     }
     raised = for_a_guide(
-        AspectBernoulli(3, "absence"), {name: np.array(each) for name, each in learned.items()}
+        AspectBernoulli(3, "absence").bind(np.eye(2)),
+        {name: np.array(each) for name, each in learned.items()},
     )
     np.testing.assert_allclose(list(raised.values()), [[0.15, 1, 1], [0.6, 2, 1], [0.1, 0.3, 0.02]])
 
@@ -52,7 +55,7 @@ def thinned():
 )
 def test_every_method_gives_a_found_phantom_its_own_rate_and_says_how_it_set_the_priors(method, thinned):
     result = fit(AspectBernoulli(3), thinned, method, seed=0, progress=False, n_jobs=1)
-    assert set(result.priors) == set(AspectBernoulli(3, "absence").learned_priors())
+    assert set(result.priors) == set(AspectBernoulli(3, "absence").bind(thinned).learned)
     assert (result.params["profiles"][2] == 0).all()
     assert phantoms(result)[["kind", "pinned"]].to_numpy().tolist() == [["absence", False]]
     assert result.model.phantoms == ()

@@ -14,8 +14,7 @@ from scipy.special import betaln
 
 from inference import SVI, ConvergenceWarning, fit, load
 from inference.methods.svi import start
-from inference.methods.svi.batches import usual_batch_size
-from inference.methods.svi.guide import Guide
+from inference.methods.svi.guide import Guide, usual_batch_size
 from inference.posterior.prediction import fold_in
 from inference.runtime.backend import Backend
 from inference.solvers import solver_for
@@ -95,7 +94,7 @@ def test_the_amortised_guide_encodes_new_rows_and_is_saved(tmp_path):
     new = data.to_frame()[300:]
     found = result.transform(new)
     assert abs(np.corrcoef(found[0], truth["memberships"][300:, 0])[0, 1]) > 0.9
-    encoded = fold_in(result._core, result.data)["memberships"]
+    encoded = fold_in(result.core, result.data)["memberships"]
     assert np.abs(encoded - result.params["memberships"].to_numpy()).mean() < 0.02
     pd.testing.assert_frame_equal(result.transform(new[3:5]), found[3:5])
     result.save(tmp_path / "fit.nc")
@@ -267,7 +266,7 @@ def test_a_large_table_starts_from_some_rows_and_goes_in_batches(storage, monkey
 def test_the_usual_batch_does_not_grow_with_the_rows_and_is_smaller_for_plain_torch_code():
     def size(n_rows, model=MODEL, guide="normal", compiled=True):
         data = BinaryMatrix(sparse.eye_array(n_rows, 5000, format="csr"))
-        return usual_batch_size(solver_for(model, data, Backend(compiled)), guide)
+        return usual_batch_size(solver_for(model.bind(data), backend=Backend(compiled)), guide)
 
     assert size(20_000, MCMM(2)) == size(200_000, MCMM(2)) == 3200
     # Where zeros are skipped, it grows to three rows for each column and no further.

@@ -89,7 +89,7 @@ def test_every_guide_resumes_to_the_same_result(guide, path):
 
 @pytest.mark.slow
 def test_the_schedule_resumes_and_a_finished_run_only_draws(path, monkeypatch):
-    monkeypatch.setattr("inference.methods.svi.schedule.WINDOW_STEPS", 8)
+    monkeypatch.setattr("inference.methods.svi.training.WINDOW_STEPS", 8)
     whole = quiet_fit(steps=None)
     assert whole.run.converged
     quiet_fit(steps=len(whole.trace) - 3, checkpoint=path)
@@ -115,14 +115,14 @@ def test_a_run_without_a_seed_goes_on_with_the_checkpoints(path):
     first = quiet_fit(seed=None, steps=5, checkpoint=path)
     resumed = quiet_fit(seed=None, checkpoint=path)
     assert resumed.posterior.identical(quiet_fit(seed=first.seed).posterior)
-    assert resumed.seed == first.seed or f"seed={first.seed}" in resumed.run.notes[0]
+    assert resumed.seed == first.seed
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"data": TABLE[::-1]}, "its data: cells"),
-        ({"data": TABLE[:5]}, "its data: shape"),
+        ({"data": TABLE[::-1]}, "its data: the cells"),
+        ({"data": TABLE[:5]}, "its data: the shape"),
         ({"model": AspectBernoulli(3)}, "its model: n_components is 2 there, and 3 here"),
         ({"model": AspectBernoulli(2, membership_prior=1)}, "its model: membership_prior"),
         ({"model": LogisticPCA(2)}, "its model: class"),

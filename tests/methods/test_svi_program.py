@@ -13,16 +13,17 @@ from scipy import special, stats
 from torch.autograd.functional import jacobian
 
 from inference import SVI
-from inference.methods.svi import family, optimiser
-from inference.methods.svi.first_guess import first_weights
-from inference.methods.svi.fitting import prepare
+from inference.methods.svi import optimiser
+from inference.methods.svi import sites as family
+from inference.methods.svi.method import prepare
 from inference.methods.svi.sites import SimplexSite, sites_of
+from inference.methods.svi.start import first_weights
 from inference.runtime.backend import Backend
 from inference.runtime.isolation import isolated_pyro
 from inference.runtime.job import Job
 from inference.solvers import solver_for
 from inference.solvers.generic.coordinates import Coordinates
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, Model, Parameter
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA, Model, Parameter
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,11 @@ def isolated():
 
 
 def sites(model, n_columns):
-    return sites_of(Coordinates(model, n_columns))
+    return sites_of(Coordinates(model.bind(TABLE[:, :n_columns])))
 
 
 def training_of(model, guide="normal", batch_size=8, table=TABLE, compiled=True):
-    solver, job = solver_for(model, BinaryMatrix(table), Backend(compiled)), Job(0)
+    solver, job = solver_for(model.bind(table), backend=Backend(compiled)), Job(0)
     return prepare(SVI(guide=guide), solver, solver.start(job.rng("start"), 1), batch_size, job)
 
 
@@ -148,8 +149,8 @@ def test_a_skewed_and_tied_draw_has_the_density_of_its_change_of_variables():
 def test_a_guide_begins_at_the_quantiles_of_the_conjugate_posterior():
     """One aspect has an exact posterior: a Beta for each column."""
     table = np.arange(30)[:, None] < np.array([0, 1, 4, 15, 30])
-    solver = solver_for(AspectBernoulli(1, profile_prior=(0.3, 0.5)), BinaryMatrix(table))
-    site, ones, zeros = sites(solver.model, 5)[0], table.sum(0) + 0.3, (~table).sum(0) + 0.5
+    solver = solver_for(AspectBernoulli(1, profile_prior=(0.3, 0.5)).bind(table))
+    site, ones, zeros = sites(solver.bound.model, 5)[0], table.sum(0) + 0.3, (~table).sum(0) + 0.5
     weights = torch.tensor(first_weights(site, (ones / (ones + zeros))[None], solver)).view(4, 1, 5)
     weights[family.TIE] = 0
     for noise in (-2.0, 0.0, 2.0):

@@ -55,9 +55,9 @@ def draw_sites():
     """Draw a value for each Pyro site of a model, well inside its support."""
 
     def draw(model, n_rows, n_columns):
-        sites = {}
-        for name, parameter in model.parameters().items():
-            prior = parameter.site_prior(model.n_components, n_columns)
+        sites, bound = {}, model.bind(torch.eye(n_rows, n_columns))
+        for name, parameter in bound.parameters.items():
+            prior = bound.site_prior(name, {})
             shape = ((n_rows,) if parameter.per_row else ()) + prior.event_shape
             transform = torch.distributions.transform_to(prior.support)
             sites[name] = transform(torch.randn(shape, dtype=torch.float64))

@@ -14,7 +14,7 @@ def test_a_bad_number_of_components(model_type, n_components):
 
 @pytest.mark.parametrize("kind", [AspectBernoulli, MCMM, BernoulliMixture])
 @pytest.mark.parametrize("name", ["profile_prior", "membership_prior"])
-@pytest.mark.parametrize("prior", [0, -1, np.nan, np.inf, 1e-30, "flat", (1, 0), (1, 2, 3)])
+@pytest.mark.parametrize("prior", [0, -1, np.nan, np.inf, 1e-30, "flat", (1, 0), (1, 2, 3, 4)])
 def test_a_bad_prior(kind, name, prior):
     with pytest.raises(ValueError, match=name):
         kind(3, **{name: prior})

@@ -13,7 +13,6 @@ from scipy import special, stats
 
 from inference.solvers import solver_for
 from ppl_models import AspectBernoulli, BinaryMatrix, LogisticPCA, Parameter, RepeatVisits
-from ppl_models.model import cells_log_likelihood, rows_log_likelihood
 from ppl_models.priors import NestedDirichlet
 
 FACTS = pd.DataFrame({"hours": [1, 4, 2, 8, 3, 5], "site": list("aabbbc")})
@@ -41,13 +40,12 @@ def random_point(solver):
 def test_the_hierarchical_program_adds_the_learned_priors_and_the_plain_one_does_not(model, x, float64):
     plain, whole = (set(latent(poutine.trace(each).get_trace(x))) for each in (model, model.hierarchical))
     assert plain == set(model.parameters())
-    assert whole == plain | set(model.learned_priors())
-    assert not model.with_priors(0.3).learned_priors()
+    assert whole == plain | set(model.bind(x).learned)
 
 
 def assert_methods_aim_at_the_program(model, table):
-    bound = model._bound_to(table)
-    density, free, sites = random_point(solver_for(bound, bound._units(table)))
+    bound = model.bind(table)
+    density, free, sites = random_point(solver_for(bound))
     expected = poutine.trace(poutine.condition(model.hierarchical, sites)).get_trace(table).log_prob_sum()
     for name, transform in density.coordinates.transforms.items():
         expected += transform.log_abs_det_jacobian(free[name], sites[name]).sum()
@@ -73,8 +71,8 @@ def test_the_same_holds_with_facts_about_the_rows(model, x, float64):
 
 def test_aspect_bernoullis_density_is_the_one_in_the_manual(x, float64):
     model, table = WITH_FACTS[0], BinaryMatrix(x, metadata=FACTS)
-    bound = model._bound_to(table)
-    sites = random_point(solver_for(bound, bound._units(table)))[2]
+    bound = model.bind(table)
+    sites = random_point(solver_for(bound))[2]
     v = {name: value.numpy() for name, value in sites.items()}
     expected = sum(
         stats.lognorm(2, scale=0.3).logpdf(v[name]).sum()
@@ -97,8 +95,8 @@ def test_aspect_bernoullis_density_is_the_one_in_the_manual(x, float64):
 @pytest.mark.parametrize("model", [AspectBernoulli(3), *WITH_FACTS], ids=repr)
 def test_vectorised_particles_do_not_mix_and_batches_take_their_rows_facts(model, x, float64):
     table = BinaryMatrix(x, metadata=FACTS)
-    bound = model._bound_to(table)
-    solver = solver_for(bound, bound._units(table))
+    bound = model.bind(table)
+    solver = solver_for(bound)
     particles = [random_point(solver)[2] for _ in range(3)]
 
     def log_joint(program, sites):
@@ -122,7 +120,7 @@ def test_nested_shares_have_the_moments_of_their_two_levels(float64):
     assert stats.kstest(shares[:, 0] / (1 - shares[:, 2]), stats.beta(0.5, 1.5).cdf).pvalue > 1e-3
 
 
-def test_a_subclass_that_states_its_own_priors_does_not_inherit_learned_ones():
+def test_a_subclass_that_states_its_own_priors_learns_the_others(x):
     class Flat(AspectBernoulli):
         def parameters(self):
             return super().parameters() | {
@@ -132,8 +130,8 @@ def test_a_subclass_that_states_its_own_priors_does_not_inherit_learned_ones():
     class Renamed(AspectBernoulli):
         pass
 
-    assert not Flat(2).learned_priors()
-    assert Renamed(2).learned_priors().keys() == AspectBernoulli(2).learned_priors().keys()
+    assert set(Flat(2).bind(x).learned) == {"membership_alpha"}
+    assert Renamed(2).bind(x).learned.keys() == AspectBernoulli(2).bind(x).learned.keys()
 
 
 @dataclass(frozen=True)
@@ -168,12 +166,10 @@ def test_a_likelihood_changed_in_any_one_place_is_changed_everywhere(kind, x, dr
     trace = poutine.trace(poutine.condition(model, sites)).get_trace(x)
     trace.compute_log_prob()
     torch.testing.assert_close(trace.nodes["x"]["log_prob"], expected.sum(1))
-    torch.testing.assert_close(rows_log_likelihood(model, sites, x), expected.sum(1))
-    torch.testing.assert_close(cells_log_likelihood(model, sites, x), expected)
+    torch.testing.assert_close(model.bind(x).row_log_likelihood(sites, x), expected.sum(1))
+    torch.testing.assert_close(model.bind(x).cell_log_likelihood(sites, x), expected)
     arrays = {name: value.numpy() for name, value in sites.items()}
-    assert solver_for(model, BinaryMatrix(x)).total_log_likelihood(arrays) == pytest.approx(
-        expected.sum().item()
-    )
+    assert solver_for(model.bind(x)).total_log_likelihood(arrays) == pytest.approx(expected.sum().item())
     assert_methods_aim_at_the_program(model, BinaryMatrix(x))
 
 

@@ -1,6 +1,7 @@
 """What every model must do as a Pyro program."""
 
 import pickle
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -26,13 +27,16 @@ def whole(model, sites):
 
 
 def test_the_program_is_the_prior_times_the_stated_likelihood(model, x, draw_sites, float64):
-    model, sites = model.with_priors(0.3), draw_sites(model, 6, 4)
-    prior = sum(item.prior.log_prob(sites[name]).sum() for name, item in model.parameters().items())
+    sites = draw_sites(model, 6, 4)
+    prior = sum(each.log_prob(sites[name]).sum() for name, each in model.bind(x).site_priors({}).items())
     assert_close(log_joint(model, sites, x), prior + model.row_log_likelihood(whole(model, sites), x).sum())
 
 
 def test_a_missing_cell_is_summed_out(model, x, draw_sites, float64):
-    model, sites = model.with_priors(0.3), draw_sites(model, 6, 4)
+    if hasattr(model, "profile_prior"):
+        # An unset one follows the table's share of ones.
+        model = replace(model, profile_prior=(0.3, 0.7))
+    sites = draw_sites(model, 6, 4)
     filled = [x.index_put((torch.tensor(1), torch.tensor(1)), torch.tensor(value)) for value in (0.0, 1.0)]
     either = torch.logaddexp(*(log_joint(model, sites, table) for table in filled))
     assert_close(log_joint(model, sites, x), either)
@@ -127,6 +131,5 @@ def test_degenerate_tables_have_a_finite_density(model, cells):
 
 def test_a_model_is_a_frozen_value(model):
     assert {model, pickle.loads(pickle.dumps(model))} == {model}
-    assert model.with_priors(0.1).with_priors(0.9) == model.with_priors(0.1)
     with pytest.raises(AttributeError):
         model.n_components = 4

@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 from matplotlib.patches import StepPatch
 
 from inference import check, clean_memberships, denoise, noise_share, plots, top_attributes
-from ppl_models import AspectBernoulli, BinaryMatrix
+from ppl_models import AspectBernoulli
 
 
 def texts(labels):
@@ -111,7 +111,7 @@ def test_image_strips_start_with_the_most_changed(small):
 
 
 def test_missing_cells_are_not_drawn_as_zeros(small):
-    gappy = replace(small, data=BinaryMatrix(small.data.to_frame()).without_cells([0], [3]))
+    gappy = replace(small, bound=small.model.bind(small.data.without_cells([0], [3])))
     left, _ = plots.corrections(gappy)
     assert left.images[0].get_array().mask.sum() == 1
     assert texts(left.get_legend().get_texts()) == ["Missing"]

@@ -12,13 +12,14 @@ from inference.runtime.kernels import kernel
 SOURCES = {
     "__init__": "",
     "constants": "SCALE = 1.0\n",
-    "deep": "from inference.solvers.lanes import inlined\n@inlined\ndef offset():\n    return 10\n",
+    "deep": "from inference.solvers.kernels.lanes import inlined\n@inlined\ndef offset():\n    return 10\n",
     "helper": (
-        "from inference.solvers.lanes import inlined\nfrom . import deep\nfrom .constants import SCALE\n"
+        "from inference.solvers.kernels.lanes import inlined\n"
+        "from . import deep\nfrom .constants import SCALE\n"
         "@inlined\ndef shifted(x):\n    return SCALE * x + deep.offset()\n"
     ),
     "main": (
-        "from inference.solvers.lanes import kernel\nfrom .helper import shifted\n"
+        "from inference.solvers.kernels.lanes import kernel\nfrom .helper import shifted\n"
         "@kernel\ndef answer(x):\n    return shifted(x)\n"
     ),
 }

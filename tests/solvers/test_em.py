@@ -1,7 +1,5 @@
 """The EM solvers against the Pyro programs, which state the same mathematics independently."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,8 +10,8 @@ from scipy import sparse
 from inference.runtime.backend import Backend
 from inference.solvers import solver_for
 from inference.solvers.contract import Ascent
-from inference.solvers.generic import Solver
 from inference.solvers.generic.coordinates import Coordinates
+from inference.solvers.generic.solver import Solver
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
 
 PRIORS = {"profile_prior": (0.4, 0.9), "membership_prior": 0.6}
@@ -34,7 +32,7 @@ def table(model, shape=(71, 23)):
 
 def program_log_joint(model, data, params):
     """The Pyro program's log joint in free coordinates, and its gradient there."""
-    coordinates = Coordinates(model, data.shape[1])
+    coordinates = Coordinates(model.bind(data))
     free = {name: value.requires_grad_() for name, value in coordinates.free(params).items()}
     sites = {name: coordinates.transforms[name](value) for name, value in free.items()}
     x = torch.tensor(data.to_frame().to_numpy())
@@ -50,7 +48,7 @@ def program_log_joint(model, data, params):
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_the_mode_is_a_stationary_point_of_the_program(model, backend):
     data = table(model)
-    solver = solver_for(model, data, backend)
+    solver = solver_for(model.bind(data), backend=backend)
     start = solver.start(np.random.default_rng(0), 1)
     mode = solver.find_mode(start, TIGHT)
     value, slope = program_log_joint(model, data, mode.params)
@@ -63,10 +61,10 @@ def test_the_mode_is_a_stationary_point_of_the_program(model, backend):
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_maximum_likelihood_reports_the_log_likelihood_and_beats_the_mode(model):
     data = table(model)
-    solver = solver_for(model, data)
+    solver = solver_for(model.bind(data))
     mode = solver.find_mode(solver.start(np.random.default_rng(0)), Ascent())
     best = solver.find_mode(mode.params, Ascent(use_prior=False))
-    plain = Solver(model, data, Backend())
+    plain = Solver(model.bind(data), data, Backend())
     assert best.trace[-1] == pytest.approx(plain.total_log_likelihood(best.params), rel=1e-5)
     assert best.trace[-1] == pytest.approx(solver.total_log_likelihood(best.params), rel=1e-5)
     assert best.trace[-1] > plain.total_log_likelihood(mode.params)
@@ -75,7 +73,7 @@ def test_maximum_likelihood_reports_the_log_likelihood_and_beats_the_mode(model)
 def test_the_first_step_is_the_textbook_update():
     model = MODELS[0]
     data = table(model)
-    solver = solver_for(model, data)
+    solver = solver_for(model.bind(data))
     start = solver.start(np.random.default_rng(0), 1)
     s, a, x = start["memberships"], start["profiles"], data.to_frame().to_numpy()
     joint = s[:, :, None] * np.where(x[:, None] == 1, a, 1 - a)
@@ -102,7 +100,7 @@ def test_the_fused_gradient_equals_autograd(shape, backend):
         torch.tensor(rng.normal(size=size), requires_grad=True) for size in [(shape[0], 3), (3, shape[1])]
     ]
     results = []
-    for solver in solver_for(model, data, backend), Solver(model, data, backend):
+    for solver in solver_for(model.bind(data), backend=backend), Solver(model.bind(data), data, backend):
         params = {"memberships": logits[0].softmax(1), "profiles": logits[1].sigmoid()}
         value = solver.log_likelihood(params, data.codes())
         results.append([value.detach(), *torch.autograd.grad(3 * value, logits)])
@@ -115,35 +113,45 @@ def test_fold_in_finds_each_rows_own_mode(backend):
     model = MODELS[1]
     data = table(model)
     shared = {"profiles": model.simulate(1, 23, seed=5).params["profiles"]}
-    found = solver_for(model, data, backend).fold_in(shared)["memberships"]
-    np.testing.assert_allclose(found, Solver(model, data, backend).fold_in(shared)["memberships"], atol=2e-3)
-    alone = solver_for(model, data.take(np.array([40, 3])), backend).fold_in(shared)["memberships"]
+    found = solver_for(model.bind(data), backend=backend).fold_in(shared)["memberships"]
+    np.testing.assert_allclose(
+        found, Solver(model.bind(data), data, backend).fold_in(shared)["memberships"], atol=2e-3
+    )
+    alone = solver_for(model.bind(data.take(np.array([40, 3]))), backend=backend).fold_in(shared)[
+        "memberships"
+    ]
     np.testing.assert_allclose(alone, found[[40, 3]], atol=1e-7 if backend.compiled else 1e-4)
 
 
 @pytest.mark.parametrize("model", [MODELS[0], MODELS[2]], ids=repr)
 def test_blocks_storage_and_threads_do_not_change_the_mode(model, monkeypatch):
     data = table(model, (300, 40))
-    start = solver_for(model, data).start(np.random.default_rng(0))
-    whole = solver_for(model, data).find_mode(start, TIGHT)
+    start = solver_for(model.bind(data)).start(np.random.default_rng(0))
+    whole = solver_for(model.bind(data)).find_mode(start, TIGHT)
     monkeypatch.setenv("PPL_MODELS_MEMORY_GB", "0.00005")
     thin = BinaryMatrix.from_codes(sparse.csr_array(data.codes()))
-    one, two = (solver_for(model, thin, Backend(threads=n)).find_mode(start, TIGHT) for n in (1, 2))
-    assert len(solver_for(model, thin)._blocks.rows) > 32
+    one, two = (
+        solver_for(model.bind(thin), backend=Backend(threads=n)).find_mode(start, TIGHT) for n in (1, 2)
+    )
+    assert len(solver_for(model.bind(thin))._blocks.rows) > 32
     np.testing.assert_array_equal(one.params["profiles"], two.params["profiles"])
     np.testing.assert_allclose(one.params["profiles"], whole.params["profiles"], atol=2e-3)
 
 
-def test_a_subclass_does_not_inherit_the_fast_solver():
-    @dataclass(frozen=True)
-    class Variant(AspectBernoulli):
+def test_a_subclass_keeps_the_fast_solver_only_with_the_likelihood():
+    class Renamed(AspectBernoulli):
         pass
 
-    assert type(solver_for(Variant(2), table(MODELS[0]))) is Solver
+    class Softened(AspectBernoulli):
+        def probability(self, params):
+            return 0.1 + 0.8 * super().probability(params)
+
+    kinds = [type(solver_for(kind(2).bind(np.eye(3)))) for kind in (AspectBernoulli, Renamed, Softened)]
+    assert kinds[0] is kinds[1] is not kinds[2] is Solver
 
 
-def learned_values(model, n_columns):
-    coordinates, rng = Coordinates(model, n_columns, learned=model.learned_priors()), np.random.default_rng(4)
+def learned_values(bound):
+    coordinates, rng = Coordinates(bound, learns=True), np.random.default_rng(4)
     centres = {name: coordinates.centre(name, 0) for name in coordinates.learned_names}
     return coordinates.arrays(
         {name: coordinates.tensor(rng.normal(0, 0.6, each.shape)) for name, each in centres.items()}
@@ -165,11 +173,11 @@ def learned_values(model, n_columns):
 def test_under_learned_priors_the_mode_is_a_stationary_point_of_the_models_density(model, backend):
     facts = pd.DataFrame({"hours": np.arange(71) % 7, "site": np.arange(71) // 3})
     data = BinaryMatrix(table(MODELS[0]), metadata=facts)
-    model = model._bound_to(data)
-    solver, learned = solver_for(model, model._units(data), backend), learned_values(model, 23)
+    bound = model.bind(data)
+    solver, learned = solver_for(bound, backend=backend), learned_values(bound)
     mode = solver.find_mode(solver.start(np.random.default_rng(0), 1) | learned, TIGHT)
     density = solver.density(learned)
-    _, value, slopes = density(density.coordinates.free(mode.params), list(model.parameters()))
+    _, value, slopes = density(density.coordinates.free(mode.params), list(bound.parameters))
     assert mode.trace[-1] == pytest.approx(value.item(), rel=1e-6)
     assert max(slope.abs().max() for slope in slopes.values()) < 0.05
     assert (np.diff(mode.trace) >= 0).all()

@@ -14,8 +14,8 @@ from inference.solvers.generic.density import Density
 from ppl_models import BinaryMatrix, LogisticPCA
 
 MODEL = LogisticPCA(2, 1.0)
-COORDINATES = Coordinates(MODEL, 9)
 DATA = BinaryMatrix(np.random.default_rng(0).integers(2, size=(12, 9)))
+COORDINATES = Coordinates(MODEL.bind(DATA))
 WALL = 0.7
 
 
@@ -41,7 +41,7 @@ def test_lbfgs_backs_away_from_where_the_density_fails(failure):
                 return rows, value * np.nan, slopes
             return rows, value, {name: slope * np.nan for name, slope in slopes.items()}
 
-    mode = climb(Walled(MODEL, DATA, COORDINATES), start(), Ascent(max_iterations=10))
+    mode = climb(Walled(DATA, COORDINATES), start(), Ascent(max_iterations=10))
     assert failures
     assert abs(mode.params["profiles"]).max() < WALL
     assert len(mode.trace) > 1
@@ -49,11 +49,11 @@ def test_lbfgs_backs_away_from_where_the_density_fails(failure):
 
 
 def test_fold_in_finds_each_rows_mode_by_itself_and_leaves_its_start_alone():
-    density, free = Density(MODEL, DATA, COORDINATES), start()
+    density, free = Density(DATA, COORDINATES), start()
     found = climb_rows(density, free)
     assert all(torch.equal(free[name], value) for name, value in start().items())
     assert density(free | found, ["memberships"])[2]["memberships"].abs().max() < 1e-6
-    last = Density(MODEL, DATA.take(slice(11, 12)), COORDINATES)
+    last = Density(DATA.take(slice(11, 12)), COORDINATES)
     alone = climb_rows(last, free | {"memberships": free["memberships"][11:]})
     np.testing.assert_allclose(alone["memberships"], found["memberships"][11:], atol=1e-7)
 
@@ -64,7 +64,7 @@ def test_fold_in_stays_finite_under_any_slope(slope):
         def __call__(self, free, moving):
             return None, None, {name: torch.full_like(free[name], slope) for name in moving}
 
-    found = climb_rows(Tilted(MODEL, DATA, COORDINATES), start())["memberships"]
+    found = climb_rows(Tilted(DATA, COORDINATES), start())["memberships"]
     assert (found == (start()["memberships"] if np.isnan(slope) else FREE_LIMIT)).all()
 
 
@@ -79,7 +79,7 @@ from inference.solvers.contract import Ascent
 from ppl_models import MCMM, BernoulliMixture, BinaryMatrix, LogisticPCA
 
 for model in (MCMM(2), BernoulliMixture(2), LogisticPCA(2)):
-    solver = solver_for(model, BinaryMatrix(np.eye(4)), Backend(compiled=False))
+    solver = solver_for(model.bind(BinaryMatrix(np.eye(4))), backend=Backend(compiled=False))
     solver.fold_in(solver.find_mode(solver.start(np.random.default_rng(0)), Ascent(max_iterations=2)).params)
 assert not {"sklearn", "torch._dynamo"} & set(sys.modules)
 """

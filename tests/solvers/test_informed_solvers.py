@@ -12,13 +12,13 @@ from scipy import special, stats
 
 from inference import NUTS, Gibbs, fit
 from inference.diagnostics.convergence import ess_bulk
-from inference.solvers import classes, newton, regression, solver_for
-from inference.solvers.contract import Ascent
-from inference.solvers.generic.solver import as_tensors
-from inference.solvers.lanes import WIDTH, load, store
-from inference.solvers.leapfrogs import digamma_gap, leapfrogs
-from inference.solvers.multiple_cause import covariates
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits, priors
+from inference.solvers import solver_for
+from inference.solvers.contract import Ascent, as_tensors
+from inference.solvers.kernels.lanes import WIDTH, load, store
+from inference.solvers.updaters import regression
+from inference.solvers.updaters.leapfrogs import digamma_gap, leapfrogs
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
+from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -54,8 +54,7 @@ def float64():
 
 
 def solver_on(model, table):
-    bound = model._bound_to(table)
-    return solver_for(bound, bound._units(table))
+    return solver_for(model.bind(table))
 
 
 def some_table():
@@ -153,7 +152,7 @@ def test_the_mode_is_a_stationary_point_of_that_density(name):
     learned = {
         key: value.double().numpy() / (2 if key.endswith("effect") else 0.5)
         for key, value in random_point(solver)[2].items()
-        if key in solver.learned_names
+        if key in solver.bound.learned
     }
     start = solver.start(rng, 1) | learned
     mode = solver.find_mode(start, Ascent(tolerance=1e-11, max_iterations=3000))
@@ -214,10 +213,10 @@ def draw_world(name, rng):
 
 def calibration_p_value(name, n_worlds):
     """Geweke's joint test: a chain that starts at the truth must end at another draw of the prior."""
-    rng, changes, bound = np.random.default_rng(0), [], MODELS[name]._bound_to(some_table())
+    rng, changes, bound = np.random.default_rng(0), [], MODELS[name].bind(some_table())
     for _ in range(n_worlds):
         truth, table = draw_world(name, rng)
-        solver = solver_for(bound, bound._units(table))
+        solver = solver_for(bound.on(table))
         chain = solver.chain(truth, rng, "per_component")
         if name == "mcmm":
             # A start's values cannot say how far out in a tail they lie.
@@ -249,18 +248,21 @@ def test_gibbs_is_calibrated(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["mixture", "mcmm"])
-def test_calibration_exposes_steps_that_only_climb(name, monkeypatch):
-    for module in classes, covariates:
-        monkeypatch.setattr(module, "newton_step", lambda *given: newton.newton_step(*given[:4], True))
+def test_calibration_exposes_paths_that_lose_their_momentum(name, monkeypatch):
+    monkeypatch.setattr(
+        regression,
+        "leapfrogs",
+        lambda *given: (leapfrogs(given[0], given[1], 0 * given[2], *given[3:])[0], 0 * given[2]),
+    )
     assert calibration_p_value(name, 120) < 1e-3
 
 
-def follow_the_wrong_slope(points, push, roots, step, n_leaps, design, counts, *prior):
-    return leapfrogs(points, push, roots, step, n_leaps, design, 0 * counts, *prior)
+def follow_the_wrong_slope(family, points, push, roots, step, n_leaps, design, counts, *prior):
+    return leapfrogs(family, points, push, roots, step, n_leaps, design, 0 * counts, *prior)
 
 
 def on_wrong_slopes_unchecked(*given):
-    return follow_the_wrong_slope(*given)[0], 1e-3 * given[1]
+    return follow_the_wrong_slope(*given)[0], 1e-3 * given[2]
 
 
 @pytest.mark.parametrize(
@@ -271,16 +273,14 @@ def test_the_regression_matches_importance_sampling_unless_a_bug_is_planted(path
     monkeypatch.setattr(regression, "leapfrogs", paths)
     rng, terms = np.random.default_rng(0), np.linspace(-1, 1, 5)[:, None]
     counts = np.array([[12.0, 3, 2, 0, 0], [0, 1, 4, 11, 6]])
-    points = rng.normal([priors.HYPERPRIOR_LOG_MEDIAN, 0], [priors.HYPERPRIOR_LOG_SD, 1], (200_000, 2, 2))
+    points = rng.normal([HYPERPRIOR_LOG_MEDIAN, 0], [HYPERPRIOR_LOG_SD, 1], (200_000, 2, 2))
     values = np.exp(points[..., :1] + points[..., 1:] * terms.T).swapaxes(0, 1)
     weights = special.softmax((special.betaln(*values + counts[:, None]) - special.betaln(*values)).sum(1))
-    step, draws = (
-        regression.DirichletRegression(terms, np.ones((2, 2), bool), rng),
-        [(np.ones(2), np.zeros((2, 1)))],
-    )
+    family, draws = regression.DirichletCounts(terms, counts), [np.zeros((2, 2))]
+    prior = regression.with_concentrations(1, np.ones(1))
     for _ in range(1500):
-        draws.append(step(*draws[-1], counts, np.ones(1)))
-    found = np.array([np.c_[np.log(gamma), effects].ravel() for gamma, effects in draws])
+        draws.append(regression.regressed(family, draws[-1], np.ones((2, 2), bool), prior, rng))
+    found = np.reshape(draws, (-1, 4))
     found, points = (np.c_[each, each**2] for each in (found, points.reshape(-1, 4)))
     errors = found.std(0) / np.sqrt(ess_bulk(found[None]).clip(50, len(found)))
     assert (np.abs((found.mean(0) - weights @ points) / errors).max() < 4) == is_exact
@@ -305,7 +305,7 @@ def test_the_rising_factorial_and_its_slope_match_scipy(count):
 def unordered(result):
     """Draws (chain, draw, n) of what no order of the components affects."""
     draws = {name: value.to_numpy().astype(float) for name, value in result.posterior.items()}
-    found = [result._target.probability(as_tensors(draws)).numpy()[:, :, ::3]]
+    found = [result.bound.probability(as_tensors(draws)).numpy()[:, :, ::3]]
     if "covariate_effect" in draws:
         effects = draws["covariate_effect"]
         found.append(effects.swapaxes(2, 3) @ draws["profiles"])
@@ -319,8 +319,7 @@ def test_gibbs_agrees_with_nuts(name, monkeypatch):
 
     So here the rows are few, the concentrations are set, and the effects' prior has lighter tails.
     """
-    for module in priors, regression:
-        monkeypatch.setattr(module, "COVARIATE_DF", 20.0)
+    monkeypatch.setattr("ppl_models.terms.term.COVARIATE_DF", 20.0)
     model = replace(MODELS[name], membership_prior=(2.0, 2.0) if name == "mcmm" else 2.0)
     methods = Gibbs(1, 100, 3000, thin=2), NUTS(1, 100, 400, max_tree_depth=4)
     table = some_table().take(np.array([0, 2, 4, 6, 11, 15, 18]))

@@ -2,7 +2,7 @@ import numpy as np
 from numba import njit
 from scipy import stats
 
-from inference.solvers.lanes import WIDTH, exp, load, log, random_stream, store, total, uniform
+from inference.solvers.kernels.lanes import WIDTH, exp, load, log, random_stream, store, total, uniform
 
 
 @njit

@@ -7,27 +7,33 @@ import pandas as pd
 import pytest
 from numba import njit
 from scipy import stats
-from scipy.special import betaln, gammaln
+from scipy.special import betaln, gammaln, xlogy
 
 from inference.diagnostics.convergence import ess_bulk
 from inference.runtime.backend import Backend
-from inference.solvers import column_priors, concentrations, mixture, sampled_priors, solver_for
-from inference.solvers.aspect import gibbs, summed
-from inference.solvers.gammas import log_gammas
-from inference.solvers.generic import Solver
+from inference.solvers import solver_for
+from inference.solvers.aspect import chains
 from inference.solvers.generic.coordinates import Coordinates
-from inference.solvers.lanes import WIDTH, load, random_stream, store
+from inference.solvers.generic.solver import Solver
+from inference.solvers.kernels.draws import log_gammas
+from inference.solvers.kernels.lanes import WIDTH, load, random_stream, store
+from inference.solvers.updaters import columns, conjugate
+from inference.solvers.updaters import shares as concentrations
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix
-from ppl_models.priors import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
 ALPHA, BETA, GAMMA = 0.6, 1.1, 0.7
 PRIORS = {"profile_prior": (ALPHA, BETA), "membership_prior": GAMMA}
 TINY = np.array([[1, 1, 0], [1, np.nan, 0], [0, 0, 1]])
+HELD = np.array([[0.9, 0.7, 0.1], [0.2, 0.3, 0.8], [0, 0, 0]])
 MOST_STANDARD_ERRORS = 4
 
 
-def exact_chances(model, own_rate=None):
-    """E[P(x = 1)] for every cell of TINY, summed over all assignments of cells (or rows) to components."""
+def exact_chances(model, own_rate=None, held=None):
+    """E[P(x = 1)] for every cell of TINY, summed over all assignments of cells (or rows) to components.
+
+    The profiles are integrated out, unless they are ``held``.
+    """
     size, observed = model.n_components, np.argwhere(~np.isnan(TINY))
     by_row = isinstance(model, BernoulliMixture)
     pinned = bool(getattr(model, "phantoms", ()))
@@ -42,6 +48,8 @@ def exact_chances(model, own_rate=None):
             continue
         profiles = (cells[1] + ALPHA) / (cells.sum(0) + ALPHA + BETA)
         evidence = betaln(cells[1] + ALPHA, cells[0] + BETA)
+        if held is not None:
+            profiles, evidence = held, xlogy(cells[1], held) + xlogy(cells[0], 1 - held)
         if pinned:
             profiles[-1], evidence[-1] = 0, 0
         if by_row:
@@ -64,11 +72,10 @@ def exact_chances(model, own_rate=None):
 def standard_errors_off(solver, n_draws, learned=None, exact=None, kind="chain"):
     """How far a chain's mean chances lie from the exact ones. They do not depend on component order."""
     rng = np.random.default_rng(0)
-    given = solver.start(rng, 1) | (learned or {}), rng, "fixed"
-    if kind == "collapsed_chain":
-        chain = gibbs.CollapsedChain(solver.data, *solver._chain_arguments(*given))
-    else:
-        chain = solver.chain(*given)
+    start, held = solver.start(rng, 1) | (learned or {}), None
+    if kind == "row_chain":
+        held = start["profiles"] = HELD[: solver.bound.n_components].copy()
+    chain = getattr(solver, kind)(start, rng)
     chain.sweep(100, tuning=True)
     chances = []
     for _ in range(n_draws):
@@ -78,30 +85,28 @@ def standard_errors_off(solver, n_draws, learned=None, exact=None, kind="chain")
     chances = np.reshape(chances, (n_draws, -1))
     # A chain that hardly moves must not pass on the strength of its wide errors.
     errors = chances.std(0) / np.sqrt(ess_bulk(chances[None]).clip(min=n_draws / 20))
-    exact = exact_chances(solver.model) if exact is None else exact
+    exact = exact_chances(solver.bound.model, held=held) if exact is None else exact
     return np.abs((chances.mean(0) - exact.ravel()) / errors).max()
 
 
 def plant_wrong_prior(monkeypatch):
     """Draw shares from counts that are off by a half, as if one were forgotten."""
-    for module in gibbs, mixture, sampled_priors:
-        monkeypatch.setattr(
-            module, "draw_shares", lambda counts, rng: concentrations.draw_shares(counts + 0.5, rng)
-        )
+    draw = conjugate.draw_shares
+    monkeypatch.setattr(conjugate, "draw_shares", lambda counts, rng: draw(counts + 0.5, rng))
 
 
 def plant_uncollapsed_counts(monkeypatch):
     """Let the kernel ignore the other cells' aspects."""
-    redraw = gibbs.redraw
-    monkeypatch.setattr(gibbs, "redraw", lambda *arguments: redraw(*arguments[:6], 0, *arguments[7:]))
+    redraw = chains.redraw
+    monkeypatch.setattr(chains, "redraw", lambda *arguments: redraw(*arguments[:6], 0, *arguments[7:]))
 
 
 def plant_blind_move(name):
     """Let a move take the zeros for missing cells."""
 
     def plant(monkeypatch):
-        move = getattr(summed, name)
-        monkeypatch.setattr(summed, name, lambda signs, *rest: move(signs.clip(0), *rest))
+        move = getattr(chains, name)
+        monkeypatch.setattr(chains, name, lambda signs, *rest: move(signs.clip(0), *rest))
 
     return plant
 
@@ -110,8 +115,8 @@ def plant_heavy_prior(name):
     """Let a move count the prior twice."""
 
     def plant(monkeypatch):
-        move = getattr(summed, name)
-        monkeypatch.setattr(summed, name, lambda *given: move(*given[:2], 2 * given[2], *given[3:]))
+        move = getattr(chains, name)
+        monkeypatch.setattr(chains, name, lambda *given: move(*given[:2], 2 * given[2], *given[3:]))
 
     return plant
 
@@ -125,13 +130,13 @@ TINY_MODELS = [
 
 @pytest.mark.parametrize("model", TINY_MODELS, ids=repr)
 def test_gibbs_matches_the_exact_posterior(model):
-    assert standard_errors_off(solver_for(model, BinaryMatrix(TINY)), 6000) < MOST_STANDARD_ERRORS
+    assert standard_errors_off(solver_for(model.bind(TINY)), 6000) < MOST_STANDARD_ERRORS
 
 
 @pytest.mark.slow
 def test_the_streaming_sampler_matches_the_exact_posterior(monkeypatch):
     monkeypatch.setattr("inference.solvers.aspect.solver.budget", lambda: 0)
-    assert standard_errors_off(solver_for(TINY_MODELS[0], BinaryMatrix(TINY)), 6000) < MOST_STANDARD_ERRORS
+    assert standard_errors_off(solver_for(TINY_MODELS[0].bind(TINY)), 6000) < MOST_STANDARD_ERRORS
 
 
 @pytest.mark.parametrize(
@@ -141,19 +146,19 @@ def test_the_streaming_sampler_matches_the_exact_posterior(monkeypatch):
         (TINY_MODELS[0], "chain", plant_blind_move("move_columns")),
         (TINY_MODELS[0], "chain", plant_heavy_prior("move_rows")),
         (TINY_MODELS[0], "chain", plant_heavy_prior("move_columns")),
-        (TINY_MODELS[0], "collapsed_chain", plant_uncollapsed_counts),
-        (TINY_MODELS[0], "collapsed_chain", plant_wrong_prior),
+        (TINY_MODELS[0], "row_chain", plant_uncollapsed_counts),
+        (TINY_MODELS[0], "row_chain", plant_wrong_prior),
         (TINY_MODELS[2], "chain", plant_wrong_prior),
     ],
 )
 def test_the_exact_posterior_exposes_a_planted_bug(model, kind, plant, monkeypatch):
     plant(monkeypatch)
-    assert standard_errors_off(solver_for(model, BinaryMatrix(TINY)), 6000, kind=kind) > MOST_STANDARD_ERRORS
+    assert standard_errors_off(solver_for(model.bind(TINY)), 6000, kind=kind) > MOST_STANDARD_ERRORS
 
 
 @pytest.mark.parametrize("model", TINY_MODELS[:2], ids=repr)
 def test_the_collapsed_chain_matches_the_exact_posterior(model):
-    off = standard_errors_off(solver_for(model, BinaryMatrix(TINY)), 6000, kind="collapsed_chain")
+    off = standard_errors_off(solver_for(model.bind(TINY)), 6000, kind="row_chain")
     assert off < MOST_STANDARD_ERRORS
 
 
@@ -189,7 +194,7 @@ def test_the_chain_for_any_model_matches_the_exact_posterior(planted, monkeypatc
     if planted:
         log_prior = Coordinates.log_prior
         monkeypatch.setattr(Coordinates, "log_prior", lambda *arguments: 2 * log_prior(*arguments))
-    off = standard_errors_off(Solver(TINY_MODELS[0], BinaryMatrix(TINY), Backend()), 600)
+    off = standard_errors_off(Solver(TINY_MODELS[0].bind(TINY), BinaryMatrix(TINY), Backend()), 600)
     assert (off > MOST_STANDARD_ERRORS) == planted
 
 
@@ -234,8 +239,8 @@ def calibration_p_value(model, learning, n_worlds=400, n_sweeps=9):
     rng, changes, bound = np.random.default_rng(0), [], None
     for _ in range(n_worlds):
         truth, data = draw_world(model, learning, (19, 21), rng)
-        bound = bound or model._bound_to(data)
-        solver = solver_for(bound, bound._units(data))
+        bound = bound or model.bind(data)
+        solver = solver_for(bound.on(data))
         chain = solver.chain(truth, rng, learning)
         chain.sweep(n_sweeps)
         before, after = (statistics(solver, params) for params in (truth, chain.draw()))
@@ -251,7 +256,7 @@ def statistics(solver, params):
         shares.var(),
         shares[..., -1].mean(),
     ]
-    for name, declared in solver.declared.learned_priors().items():
+    for name, declared in solver.bound.learned.items():
         value = np.atleast_1d(params[name])
         value = value[: len(value) - len(declared.pinned)]
         free = value if name == "effort_effect" else np.log(value)
@@ -275,21 +280,23 @@ def test_gibbs_is_calibrated_with_sampled_priors(model, learning):
 
 
 def plant_forgotten_ones(monkeypatch):
-    def update(betas, weights, counts, *rest):
-        column_priors.update_column_priors(betas, weights, counts * np.float32([[[0]], [[1]]]), *rest)
+    whole = columns.update_column_priors
 
-    monkeypatch.setattr(sampled_priors, "update_column_priors", update)
+    def update(betas, weights, counts, *rest):
+        whole(betas, weights, counts * np.float32([[[0]], [[1]]]), *rest)
+
+    monkeypatch.setattr(columns, "update_column_priors", update)
 
 
 def plant_one_dirichlet(monkeypatch):
     """Let the kernels forget that the phantoms have a rate of their own."""
-    monkeypatch.setattr(summed.SummedChain, "_n_inner", property(lambda chain: len(chain.by_row)))
-    redraw = gibbs.redraw
-    monkeypatch.setattr(gibbs, "redraw", lambda *given: redraw(*given[:8], gibbs.NO_NESTING, given[9]))
+    monkeypatch.setattr(chains.SummedChain, "_n_inner", property(lambda chain: len(chain.by_row)))
+    redraw = chains.redraw
+    monkeypatch.setattr(chains, "redraw", lambda *given: redraw(*given[:8], chains.NO_NESTING, given[9]))
 
 
 def plant_equal_effort(monkeypatch):
-    monkeypatch.setattr(sampled_priors.ConjugatePriors, "of_rows", lambda priors: priors.gamma[:, None])
+    monkeypatch.setattr(concentrations.SharesFromCounts, "concentration", lambda prior: prior._gamma[:, None])
 
 
 @pytest.mark.slow
@@ -310,7 +317,7 @@ def test_calibration_exposes_a_planted_bug(model, plant, monkeypatch):
 @njit
 def rising(starts, counts):
     result = np.empty_like(starts)
-    store(result, 0, column_priors.log_rising(load(starts, 0), load(counts, 0)))
+    store(result, 0, columns.log_rising(load(starts, 0), load(counts, 0)))
     return result
 
 
@@ -332,14 +339,15 @@ def test_so_it_does_at_any_concentration(count):
     np.testing.assert_allclose(found - found[0], exact - exact[0], atol=1e-4, rtol=1e-6)
 
 
-@pytest.mark.parametrize("kind", ["chain", "collapsed_chain"])
+@pytest.mark.parametrize("kind", ["chain", "row_chain"])
 @pytest.mark.parametrize("planted", [False, True])
 def test_the_phantoms_own_rate_matches_the_exact_posterior(planted, kind, monkeypatch):
     if planted:
         plant_one_dirichlet(monkeypatch)
     learned = {"membership_alpha": np.array([GAMMA, GAMMA, 2.0]), "signal_alpha": np.array(8.0)}
-    solver = solver_for(AspectBernoulli(3, "absence", (ALPHA, BETA)), BinaryMatrix(TINY))
-    off = standard_errors_off(solver, 6000, learned, exact_chances(solver.model, own_rate=(2.0, 8.0)), kind)
+    solver = solver_for(AspectBernoulli(3, "absence", (ALPHA, BETA)).bind(TINY))
+    exact = exact_chances(solver.bound.model, (2.0, 8.0), HELD.copy() if kind == "row_chain" else None)
+    off = standard_errors_off(solver, 6000, learned, exact, kind)
     assert (off > MOST_STANDARD_ERRORS) == planted
 
 
@@ -349,7 +357,7 @@ def test_the_row_chain_matches_quadrature():
     chances = shares * profiles[0] + (1 - shares) * profiles[1]
     weights = np.nanprod(TINY * chances + (1 - TINY) * (1 - chances), axis=2)
     start = {"profiles": 1 - profiles, "memberships": np.full((3, 2), 0.5)}
-    chain = solver_for(model, BinaryMatrix(TINY)).row_chain(start, np.random.default_rng(0))
+    chain = solver_for(model.bind(TINY)).row_chain(start, np.random.default_rng(0))
     chain.hold({"profiles": profiles})
     draws = np.array([(chain.sweep(2), chain.draw()["memberships"][:, 0])[1] for _ in range(3000)])
     errors = draws.std(0) / np.sqrt(ess_bulk(draws[None]))

@@ -6,10 +6,10 @@ from scipy import stats
 
 from inference.solvers import solver_for
 from inference.solvers.aspect import sparse_chain
-from inference.solvers.aspect.streaming import StreamingChain
-from inference.solvers.lane_draws import poissons
-from inference.solvers.lanes import random_stream
-from ppl_models import AspectBernoulli, BinaryMatrix
+from inference.solvers.aspect.chains import StreamingChain
+from inference.solvers.kernels.draws import poissons
+from inference.solvers.kernels.lanes import random_stream
+from ppl_models import AspectBernoulli
 from tests.solvers.test_samplers import (
     ALPHA,
     BETA,
@@ -27,7 +27,7 @@ from tests.solvers.test_samplers import (
 @pytest.fixture(autouse=True)
 def skip_zeros(monkeypatch):
     """In all columns but those that have few, or a value near 1."""
-    monkeypatch.setattr("inference.solvers.aspect.solver.is_nearly_empty", lambda _: True)
+    monkeypatch.setattr("inference.solvers.generic.solver.is_nearly_empty", lambda _: True)
     monkeypatch.setattr(sparse_chain, "MOST_EVENTS", np.inf)
 
 
@@ -46,22 +46,22 @@ def plant_no_stand_ins(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("model", TINY_MODELS[:2], ids=repr)
 def test_the_chain_matches_the_exact_posterior(model):
-    assert standard_errors_off(solver_for(model, BinaryMatrix(TINY)), 4000) < MOST_STANDARD_ERRORS
+    assert standard_errors_off(solver_for(model.bind(TINY)), 4000) < MOST_STANDARD_ERRORS
 
 
 @pytest.mark.slow
 def test_so_it_does_with_heavy_columns_and_a_phantoms_own_rate(monkeypatch):
     monkeypatch.setattr(sparse_chain, "MOST_EVENTS", 0.1)
     learned = {"membership_alpha": np.array([GAMMA, GAMMA, 2.0]), "signal_alpha": np.array(8.0)}
-    solver = solver_for(AspectBernoulli(3, "absence", (ALPHA, BETA)), BinaryMatrix(TINY))
-    exact = exact_chances(solver.model, own_rate=(2.0, 8.0))
+    solver = solver_for(AspectBernoulli(3, "absence", (ALPHA, BETA)).bind(TINY))
+    exact = exact_chances(solver.bound.model, own_rate=(2.0, 8.0))
     assert standard_errors_off(solver, 4000, learned, exact) < MOST_STANDARD_ERRORS
 
 
 @pytest.mark.parametrize("plant", [plant_no_events, plant_no_stand_ins])
 def test_the_exact_posterior_exposes_a_planted_bug(plant, monkeypatch):
     plant(monkeypatch)
-    assert standard_errors_off(solver_for(TINY_MODELS[1], BinaryMatrix(TINY)), 4000) > MOST_STANDARD_ERRORS
+    assert standard_errors_off(solver_for(TINY_MODELS[1].bind(TINY)), 4000) > MOST_STANDARD_ERRORS
 
 
 # Most columns of these worlds are heavy, so a fault in the events takes a longer test to show.
@@ -91,9 +91,9 @@ def test_poisson_counts_follow_their_distribution(rate):
 
 
 def test_the_chain_for_large_dense_tables_makes_every_sweep(monkeypatch):
-    monkeypatch.setattr("inference.solvers.aspect.solver.is_nearly_empty", lambda _: False)
+    monkeypatch.setattr("inference.solvers.generic.solver.is_nearly_empty", lambda _: False)
     monkeypatch.setattr("inference.solvers.aspect.solver.budget", lambda: 0)
-    solver = solver_for(TINY_MODELS[0], BinaryMatrix(TINY))
+    solver = solver_for(TINY_MODELS[0].bind(TINY))
     start = solver.start(np.random.default_rng(0))
     at_once, singly = (solver.chain(start, np.random.default_rng(1)) for _ in range(2))
     at_once.sweep(3)

@@ -9,11 +9,11 @@ from scipy import special, stats
 
 from inference.diagnostics.convergence import ess_bulk
 from inference.solvers import solver_for
-from inference.solvers.aspect.summed import SummedChain
+from inference.solvers.aspect.chains import SummedChain
 from inference.solvers.visits import chain as chain_module
 from inference.solvers.visits.records import Records
 from ppl_models import AspectBernoulli, BinaryMatrix, RepeatVisits
-from ppl_models.priors import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
 ALPHA, BETA, GAMMA = 0.6, 1.1, 0.7
 VISITS = np.array([[1, 0], [0, 0], [1, np.nan], [0, 0], [0, 1], [0, 1]])
@@ -65,7 +65,7 @@ def plant_forgotten_prior(monkeypatch):
 
 
 def plant_narrow_effect_prior(monkeypatch):
-    monkeypatch.setattr(chain_module, "EFFECT_SD", 0.3)
+    monkeypatch.setattr("ppl_models.terms.term.EFFECT_SD", 0.3)
 
 
 @pytest.mark.slow
@@ -76,7 +76,7 @@ def test_the_chain_matches_the_exact_posterior_unless_a_bug_is_planted(plant, mo
     if plant:
         plant(monkeypatch)
     model = RepeatVisits(AspectBernoulli(2, (), (ALPHA, BETA), GAMMA), "site")
-    solver = solver_for(model, model._units(BinaryMatrix(VISITS, metadata=pd.DataFrame({"site": SITES}))))
+    solver = solver_for(model.bind(BinaryMatrix(VISITS, metadata=pd.DataFrame({"site": SITES}))))
     rng, n_draws = np.random.default_rng(0), 3000
     chain = solver.chain(solver.start(rng), rng)
     chain.sweep(100)
@@ -120,8 +120,8 @@ def test_sweeps_keep_the_joint_law_under_effort_and_a_learned_prior(plant, monke
         data = BinaryMatrix.from_codes(cells, metadata=metadata)
         bound = bound or RepeatVisits(
             AspectBernoulli(2, (), (ALPHA, BETA), GAMMA), "site", effort="hours"
-        )._bound_to(data)
-        solver = solver_for(bound, bound._units(data))
+        ).bind(data)
+        solver = solver_for(bound.on(data))
         chain = solver.chain(truth, rng, "per_component")
         # A start's values cannot say how far out in a tail they lie.
         chain._logits[:] = logs[0] - logs[1]

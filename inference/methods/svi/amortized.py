@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyro
@@ -9,21 +10,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
-from ppl_models import Model
+from ppl_models.bound import Bound
 from ppl_models.data.facts import facts_of
-from ppl_models.priors import MEMBER_CONCENTRATION, unwrapped
+from ppl_models.priors.exact import unwrapped
+from ppl_models.priors.shares import MEMBER_CONCENTRATION
 
 from ...runtime.memory import work_values
-from ...solvers.baseline import column_means
-from ...solvers.contract import Arrays
-from ...solvers.generic import Solver
+from ...solvers.cells import column_means
+from ...solvers.contract import Arrays, as_tensors
 from ...solvers.generic.coordinates import Coordinates
-from ...solvers.generic.solver import as_tensors
-from .batches import Batch
-from .family import CENTRE, LOG_SCALE, N_PARTS, STARTING_TIE, draw
-from .guide import Guide
+from ...solvers.generic.solver import Solver
+from .guide import Batch, Guide
 from .normal import NormalGuide
-from .sites import DirichletSite, Site, sites_of
+from .sites import CENTRE, LOG_SCALE, N_PARTS, STARTING_TIE, DirichletSite, Site, draw, sites_of
 
 PREFIX = "encoder."
 HIDDEN_WIDTHS = (128, 128)
@@ -50,7 +49,7 @@ class AmortizedGuide(NormalGuide):
         tensor = self.sites[0].coordinates.tensor
         self._centre = tensor(column_means(data))
         self._known = [name for name in KNOWN if name in facts_of(data)]
-        n_inputs = data.shape[1] + sum(facts_of(data)[name].shape[1] for name in self._known)
+        n_inputs = data.shape[1] + sum(each.shape[1] for each in self._inputs(facts_of(data)))
         widths = (n_inputs, *HIDDEN_WIDTHS, N_PARTS * sum(site.size for site in self._own))
         self._names = []
         for layer, (n_in, n_out) in enumerate(pairwise(widths)):
@@ -58,6 +57,10 @@ class AmortizedGuide(NormalGuide):
             pyro.param(f"{PREFIX}weight_{layer}", tensor(rng.normal(0, spread, (n_in, n_out))))
             pyro.param(f"{PREFIX}bias_{layer}", tensor(np.zeros(n_out)))
             self._names += [f"weight_{layer}", f"bias_{layer}"]
+
+    def _inputs(self, facts: Mapping[str, Any]) -> list[Any]:
+        columns = {"covariates": slice(None), "labels": self.solver.bound.known.label_places}
+        return [facts[name][:, columns[name]] for name in self._known]
 
     def _layers(self) -> dict[str, Tensor]:
         return {name: pyro.param(PREFIX + name) for name in self._names} | {"centre": self._centre}
@@ -74,11 +77,11 @@ class AmortizedGuide(NormalGuide):
             return shared | {site: torch.cat([block[site] for block in blocks]) for site in self._own}
         if batch.step < self.warm_up:
             shared = {site: weights.detach() for site, weights in shared.items()}
-        codes = batch.codes.toarray() if self.solver.skips_zeros else batch.codes
+        codes = batch.codes.toarray() if self.solver.cells.skips_zeros else batch.codes
         return shared | self._of_rows(codes, batch.facts)
 
     def _of_rows(self, codes: np.ndarray, facts: Mapping[str, Tensor]) -> dict[Site, Tensor]:
-        found = _split(self._own, _network(self._layers(), codes, [facts[name] for name in self._known]))
+        found = _split(self._own, _network(self._layers(), codes, self._inputs(facts)))
         if "labels" not in self._known:
             return found
         return {site: _unless_settled(site.given(facts), weights) for site, weights in found.items()}
@@ -93,9 +96,9 @@ class AmortizedGuide(NormalGuide):
         return {name: value.detach().cpu().numpy().copy() for name, value in self._layers().items()}
 
 
-def encode(model: Model, encoder: Arrays, codes: np.ndarray) -> Arrays:
+def encode(bound: Bound, encoder: Arrays, codes: np.ndarray) -> Arrays:
     """The guide's mean of the rows' own parameters. All rows use the same noise, so they do not interact."""
-    own = [site for site in sites_of(Coordinates(model, codes.shape[1])) if site.parameter.per_row]
+    own = [site for site in sites_of(Coordinates(bound)) if site.parameter.per_row]
     means = {}
     for site, weights in _split(own, _network(as_tensors(encoder), codes)).items():
         half = np.random.default_rng(0).standard_normal((ENCODING_DRAWS // 2, 1, *site.event_shape))

@@ -1,17 +1,44 @@
-"""The method of stochastic variational inference."""
+"""The method of stochastic variational inference: begin or resume, train, and draw from the guide."""
 
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from ppl_models import BinaryMatrix, Model
+from ppl_models.bound import Bound
+from ppl_models.errors import Breakdown, Option
 
+from ...posterior.run import Run
+from ...runtime.backend import backend_on
+from ...runtime.isolation import isolated_pyro, one_thread
 from ...runtime.job import Job
+from ...solvers import solver_for
 from ...solvers.contract import Arrays
-from ..method import Outcome
-from .amortized import encode
-from .fitting import run_svi
+from ...solvers.generic.solver import Solver
+from ..checkpoint import Checkpoint, path_of, resumed_seed
+from ..method import Outcome, count_draws, keep_draw
+from ..pilot import Pilot, for_a_guide
+from ..short_chains import EFFECTS_DRAWN, with_effect_draws
+from .amortized import AmortizedGuide, encode
+from .guide import Batches, Guide, in_memory, usual_batch_size
+from .normal import NormalGuide
+from .own import OwnGuide, is_factory
 from .settings import Settings
+from .start import Start, find_start
+from .training import Schedule, Training, window_length
+
+USUAL_DRAWS = 500
+# The estimate is the mean of at least this many draws, however few are kept.
+FEWEST_FOR_MEAN = 100
+MOST_WINDOWS = 200
+RANK = 10
+# On a batch this small torch's threads mostly wait for one another, which a busy machine makes dear.
+FEW_CELLS = 2**19
+HELD = "The learned priors were held at their centre in a short chain, with the smallest raised to floors."
+#: The settings that decide the course of training, and so must be those of a checkpoint.
+DECISIVE = ("batch_size", "guide", "learning_rate", "restarts", "tolerance")
 
 
 @dataclass(frozen=True)
@@ -56,13 +83,130 @@ class SVI(Settings):
         False runs the plain torch code that a GPU uses, in place of the compiled kernels.
     """
 
-    def _run(self, model: Model, data: BinaryMatrix, job: Job) -> Outcome:
+    def run(self, bound: Bound, job: Job) -> Outcome:
         if self._guide_was_not_saved:
             raise ValueError(
                 f"These settings are from a saved fit, which holds only its guide's name ({self.guide}). "
                 "Pass the guide again, with SVI(guide=...)."
             )
-        return run_svi(self, model, data, job)
+        return run_svi(self, bound, job)
 
-    def _encode(self, model: Model, encoder: Arrays, codes: np.ndarray) -> Arrays:
-        return encode(model, encoder, codes)
+    def encode(self, bound: Bound, encoder: Arrays, codes: np.ndarray) -> Arrays:
+        return encode(bound, encoder, codes)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is decided before the first step. A resumed run takes it from the checkpoint."""
+
+    seed: int
+    batch_size: int
+    #: The priors that a checkpoint of format 1 fixed, as the model's arguments.
+    priors: dict[str, Any]
+    search: dict[str, Any]
+    #: The values of the learned priors. Format 1 has none: it fixed the model's own.
+    learned: dict[str, Any] | None = None
+
+
+def run_svi(settings: Settings, bound: Bound, job: Job) -> Outcome:
+    backend = backend_on(settings.device, settings.compiled, job.n_jobs)
+    n_draws, bound = (
+        count_draws(settings.draws, USUAL_DRAWS, bound),
+        replace(bound, data=in_memory(bound.data)),
+    )
+    checkpoint, record, saved = _checkpoint(settings, bound), dict[str, Any](), Arrays()
+    notes = tuple[str, ...]()
+    if checkpoint and checkpoint.path.exists():
+        bound, record, saved = checkpoint.read()
+        plan, solver = Plan(**record["plan"]), solver_for(bound, backend=backend)
+        start = Start({name: np.array(value) for name, value in (plan.learned or {}).items()}, {})
+        job, notes = resumed_seed(job, plan.seed)
+    else:
+        # A user's own guide has the sites of the model as it was given.
+        pilot = Pilot(bound, job, pins=isinstance(settings.guide, str))
+        solver = solver_for(pilot.bound, backend=backend)
+        if isinstance(settings.guide, str) or is_factory(settings.guide):
+            start = find_start(solver, pilot.priors(), settings.restarts, settings.guide != "amortized", job)
+        else:
+            start = Start(for_a_guide(pilot.bound, pilot.priors()), {})
+        batch_size = settings.batch_size or usual_batch_size(solver, settings.guide)
+        learned = {name: value.tolist() for name, value in solver.learned_in(start.params).items()}
+        plan = Plan(job.seed, batch_size, {}, start.record, learned)
+    is_small = plan.batch_size * bound.n_attributes <= FEW_CELLS
+    with isolated_pyro(job.rng("guide"), backend.device), one_thread() if is_small else nullcontext():
+        training = prepare(settings, solver, start.params, plan.batch_size, job)
+        if checkpoint and record:
+            checkpoint.check_shapes(saved, training.arrays())
+            training.restore(Schedule(**record["schedule"]), saved)
+        priors = solver.learned_in(start.params)
+        del start, saved
+
+        def save() -> None:
+            if checkpoint:
+                checkpoint.write(
+                    {"plan": asdict(plan), "schedule": asdict(training.schedule)},
+                    training.arrays(),
+                    solver.bound,
+                )
+
+        limit = settings.steps or MOST_WINDOWS * window_length(training.batches.per_pass)
+        with job.progress("Training", settings.steps) as progress:
+            progress.advance(training.schedule.step)
+            interrupted = training.run(limit, settings.callback, save, settings.checkpoint_every, progress)
+        draws, mean = _draws_and_mean(training.guide, n_draws, job)
+        encoder = training.guide.encoder()
+    if has_effects := bool(draws and bound.effects):
+        draws = with_effect_draws(solver, draws, priors, job)
+    search: dict[str, Any] = {name: tuple(value) for name, value in plan.search.items()}
+    search["notes"] = search.get("notes", ()) + notes + training.schedule.notes()
+    run = Run(
+        "variational" if n_draws else "point",
+        "ELBO",
+        training.schedule.converged,
+        interrupted,
+        priors=HELD * bool(priors) + EFFECTS_DRAWN * has_effects,
+        **search,
+    )
+    return Outcome(
+        solver.bound, job.seed, run, draws, [np.array(training.trace)], mean, encoder=encoder, priors=priors
+    )
+
+
+def prepare(settings: Settings, solver: Solver, start: Arrays, batch_size: int, job: Job) -> Training:
+    """The guide and its training, before the first step. Call it inside `isolated_pyro`."""
+    batches = Batches(solver, batch_size, job)
+    has_rows = any(parameter.per_row for parameter in solver.bound.parameters.values())
+    guide: Guide
+    if not isinstance(settings.guide, str):
+        guide = OwnGuide(solver, start, settings.guide, batches.at(0))
+    elif settings.guide == "amortized" and has_rows:
+        guide = AmortizedGuide(solver, start, job.rng("encoder"))
+    else:
+        guide = NormalGuide(solver, start, RANK if settings.guide == "low_rank" else 0)
+    return Training(guide, batches, settings.learning_rate, settings.tolerance)
+
+
+def _checkpoint(settings: Settings, bound: Bound) -> Checkpoint | None:
+    if settings.checkpoint is None:
+        return None
+    plain = settings.settings()
+    return Checkpoint("SVI", path_of(settings.checkpoint), bound, {name: plain[name] for name in DECISIVE})
+
+
+def _draws_and_mean(guide: Guide, n_draws: int, job: Job) -> tuple[Arrays, Arrays | None]:
+    """Draws (1, draw, ...), and the guide's mean if they are too few to give it."""
+    kept: Arrays = {}
+    mean: Arrays = {}
+    n_made = max(n_draws, FEWEST_FOR_MEAN)
+    with job.progress("Drawing", n_made) as progress:
+        for index, draw in enumerate(islice(guide.draws(job.rng("draws")), n_made)):
+            if index < n_draws:
+                keep_draw(kept, draw, index, n_draws)
+            if n_draws < n_made:
+                mean = {name: mean.get(name, 0) + value / n_made for name, value in draw.items()}
+            progress.advance()
+    if not all(np.isfinite(value.sum()) for value in (*kept.values(), *mean.values())):
+        raise Breakdown(
+            "SVI ended with a guide whose draws are not finite. Lower ", Option("learning_rate"), "."
+        )
+    return {name: value[None] for name, value in kept.items()}, mean or None

@@ -12,12 +12,10 @@ from torch.nn.functional import embedding
 
 from ...runtime.memory import require
 from ...solvers.contract import Arrays
-from ...solvers.generic import Solver
-from .batches import Batch
-from .family import CENTRE, LOG_SCALE, N_PARTS, by_part, random_draw
-from .first_guess import first_weights
-from .guide import Guide
-from .sites import Site, sites_of
+from ...solvers.generic.solver import Solver
+from .guide import Batch, Guide
+from .sites import CENTRE, LOG_SCALE, N_PARTS, Site, by_part, random_draw, sites_of
+from .start import first_weights
 
 # A centre moves in units of its scale, up to this many.
 LONGEST_UNIT = 4.0
@@ -68,7 +66,7 @@ class NormalGuide(Guide):
             with self._scaled(site, batch) as scaled:
                 pyro.sample(site.name, dist.Delta(draw.free, draw.log_density(), draw.free.dim()))
             if self.rank:
-                loadings = by_part(site, weights)[N_PARTS:].reshape(self.rank, -1)
+                loadings = by_part(site, weights)[N_PARTS:].flatten(1)
                 information = information + scaled.scale * loadings @ loadings.T
         if self.rank:
             # The sites' densities are given z, and z adds this much entropy. The logarithm is concave, so
@@ -97,7 +95,7 @@ class NormalGuide(Guide):
             }
 
     def step_units(self, name: str, values: Tensor) -> Tensor | float:
-        weights = values.view(len(values), N_PARTS + self.rank, -1)
+        weights = values.view(len(values), N_PARTS + self.rank, values.shape[1] // (N_PARTS + self.rank))
         units = torch.full_like(weights, SHAPE_UNIT)
         units[:, CENTRE] = weights[:, LOG_SCALE].exp().clamp(max=LONGEST_UNIT)
         units[:, N_PARTS:] = LOADING_UNIT

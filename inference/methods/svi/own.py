@@ -13,13 +13,13 @@ from pyro.infer.autoguide import AutoContinuous, AutoGuide
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
-from ppl_models.model import cells_from_codes, sample_parameters
+from ppl_models.program import sample_parameters
+from ppl_models.statement import cells_from_codes
 
 from ...runtime.memory import require
 from ...solvers.contract import Arrays
-from ...solvers.generic import Solver
-from .batches import Batch
-from .guide import Guide
+from ...solvers.generic.solver import Solver
+from .guide import Batch, Guide
 
 # A network's weights cannot take the long steps that suit a distribution's parameters.
 MODULE_UNIT = 0.05
@@ -95,9 +95,7 @@ class OwnGuide(Guide):
 
     def _priors(self) -> dict[str, Tensor]:
         with _Given(self._start):
-            return sample_parameters(
-                self.solver.model, self._all_rows(), self.solver.data.shape[1], self._learned
-            )
+            return sample_parameters(self.coordinates.bound, self._all_rows(), self._learned)
 
     def _all_rows(self, *_: Any) -> pyro.plate:
         return pyro.plate("observation", self.n_rows, dim=-1)
@@ -147,9 +145,7 @@ class OwnGuide(Guide):
     def program(self, batch: Batch) -> None:
         with torch.device(self._device):
             rows = pyro.plate("observation", self.n_rows, subsample=batch.rows, dim=-1)
-            params = sample_parameters(
-                self.solver.model, rows, self.solver.data.shape[1], self._learned | batch.facts
-            )
+            params = sample_parameters(self.coordinates.bound, rows, self._learned | batch.facts)
         self._observe(params, batch)
 
     def draws(self, rng: np.random.Generator) -> Iterator[Arrays]:

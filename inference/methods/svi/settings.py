@@ -6,9 +6,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ppl_models.arguments import positive_number, settle, whole_number
+from ppl_models.bound import Bases
+from ppl_models.errors import Option, OptionError
 
 from ...runtime.backend import device_name
-from ..checkpoint import check_arguments
+from ..checkpoint import bases_in, check_arguments
 from ..method import Method
 from .own import name_of
 
@@ -50,17 +52,21 @@ class Settings(Method):
         if not (self.callback is None or callable(self.callback)):
             raise ValueError(f"callback must be a function of (step, elbo), not {self.callback!r}.")
         if not (callable(self.guide) or self.guide in GUIDES or self._guide_was_not_saved):
-            raise ValueError(
-                f"guide must be {', '.join(map(repr, GUIDES))}, a Pyro guide or an AutoGuide class, "
-                f"not {self.guide!r}."
+            raise OptionError(
+                Option("guide"),
+                f" must be {', '.join(map(repr, GUIDES))}, a Pyro guide or an AutoGuide class, "
+                f"not {self.guide!r}.",
             )
 
     @property
     def _guide_was_not_saved(self) -> bool:
         return isinstance(self.guide, str) and self.guide.startswith(OWN_GUIDE)
 
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {
+    def bases(self) -> Bases:
+        return bases_in(self.checkpoint, "SVI")
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {
             "checkpoint": None if self.checkpoint is None else os.fspath(self.checkpoint),
             "guide": self.guide if isinstance(self.guide, str) else OWN_GUIDE + name_of(self.guide),
             "callback": None,

@@ -1,7 +1,19 @@
-"""A model's parameters in logit and softmax coordinates, where the built-in guides work."""
+"""A model's parameters in logit and softmax coordinates, and the skewed, tied normal that guides give them.
 
+With standard normal ``noise``, and ``z`` (rank,) common to all sites and rows::
+
+    normal = noise + loadings' z
+    skewed = (exp(skew * normal) - 1) / skew
+    tied   = inverse(I + tie tie') skewed           along the components
+    free   = centre + exp(log_scale) * tied
+
+A logit near a bound has one exponential tail, and components that explain the same cells compete. Without
+the skew and the tie, intervals are too narrow.
+"""
+
+import math
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pyro.distributions as dist
@@ -10,11 +22,20 @@ from torch import Tensor
 from torch.distributions import constraints
 from torch.nn.functional import logsigmoid
 
-from ppl_models.priors import NestedDirichlet, unwrapped
+from ppl_models.priors import NestedDirichlet
+from ppl_models.priors.exact import BETAS, DIRICHLETS, log_density_of_log_shares, unwrapped
 
 from ...solvers.generic.ascent import FREE_LIMIT
 from ...solvers.generic.coordinates import Coordinates
-from ...solvers.generic.free_priors import BETAS, DIRICHLETS, log_density_of_log_shares
+
+#: A site's weights are one tensor (..., N_PARTS + rank, *site): these parts, and then the loadings.
+CENTRE, LOG_SCALE, SKEW, TIE = range(4)
+N_PARTS = 4
+# The gradient of a tie is zero at zero.
+STARTING_TIE = 0.2
+# Keeps a skew that starts at zero from dividing by it.
+SKEW_OFFSET = 1e-6
+LOG_TWO_PI = math.log(2 * math.pi)
 
 
 class Site(dist.TorchDistribution):
@@ -33,7 +54,9 @@ class Site(dist.TorchDistribution):
         """With the prior that these facts give a batch's rows."""
         if not (facts and self.parameter.per_row):
             return self
-        return type(self)(self.name, self.coordinates, self.coordinates.priors_given(facts)[self.name])
+        return type(self)(
+            self.name, self.coordinates, self.coordinates.priors_given(facts, [self.name])[self.name]
+        )
 
     def _free_shape(self) -> torch.Size:
         return torch.Size(self.transform.inverse_shape(self.prior.event_shape))
@@ -55,7 +78,8 @@ class Site(dist.TorchDistribution):
 
     def _for_each_coordinate(self, values: Tensor) -> np.ndarray:
         shape = torch.broadcast_shapes(values.shape, self.event_shape)
-        return values.expand(shape).reshape(-1, self.size).cpu().numpy()
+        n_rows = shape[: len(shape) - len(self.event_shape)].numel()
+        return values.expand(shape).reshape(n_rows, self.size).cpu().numpy()
 
     def over_components(self, terms: Tensor) -> Tensor:
         """Sum over the axis of components, if there is one, and keep it."""
@@ -132,3 +156,58 @@ def sites_of(coordinates: Coordinates) -> list[Site]:
         general = SimplexSite if prior.support is constraints.simplex else Site
         sites.append(CLOSED_FORMS.get(type(prior), general)(name, coordinates, whole))
     return sites
+
+
+class Draw(NamedTuple):
+    """One draw of a site's free coordinates, with the steps that led to it."""
+
+    site: Site
+    noise: Tensor
+    normal: Tensor
+    log_slope: Tensor
+    tie_stretch: Tensor
+    tied: Tensor
+    log_scale: Tensor
+    free: Tensor
+
+    def log_density(self) -> Tensor:
+        """Given z, and summed over rows."""
+        constant = 0.5 * (float(self.noise.square().sum()) + self.noise.numel() * LOG_TWO_PI)
+        density = self.tie_stretch.log().sum() - (self.log_scale + self.log_slope).sum() - constant
+        if self.normal is not self.noise:
+            # This has mean zero, and cancels most of the noise in the loadings' gradient.
+            control = (self.noise * self.normal).sum()
+            density = density - (control - control.detach())
+        return density - self._level_log_density() if isinstance(self.site, SimplexSite) else density
+
+    def _level_log_density(self) -> Tensor:
+        """Softmax ignores the coordinates' level, which is therefore given a normal density of its own.
+
+        Any density keeps the ELBO a lower bound. This one loses nothing where the draw is a plain normal's.
+        """
+        inverse_scale = (-self.log_scale).exp()
+        precision = inverse_scale.square().sum(-1)
+        squares = (inverse_scale * self.tied).sum(-1).square() / precision
+        return 0.5 * (precision.log() - squares - LOG_TWO_PI).sum()
+
+
+def by_part(site: Site, weights: Tensor) -> Tensor:
+    return weights.transpose(0, 1) if site.parameter.per_row else weights
+
+
+def draw(site: Site, weights: Tensor, noise: np.ndarray, common: np.ndarray) -> Draw:
+    centre, log_scale, skew, tie, *loadings = by_part(site, weights)
+    own = torch.as_tensor(noise, device=centre.device)
+    normal = sum((loading * float(z) for loading, z in zip(loadings, common, strict=True)), own)
+    skew = skew.tanh() + SKEW_OFFSET
+    log_slope = skew * normal
+    skewed = log_slope.expm1() / skew
+    stretch = 1 + site.over_components(tie.square())
+    tied = skewed - tie * (site.over_components(tie * skewed) / stretch)
+    free = torch.addcmul(centre, log_scale.exp(), tied)
+    return Draw(site, own, normal, log_slope, stretch, tied, log_scale, free)
+
+
+def random_draw(site: Site, weights: Tensor, common: np.ndarray, rng: np.random.Generator) -> Draw:
+    rows = weights.shape[:1] if site.parameter.per_row else ()
+    return draw(site, weights, rng.standard_normal((*rows, *site.event_shape)), common)

@@ -1,5 +1,1 @@
 """The fast path of Aspect Bernoulli."""
-
-from .solver import AspectSolver
-
-__all__ = ["AspectSolver"]

@@ -11,8 +11,8 @@ import torch
 from scipy import sparse
 
 from ...runtime.backend import Backend
-from ..entries import Entries, entries_of
-from ..lanes import (
+from ..cells import Entries, entries_of
+from ..kernels.lanes import (
     SUMS,
     WIDTH,
     _split,

@@ -9,27 +9,24 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ppl_models import AspectBernoulli, BinaryMatrix
-from ppl_models.data.storage import FEWEST_COLUMNS, MOST_STORED
+from ppl_models import BinaryMatrix
+from ppl_models.bound import Bound
+from ppl_models.known import Known
 
 from ...runtime.backend import Backend
 from ...runtime.memory import budget
-from ..blocks import SMALL_BLOCK, Blocks, Sums, blocks_of, blocks_of_entries, even_slices, on_device
-from ..clustering import RowSample
+from ..blocks import SMALL_BLOCK, Blocks, Sums, blocks_of, even_slices, on_device
+from ..cells import COLUMN_CELLS, ENTRY_CELLS
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
-from ..entries import COLUMN_CELLS, ENTRY_CELLS, is_nearly_empty
-from ..generic import Solver
-from ..known import with_labels
-from ..sampled_priors import ConjugatePriors, SampledPriors, sampled_priors
+from ..generic.solver import Solver
+from ..starts import RowSample, with_labels
+from ..updaters import Place, Priors, Pseudocounts, has_updater, held, sampled
 from . import em
 from .assignments import skewed
-from .gibbs import CollapsedChain
-from .pruning import MOST_SPARE, PRUNING_SWEEPS, pruned
+from .chains import CollapsedChain, StreamingChain, SummedChain
 from .slopes import prepared, slopes
 from .sparse_chain import SparseChain
-from .starts import candidate, for_all_rows
-from .streaming import StreamingChain
-from .summed import SummedChain
+from .starts import MOST_SPARE, PRUNING_SWEEPS, candidate, for_all_rows, pruned
 
 # A pruned start may cost this many N x T x K terms, or as much as this many sweeps of a large table.
 START_TERMS, START_SWEEPS = 2.5e9, 20
@@ -39,89 +36,96 @@ MOST_PRUNED_COMPONENTS = 64
 
 
 class AspectSolver(Solver):
+    sweep_passes = 4
     usual_tolerance = 1e-7
 
-    def __init__(
-        self, model: Any, data: BinaryMatrix, backend: Backend, density: float | None = None
-    ) -> None:
-        super().__init__(model, data, backend, density)
-        self.skips_zeros = backend.compiled and is_nearly_empty(data)
+    def __init__(self, bound: Bound, data: BinaryMatrix, backend: Backend) -> None:
+        self.columns, self.rows = Place(bound, "profiles", data), Place(bound, "memberships", data)
+        super().__init__(bound, data, backend)
         self._is_large = 32 * data.shape[0] * data.shape[1] > budget()
-        self.sweep_passes = 2 if self.skips_zeros else 4
-        # The sparse chain's sweeps move less far than those that sum the aspects out, and cost less.
-        self.sweeps_per_draw = 4 if self.skips_zeros and not self._is_large else 1
+        if self.cells.skips_zeros:
+            # The sparse chain's sweeps move less far than those that sum the aspects out, and cost less.
+            self.sweep_passes, self.sweeps_per_draw = 2, 1 if self._is_large else 4
+
+    def can_skip_zeros(self) -> bool:
+        return has_updater(self.columns) and has_updater(self.rows)
 
     @cached_property
     def _blocks(self) -> Blocks:
-        return self._blocks_for(self.skips_zeros)
-
-    def _blocks_for(self, skips_zeros: bool) -> Blocks:
-        if skips_zeros:
-            return blocks_of_entries(self.data, self.backend)
-        return blocks_of(self.data, self.backend, partial(prepared, backend=self.backend))
+        return blocks_of(self.cells, self.backend, partial(prepared, backend=self.backend))
 
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
-        sample = RowSample(self.data, self.model.n_components, rng, skips_zeros=self.skips_zeros)
-        start = for_all_rows(candidate(self.model, sample, attempt, rng), sample, self.data.shape[0])
-        return with_labels(start, self.model, self.data)
+        known, sample = self.bound.known, RowSample(self.cells, self.bound.n_components, rng)
+        start = for_all_rows(candidate(known, sample, attempt, rng), sample, self.data.shape[0])
+        return with_labels(start, known, self.data)
 
-    def promising_start(self, rng: np.random.Generator, attempt: int = 0, use_prior: bool = True) -> Arrays:
-        n_rows, size = self.data.shape[0], self.model.n_components
+    def promising_start(
+        self,
+        rng: np.random.Generator,
+        attempt: int = 0,
+        use_prior: bool = True,
+        learned: Arrays | None = None,
+    ) -> Arrays:
+        n_rows, size = self.data.shape[0], self.bound.n_components
         if not 1 < size <= MOST_PRUNED_COMPONENTS:
             return self.start(rng, attempt)
         most_cells = max(START_TERMS / size, START_SWEEPS * self.cost.cells) / PRUNING_SWEEPS
-        sample = RowSample(self.data, size + min(size, MOST_SPARE), rng, most_cells, self.skips_zeros)
+        sample = RowSample(self.cells, size + min(size, MOST_SPARE), rng, most_cells)
         some = AspectSolver(
-            self.model, BinaryMatrix.from_codes(sample.codes), Backend(threads=self.backend.threads)
+            self.bound, BinaryMatrix.from_codes(sample.codes), Backend(threads=self.backend.threads)
         )
+        pulls = some._typical_pulls(learned or {}, use_prior)
 
-        def climb(model: AspectBernoulli, start: Arrays, iterations: int) -> Mode:
-            return em.find_mode(
-                model, some.data, some._blocks, some.backend, start, Ascent(use_prior, iterations)
-            )
+        def climb(known: Known, start: Arrays, iterations: int) -> Mode:
+            ascent = Ascent(use_prior, iterations)
+            return em.find_mode(some._blocks, some.backend, pulls, known.n_free, start, ascent)
 
         count = 1 if attempt else int(np.clip(most_cells / some.cost.cells, 1, MOST_CANDIDATES))
-        field = (pruned(self.model, sample, climb, attempt + style, rng) for style in range(count))
+        field = (pruned(self.bound.known, sample, climb, attempt + style, rng) for style in range(count))
         start = for_all_rows(max(field, key=lambda mode: mode.trace[-1]).params, sample, n_rows)
-        return with_labels(start, self.model, self.data)
+        return with_labels(start, self.bound.known, self.data)
+
+    def _typical_pulls(self, learned: Arrays, use_prior: bool) -> em.Pulls:
+        """Priors that are alike for all values, and so suit any number of aspects."""
+        columns, rows = (held(place, learned).concentration() for place in (self.columns, self.rows))
+        pair = np.exp(np.log(columns).mean((1, 2), keepdims=True)) if columns.size else np.ones((2, 1, 1))
+        gamma = np.exp(np.log(rows[: self.bound.known.n_real]).mean(keepdims=True))
+        return em.Pulls(Pseudocounts(pair * use_prior), Pseudocounts(gamma * use_prior))
+
+    def pulls(self, start: Arrays, use_prior: bool) -> tuple[em.Pulls, Arrays]:
+        """The priors under the learned values in a start, and that start within their range."""
+        columns, n_free = held(self.columns, start), self.bound.known.n_free
+        profiles = start["profiles"].copy()
+        profiles[:n_free] = columns.allowed(np.stack([profiles[:n_free], 1 - profiles[:n_free]]))[0]
+        return em.Pulls.of(columns, held(self.rows, start), use_prior), start | {"profiles": profiles}
 
     def em_mode(self, start: Arrays, ascent: Ascent) -> Mode:
-        return em.find_mode(self.model, self.data, self._blocks, self.backend, start, ascent)
+        pulls, start = self.pulls(start, ascent.use_prior)
+        return em.find_mode(self._blocks, self.backend, pulls, self.bound.known.n_free, start, ascent)
 
     def fold_in(self, shared: Arrays, use_prior: bool = True) -> Arrays:
-        prior = em.RowPrior.of(ConjugatePriors(self.model, self.data, shared), use_prior)
-        # The training table decides, so that no row's result depends on those that come with it.
-        is_rare = self.data.shape[1] >= FEWEST_COLUMNS and self.training_density <= MOST_STORED
-        blocks = self._blocks_for(self.backend.compiled and is_rare)
-        return {"memberships": em.fold_in(blocks, self.backend, shared["profiles"], prior)}
+        if not self.rows.is_conjugate:
+            return super().fold_in(shared, use_prior)
+        prior = held(self.rows, shared).pull(use_prior)
+        return {"memberships": em.fold_in(self._blocks, self.backend, shared["profiles"], prior)}
+
+    def priors(self, start: Arrays, rng: np.random.Generator, learning: PriorLearning) -> Priors:
+        return Priors(sampled(self.columns, start, learning, rng), sampled(self.rows, start, learning, rng))
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
-        given = self._chain_arguments(start, rng, priors)
-        backend = Backend(threads=self.backend.threads)
-        if is_nearly_empty(self.data):
-            return SparseChain(self.data, backend, *given)
+        given = start, self.priors(start, rng, priors), self.bound.known.n_free, rng
+        if self.cells.skips_zeros:
+            return SparseChain(self.cells, self.backend, *given)
         if self._is_large:
-            return StreamingChain(blocks_of(self.data, backend, skewed), *given)
+            return StreamingChain(blocks_of(self.cells, self.backend, skewed), *given)
         return SummedChain(self.data, *given)
 
-    def summed_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> SummedChain:
-        return SummedChain(self.data, *self._chain_arguments(start, rng, priors))
-
-    def _chain_arguments(
-        self, start: Arrays, rng: np.random.Generator, priors: PriorLearning
-    ) -> tuple[Arrays, SampledPriors, np.ndarray, np.random.Generator]:
-        return start, sampled_priors(self, start, priors, rng), start["profiles"][self.model._n_free :], rng
-
     def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
-        if not is_nearly_empty(self.data):
-            return self.collapsed_row_chain(start, rng)
-        backend, priors = Backend(threads=self.backend.threads), sampled_priors(self, start, "fixed", rng)
-        return SparseChain(self.data, backend, start, priors, start["profiles"], rng)
-
-    def collapsed_row_chain(self, start: Arrays, rng: np.random.Generator) -> CollapsedChain:
-        return CollapsedChain(
-            self.data, start, sampled_priors(self, start, "fixed", rng), start["profiles"], rng
-        )
+        if not self.rows.is_conjugate:
+            return super().row_chain(start, rng)
+        if self.cells.skips_zeros:
+            return SparseChain(self.cells, self.backend, start, self.priors(start, rng, "fixed"), 0, rng)
+        return CollapsedChain(self.data, start, self.priors(start, rng, "fixed"), rng)
 
     def fused_log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
         return _LogLikelihood.apply(params["memberships"], params["profiles"], codes, self.backend)

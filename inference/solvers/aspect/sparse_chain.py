@@ -9,18 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ppl_models import BinaryMatrix
-
 from ...runtime.backend import Backend
-from ..blocks import Sums, blocks_of_entries
+from ..blocks import Sums, blocks_of
+from ..cells import Cells, Entries
 from ..contract import Arrays
-from ..entries import Entries
-from ..gammas import log_gammas
-from ..lane_draws import poissons
-from ..lanes import padded, random_stream
-from ..sampled_priors import SWEEPS_PER_PRIOR_UPDATE, SampledPriors
-from .heavy_zeros import assign_zeros
-from .sparse_counts import assign_ones, sums_over_zeros
+from ..kernels.draws import log_gammas, poissons
+from ..kernels.lanes import padded, random_stream
+from ..updaters import SWEEPS_PER_PRIOR_UPDATE, Priors
+from ..updaters.shares import SharesFromCounts
+from .sparse_counts import assign_ones, assign_zeros, sums_over_zeros
 from .sparse_slopes import presence_phantom
 from .zero_events import Events, draw_events, move_involved, tally
 
@@ -38,27 +35,27 @@ HOLDING_CELLS = 10**9
 class SparseChain:
     def __init__(
         self,
-        data: BinaryMatrix,
+        cells: Cells,
         backend: Backend,
         start: Arrays,
-        priors: SampledPriors,
-        fixed: np.ndarray,
+        priors: Priors,
+        n_free: int,
         rng: np.random.Generator,
     ) -> None:
-        """``fixed`` holds the profiles (n, attribute) of the last n components, which are not sampled."""
-        self.priors, self.rng, self._backend = priors, rng, backend
-        self._data, self._blocks = data, blocks_of_entries(data, backend)
-        self._n_free = len(start["profiles"]) - len(fixed)
-        self._profiles = np.vstack([start["profiles"][: self._n_free].clip(*LIMITS), fixed], dtype=np.float64)
+        """The profiles of all but the first ``n_free`` components stay as they are."""
+        self.priors, self.rng, self._backend, self._n_free = priors, rng, backend, n_free
+        self._data, self._blocks = cells.data, blocks_of(cells, backend)
+        self._profiles = start["profiles"].astype(np.float64)
+        self._profiles[:n_free] = self._profiles[:n_free].clip(*LIMITS)
         memberships = start["memberships"].T.astype(np.float32).clip(min=LIMITS[0])
         self._memberships = [np.ascontiguousarray(memberships[:, rows]) for rows in self._blocks.rows]
-        presence = presence_phantom(self._profiles[priors.n_real :])
-        self._presence = None if presence is None else priors.n_real + presence
+        presence = presence_phantom(self._profiles[priors.rows.n_real :])
+        self._presence = None if presence is None else priors.rows.n_real + presence
         self._choose_heavy()
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         for done in range(n_sweeps):
-            moves_priors = bool(self.priors.moving) and done % SWEEPS_PER_PRIOR_UPDATE == 0
+            moves_priors = done % SWEEPS_PER_PRIOR_UPDATE == 0
             if tuning and done % SWEEPS_PER_PRIOR_UPDATE == 0:
                 self._choose_heavy()
             streaks = self._draw_heavy()
@@ -76,8 +73,8 @@ class SparseChain:
             by_row = self._blocks.fetch(
                 self._blocks.sweep(_complete_block, states, hazards, self._presence)[0]
             )
-            if moves_priors:
-                self._update_row_priors(np.hstack(by_row))
+            if moves_priors and isinstance(self.priors.rows, SharesFromCounts):
+                self._update_row_priors(self.priors.rows, np.hstack(by_row))
             self._draw_memberships(by_row)
 
     def draw(self) -> Arrays:
@@ -85,11 +82,18 @@ class SparseChain:
         return {
             "profiles": self._profiles.copy(),
             "memberships": (shares / shares.sum(0)).T,
-        } | self.priors.draw()
+        } | self.priors.learned()
+
+    def state(self) -> Arrays:
+        blocks = {f"memberships/{place}": block for place, block in enumerate(self._memberships)}
+        return blocks | {"profiles": self._profiles, "heavy": self._always_heavy} | self.priors.state()
+
+    def resume(self) -> None:
+        self.priors.resume()
 
     def hold(self, shared: Arrays) -> None:
         self._profiles = shared["profiles"].astype(np.float64)
-        self.priors.adopt(shared)
+        self.priors.rows.hold(shared)
 
     def _with_seeds(self, *parts: list[Any]) -> list[tuple[Any, ...]]:
         return [(*each, int(self.rng.integers(2**32))) for each in zip(*parts, strict=True)]
@@ -127,9 +131,9 @@ class SparseChain:
         order = np.argsort(joined.columns, kind="stable")
         events, free = Events(*(part[order] for part in joined)), self._profiles[: self._n_free]
         involved = tally(events, counts[0])[: self._n_free]
-        if moves_priors and "profile_alpha" in self.priors.moving:
+        if moves_priors and self.priors.columns.state():
             self._update_column_priors(counts, np.nonzero(involved))
-        betas = counts[:, : self._n_free] + self.priors.of_columns()
+        betas = counts[:, : self._n_free] + self.priors.columns.concentration()
         proposals = _dirichlet(betas, random_stream(self.rng))[0].astype(np.float64).clip(*LIMITS)
         np.copyto(free, proposals, where=~involved)
         by_column = np.ascontiguousarray(self._profiles.T)
@@ -141,28 +145,30 @@ class SparseChain:
         ones, held = self.rng.binomial(HOLDING_CELLS, self._profiles[involved]), padded(counts, 0)
         places = (slice(None), *involved)
         held[places] = sides = np.stack([ones, HOLDING_CELLS - ones]) + counts[places]
-        self.priors.update_columns(held)
-        self._profiles[involved] = np.clip(self.rng.beta(*sides + self.priors.of_columns()[places]), *LIMITS)
+        self.priors.columns.update(held)
+        self._profiles[involved] = np.clip(
+            self.rng.beta(*sides + self.priors.columns.concentration()[places]), *LIMITS
+        )
 
-    def _update_row_priors(self, counts: np.ndarray) -> None:
+    def _update_row_priors(self, rows: SharesFromCounts, counts: np.ndarray) -> None:
         """Under a presence phantom, each row's power of 1 - r is first written as a sum over more counts."""
         if self._presence is None:
-            return self.priors.update_rows(counts)
+            return rows.update(counts)
         shares = _without(np.hstack(self._memberships, dtype=np.float64), self._presence)
         kept = np.delete(np.hstack(self._memberships), self._presence, 0).sum(0).clip(1e-6, 1)
         power = self._data.row_observed - counts.sum(0, dtype=np.int64)
         more = self.rng.multinomial(power.clip(min=0), shares.T).T.astype(np.float32)
         more[self._presence, power < 0] = self.rng.negative_binomial(-power[power < 0], kept[power < 0])
-        if self.priors.signal is None:
-            return self.priors.update_rows(counts + more)
-        unsplit, more[: self.priors.n_real] = more[: self.priors.n_real].sum(0), 0
-        return self.priors.update_rows(counts + more, unsplit)
+        if self.priors.rows.signal is None:
+            return rows.update(counts + more)
+        unsplit, more[: self.priors.rows.n_real] = more[: self.priors.rows.n_real].sum(0), 0
+        return rows.update(counts + more, unsplit=unsplit)
 
     def _draw_memberships(self, by_row: list[np.ndarray]) -> None:
         gamma, n_real, signal = (
-            self.priors.of_rows().astype(np.float32),
-            self.priors.n_real,
-            self.priors.signal,
+            self.priors.rows.concentration().astype(np.float32),
+            self.priors.rows.n_real,
+            self.priors.rows.signal,
         )
 
         def draw(task: tuple[slice, np.ndarray, int]) -> np.ndarray:

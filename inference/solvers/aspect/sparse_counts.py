@@ -1,10 +1,34 @@
-"""The passes of the sparse chain over a block's ones and missing cells."""
+"""The passes of the sparse chain over a block's ones, missing cells and heavy columns."""
+
+from typing import Any
 
 import numpy as np
 
-from ..entries import Entries, by_slot
-from ..lane_draws import choose
-from ..lanes import WIDTH, add_to, aligned_zeros, kernel, load, load_one, spread, store, uniform
+from ...runtime.kernels import uncounted
+from ..cells import Entries, by_slot
+from ..kernels.draws import choose
+from ..kernels.lanes import (
+    SUMS,
+    WIDTH,
+    add_to,
+    aligned_zeros,
+    inlined,
+    kernel,
+    larger,
+    load,
+    load_one,
+    log,
+    registers,
+    spread,
+    store,
+    total,
+    uniform,
+    where,
+)
+
+CHUNK = SUMS * WIDTH
+# The smallest probability of a zero. Four of them multiply without underflow.
+FLOOR = 1e-7
 
 
 @kernel
@@ -63,3 +87,133 @@ def sums_over_zeros(entries: Entries, values: np.ndarray) -> np.ndarray:
         for k in range(size):
             result[k, row] = max(totals[k] - own[k], 0)
     return result
+
+
+@inlined
+def _places(entries: Entries, heavy: Any, n_columns: int) -> Any:
+    """For each slot, where its column begins in a mask (heavy column, CHUNK). The others share a spare."""
+    places = np.full(n_columns, len(heavy) * CHUNK, np.uint32)
+    for place in range(len(heavy)):
+        places[heavy[place]] = place * CHUNK
+    return places[entries.columns]
+
+
+@uncounted
+def _read(entries: Entries, places: Any, values: Any, first: int, tile: Any, is_zero: Any) -> int:
+    """Fill in the values (component, CHUNK) and the mask of the rows from ``first`` on. Count the rows."""
+    count = min(CHUNK, values.shape[1] - first)
+    for row in range(CHUNK):
+        is_zero[row] = row < count
+    for at in range(CHUNK, len(is_zero), WIDTH):
+        store(is_zero, at, load(is_zero, at & (CHUNK - 1)))
+    for row in range(count):
+        for entry in range(entries.starts[first + row], entries.starts[first + row + 1]):
+            is_zero[np.uintp(places[entries.slots[entry]] + row)] = 0
+    for k in range(len(values)):
+        for row in range(count):
+            tile[np.uintp(k * CHUNK + row)] = values[k, np.uintp(first + row)]
+    return count
+
+
+@kernel
+def add_slopes(
+    entries: Entries,
+    heavy: np.ndarray,
+    shares: np.ndarray,
+    profiles: np.ndarray,
+    by_row: np.ndarray,
+    by_column: np.ndarray,
+) -> float:
+    """Return the zeros' log-likelihood. Add their slopes to ``by_row``, and set those in ``by_column``.
+
+    The rows' slopes are taken from each column's largest value, and not from 1.
+    """
+    (size, n_rows), places = shares.shape, _places(entries, heavy, profiles.shape[1])
+    own, gaps = np.empty((len(heavy), size), np.float32), np.empty((size, len(heavy)), np.float32)
+    for place in range(len(heavy)):
+        own[place] = profiles[:, heavy[place]]
+        gaps[:, place] = own[place].max() - own[place]
+    tile, ratios = aligned_zeros(size * CHUNK), aligned_zeros((len(heavy) + 1) * CHUNK)
+    column_sums, done, sums = aligned_zeros(own.size * WIDTH), aligned_zeros(CHUNK), registers()
+    log_likelihood = 0.0
+    for first in range(0, n_rows, CHUNK):
+        count, logs = _read(entries, places, shares, first, tile, ratios), spread(0)
+        for place in range(len(heavy)):
+            for at in range(0, CHUNK, WIDTH):
+                store(sums, at, spread(0))
+            for k in range(size):
+                value = load_one(own, place * size + k)
+                for at in range(0, CHUNK, WIDTH):
+                    add_to(sums, at, value * load(tile, k * CHUNK + at))
+            for start in range(0, CHUNK, 4 * WIDTH):
+                product = spread(1)
+                for at in range(start, start + 4 * WIDTH, WIDTH):
+                    is_zero = load(ratios, place * CHUNK + at)
+                    chance = larger(1 - is_zero * load(sums, at), FLOOR)
+                    product *= chance
+                    store(sums, at, is_zero / chance)
+                    store(ratios, place * CHUNK + at, load(sums, at))
+                logs += log(product)
+            for k in range(size):
+                part = load(column_sums, (place * size + k) * WIDTH)
+                for at in range(0, CHUNK, WIDTH):
+                    part += load(sums, at) * load(tile, k * CHUNK + at)
+                store(column_sums, (place * size + k) * WIDTH, part)
+        log_likelihood += total(logs)
+        for k in range(size):
+            for at in range(0, CHUNK, WIDTH):
+                store(sums, at, spread(0))
+            for place in range(len(heavy)):
+                value = load_one(gaps, k * len(heavy) + place)
+                for at in range(0, CHUNK, WIDTH):
+                    add_to(sums, at, value * load(ratios, place * CHUNK + at))
+            for at in range(0, CHUNK, WIDTH):
+                store(done, at, load(sums, at))
+            for row in range(count):
+                by_row[k, np.uintp(first + row)] += done[row]
+    for place in range(len(heavy)):
+        for k in range(size):
+            by_column[k, heavy[place]] = total(load(column_sums, (place * size + k) * WIDTH))
+    return log_likelihood
+
+
+@kernel
+def assign_zeros(
+    entries: Entries,
+    heavy: np.ndarray,
+    memberships: np.ndarray,
+    profiles: np.ndarray,
+    stream: np.ndarray,
+    by_row: np.ndarray,
+    by_column: np.ndarray,
+) -> None:
+    """Draw the zeros' aspects. Add their counts to ``by_row``, and set those in ``by_column``."""
+    (size, n_rows), places = memberships.shape, _places(entries, heavy, profiles.shape[1])
+    off = np.empty((len(heavy), size), np.float32)
+    for place in range(len(heavy)):
+        off[place] = 1 - profiles[:, heavy[place]]
+    tile, is_zero = aligned_zeros(size * CHUNK), aligned_zeros((len(heavy) + 1) * CHUNK)
+    running, row_counts = aligned_zeros(size * WIDTH), aligned_zeros(size * CHUNK)
+    column_counts = aligned_zeros(off.size * WIDTH)
+    for first in range(0, n_rows, CHUNK):
+        count = _read(entries, places, memberships, first, tile, is_zero)
+        row_counts[:] = 0
+        for place in range(len(heavy)):
+            for at in range(0, count, WIDTH):
+                level = spread(0)
+                for k in range(size):
+                    level += load(tile, k * CHUNK + at) * load_one(off, place * size + k)
+                    store(running, k * WIDTH, level)
+                level *= uniform(stream)
+                waiting = load(is_zero, place * CHUNK + at)
+                for k in range(size):
+                    chosen = where(load(running, k * WIDTH) < level, 0, waiting)
+                    waiting -= chosen
+                    add_to(row_counts, k * CHUNK + at, chosen)
+                    add_to(column_counts, (place * size + k) * WIDTH, chosen)
+        for k in range(size):
+            for row in range(count):
+                by_row[k, np.uintp(first + row)] += row_counts[np.uintp(k * CHUNK + row)]
+    for place in range(len(heavy)):
+        for k in range(size):
+            by_column[k, heavy[place]] = total(load(column_counts, (place * size + k) * WIDTH))

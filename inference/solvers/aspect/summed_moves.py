@@ -1,12 +1,150 @@
-"""Moves of the memberships given the profiles, and of the profiles given the memberships."""
+"""Moves of the memberships and of the profiles, with the aspects of their cells summed out.
+
+A unit is a row or a column. Every cell's probability is linear in the share, so one pass scores several
+values of it: the present one, and one from each other slice of a proposal that is cut into equal slices,
+turned by a random amount. The choice among them by their importance weights is exact.
+"""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from ..lanes import WIDTH, aligned_zeros, exp, inlined, kernel, larger, load, log, spread, store
-from .summed_lines import LEAST_LOG, chosen_odds, new_scratch, propose, score, sigmoid
+from ..kernels.lanes import (
+    SUMS,
+    WIDTH,
+    _split,
+    add_to,
+    aligned_zeros,
+    exp,
+    inlined,
+    kernel,
+    larger,
+    load,
+    load_one,
+    log,
+    registers,
+    smaller,
+    spread,
+    store,
+    uniform,
+    where,
+)
+
+N_SLICES = 6
+#: A tail's part of the proposal under a tiny concentration, and under a large one.
+MOST_TAIL, LEAST_TAIL = 0.25, 0.005
+#: Probabilities are held times SCALE. Then SUMS of them multiply within float32, unless a value is hopeless.
+SCALE = 256.0
+#: A share's logarithm counts as at least this: products of smaller ones are subnormal, and slow to compute.
+LEAST_LOG = -25
+#: What the scratch holds for each slice.
+ODDS, SHARE, FACTOR, TWOS, HEIGHT, N_FIELDS = (WIDTH * field for field in range(6))
+
+
+@inlined
+def new_scratch() -> np.ndarray:
+    return aligned_zeros(N_SLICES * N_FIELDS)
+
+
+@inlined
+def sigmoid(odds: Any) -> Any:
+    small = exp(larger(smaller(odds, 0 - odds), LEAST_LOG))
+    return where(odds < 0, small, 1) / (1 + small)
+
+
+@inlined
+def propose(odds: Any, alpha: Any, beta: Any, edge: float, stream: np.ndarray, scratch: np.ndarray) -> None:
+    """Values for the log-odds of a Beta(alpha, beta) share, each with the log of prior over proposal.
+
+    The proposal is flat within ``edge`` of 0, and has the prior's tails beyond.
+    """
+    low = LEAST_TAIL + MOST_TAIL / (1 + edge * edge * alpha * alpha)
+    high = LEAST_TAIL + MOST_TAIL / (1 + edge * edge * beta * beta)
+    flat = (1 - low - high) * (0.5 / edge)
+    tail = exp(where(odds < 0, alpha * (odds + edge), beta * (edge - odds)))
+    place = where(odds < -edge, low * tail, where(odds > edge, 1 - high * tail, low + flat * (odds + edge)))
+    place -= uniform(stream) * (1 / N_SLICES)
+    below, above, between = log(low * alpha), log(high * beta), log(flat)
+    per_low, per_high, per_flat, per_alpha, per_beta = 1 / low, 1 / high, 1 / flat, 1 / alpha, 1 / beta
+    for index in range(N_SLICES):
+        value = odds
+        if index:
+            turned = place + (index + uniform(stream)) * (1 / N_SLICES)
+            turned = where(turned > 1, turned - 1, turned)
+            depth = log(larger(where(turned < low, turned * per_low, (1 - turned) * per_high), 1e-10))
+            value = where(turned > 1 - high, edge - depth * per_beta, (turned - low) * per_flat - edge)
+            value = where(turned < low, depth * per_alpha - edge, value)
+        small = exp(larger(smaller(value, 0 - value), LEAST_LOG))
+        # In its tails the proposal falls as the prior does, so the ratio of the two stays at the edge's.
+        inside = smaller(larger(value, -edge), edge)
+        height = alpha * smaller(inside, 0) - beta * larger(inside, 0) - (alpha + beta) * log(1 + small)
+        at = index * N_FIELDS
+        store(scratch, at + HEIGHT, height - where(value < -edge, below, where(value > edge, above, between)))
+        store(scratch, at + ODDS, value)
+        store(scratch, at + SHARE, where(value < 0, small, 1) / (1 + small))
+        store(scratch, at + FACTOR, spread(1))
+        store(scratch, at + TWOS, spread(0))
+
+
+@inlined
+def score(
+    signs: np.ndarray,
+    base: np.ndarray,
+    theirs: np.ndarray,
+    moved: int,
+    line: tuple[Any, ...],
+    scratch: np.ndarray,
+) -> None:
+    """Multiply up the probabilities of the cells, whose ``signs`` (cell, lane) are as for `SummedChain`.
+
+    At a share of 0 a cell is a 1 with probability p = ``base`` (component, lane) . ``theirs`` (component,
+    cell). With ``line`` = (reach, shift, fade), the slope is reach * theirs[moved] + shift - fade * p.
+    """
+    (reach, shift, fade), (n_components, n_cells) = line, theirs.shape
+    at_zero, slopes = registers(), registers()
+    for block in range(n_cells // SUMS):
+        first = block * SUMS
+        for step in range(SUMS):
+            store(at_zero, step * WIDTH, spread(0))
+        for k in range(n_components):
+            weight = load(base, k * WIDTH) * SCALE
+            for step in range(SUMS):
+                add_to(at_zero, step * WIDTH, weight * load_one(theirs, k * n_cells + first + step))
+        for step in range(SUMS):
+            sign, chance = load(signs, (first + step) * WIDTH), load(at_zero, step * WIDTH)
+            slope = (
+                reach * SCALE * load_one(theirs, moved * n_cells + first + step)
+                + shift * SCALE
+                - fade * chance
+            )
+            store(slopes, step * WIDTH, sign * slope)
+            store(at_zero, step * WIDTH, sign * chance + where(sign > 0, 0, SCALE))
+        for at in range(0, len(scratch), N_FIELDS):
+            share, product = load(scratch, at + SHARE), load(scratch, at + FACTOR)
+            for step in range(SUMS):
+                product *= load(at_zero, step * WIDTH) + share * load(slopes, step * WIDTH)
+            factor, twos = _split(larger(product, 1e-36))
+            store(scratch, at + FACTOR, factor)
+            add_to(scratch, at + TWOS, twos)
+
+
+@inlined
+def chosen_odds(stream: np.ndarray, scratch: np.ndarray) -> Any:
+    """Pick another value by its weight, and accept it as Liu's Metropolised Gibbs step does."""
+    others = spread(0)
+    for at in range(N_FIELDS, len(scratch), N_FIELDS):
+        height = (load(scratch, at + TWOS) - load(scratch, TWOS)) * math.log(2)
+        height += load(scratch, at + HEIGHT) - load(scratch, HEIGHT)
+        weight = load(scratch, at + FACTOR) * exp(larger(height, -60))
+        store(scratch, at + FACTOR, weight)
+        others += weight
+    target, running, odds, rest = others * uniform(stream), spread(0), spread(0), spread(0)
+    for at in range(N_FIELDS, len(scratch), N_FIELDS):
+        weight, reached = load(scratch, at + FACTOR), running < target
+        odds, rest = where(reached, load(scratch, at + ODDS), odds), where(reached, others - weight, rest)
+        running += weight
+    return where(uniform(stream) * (rest + load(scratch, FACTOR)) < others, odds, load(scratch, ODDS))
 
 
 @inlined

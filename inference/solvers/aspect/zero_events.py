@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.kernels import uncounted
-from ..entries import Entries
-from ..lanes import inlined, kernel
+from ..cells import Entries
+from ..kernels.lanes import inlined, kernel
 
 # The random walk's step on a logit, in standard deviations of the conjugate part.
 STEP = 2.0

@@ -1,5 +1,1 @@
 """Fitting any model from its declaration alone, in plain torch. Fast solvers override parts of it."""
-
-from .solver import Solver
-
-__all__ = ["Solver"]

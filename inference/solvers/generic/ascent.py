@@ -44,8 +44,8 @@ def climb(density: Density, free: Tensors, ascent: Ascent) -> Mode:
     value, slope = evaluate(point)
     if not np.isfinite(value):
         raise ValueError(
-            f"The log density of {type(density.model).__name__} or its gradient is not finite at the start. "
-            "Check that its probability lies between 0 and 1 for all values that the priors allow."
+            f"The log density of {type(density.bound.model).__name__} or its gradient is not finite at the "
+            "start. Check that its probability lies between 0 and 1 for all values that the priors allow."
         )
     trace.append(value)
     history: list[tuple[Tensor, Tensor]] = []

@@ -1,7 +1,8 @@
 """A model's parameters in unconstrained coordinates."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.distributions import biject_to, constraints
 
-from ppl_models import Model, Parameter
-from ppl_models.model import site_priors
+from ppl_models.joint import Joint
+from ppl_models.parameter import Fixed
+from ppl_models.priors.exact import free_log_density
 
 from ..contract import Arrays
-from .free_priors import free_log_density
 
 Tensors = dict[str, Tensor]
 
@@ -25,41 +26,38 @@ EDGE = 1e-7
 class Coordinates:
     """Maps between declared arrays and free float64 tensors, and gives the prior of the free ones.
 
-    The priors are those given the ``held`` values of learned priors. Those in ``learned`` have coordinates.
+    The priors follow the ``held`` values of learned priors. If it ``learns``, those have coordinates.
     """
 
     def __init__(
-        self,
-        model: Model,
-        n_attributes: int,
-        device: str = "cpu",
-        held: Arrays | None = None,
-        learned: Mapping[str, Parameter] | None = None,
+        self, bound: Joint, device: str = "cpu", held: Arrays | None = None, learns: bool = False
     ) -> None:
-        self.device, self._model, self._n_attributes = device, model, n_attributes
-        self.learned_names = list(learned or ())
-        with torch.device(device):
-            self.parameters = model.parameters() | dict(learned or {})
-            self._hyperpriors = {
-                name: self.parameters[name].site_prior(model.n_components, n_attributes)
-                for name in self.learned_names
-            }
+        # A copy makes its priors anew, on this device and in torch's present default type.
+        self.device, self.bound = device, replace(bound)
+        with self._on_device():
+            self.learned_names = list(self.bound.learned) if learns else []
+            self.parameters = self.bound.variables if learns else self.bound.parameters
+        self._varying = [name for name, each in self.parameters.items() if not isinstance(each.part, Fixed)]
         self.hold(held or {})
         self.transforms = {name: biject_to(prior.support) for name, prior in self.priors.items()}
         self.row_names = [name for name, parameter in self.parameters.items() if parameter.per_row]
         self.shared_names = [name for name in self.parameters if name not in self.row_names]
 
     def hold(self, held: Arrays) -> None:
-        self.held = self.tensors(held)
-        self.priors = self._priors_with({})
+        self.held = self.tensors({name: held[name] for name in self.bound.learned if name in held})
+        with self._on_device():
+            self.priors = self.bound.site_priors(self.held, self.parameters)
 
-    def priors_given(self, given: Mapping[str, Tensor]) -> dict[str, TorchDistribution]:
-        """The sites' priors, given further learned values and the facts of some rows."""
-        return self._priors_with(given) if given else self.priors
+    def priors_given(
+        self, given: Mapping[str, Tensor], names: Collection[str] | None = None
+    ) -> dict[str, TorchDistribution]:
+        """The sites' priors, of which these follow further learned values and the facts of some rows."""
+        varying = [name for name in self._varying if names is None or name in names] if given else []
+        with self._on_device():
+            return self.priors | self.bound.site_priors(self.held | dict(given), varying)
 
-    def _priors_with(self, given: Mapping[str, Tensor]) -> dict[str, TorchDistribution]:
-        with torch.device(self.device) if self.device != "cpu" else nullcontext():
-            return site_priors(self._model, self._n_attributes, self.held | dict(given)) | self._hyperpriors
+    def _on_device(self) -> Any:
+        return nullcontext() if self.device == "cpu" else torch.device(self.device)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float64, device=self.device)

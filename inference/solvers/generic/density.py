@@ -1,4 +1,4 @@
-"""The log density of free coordinates, and its gradient, in blocks of rows."""
+"""The log density of free coordinates in blocks of rows, and as the potential of a Hamiltonian sampler."""
 
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -6,21 +6,29 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from ppl_models import BinaryMatrix, Model
+from ppl_models import BinaryMatrix
 from ppl_models.data.facts import facts_of
-from ppl_models.model import cells_from_codes, rows_log_likelihood
+from ppl_models.priors.exact import BETAS, DIRICHLETS, unwrapped
+from ppl_models.statement import cells_from_codes
 
 from ...runtime.memory import work_values
+from ..contract import Arrays
 from .coordinates import Coordinates, Tensors
+
+# A stretched point is nearly the free coordinate within this distance of 0, and its logarithm beyond.
+CORE = 2.0
 
 
 class Density:
-    def __init__(
-        self, model: Model, data: BinaryMatrix, coordinates: Coordinates, use_prior: bool = True
-    ) -> None:
-        self.model, self.data, self.coordinates, self.use_prior = model, data, coordinates, use_prior
+    def __init__(self, data: BinaryMatrix, coordinates: Coordinates, use_prior: bool = True) -> None:
+        self.bound, self.data, self.coordinates, self.use_prior = (
+            coordinates.bound,
+            data,
+            coordinates,
+            use_prior,
+        )
         # Autograd may keep a few arrays of a block's size for each component.
-        self.blocks = data.row_blocks(work_values() // model.n_components)
+        self.blocks = data.row_blocks(work_values() // self.bound.n_components)
         self._whole = self._read(self.blocks[0]) if len(self.blocks) == 1 else None
 
     def _read(self, rows: slice) -> tuple[Tensor, Tensors]:
@@ -37,16 +45,15 @@ class Density:
         for rows in self.blocks:
             own = {name: free[name][rows] for name in coordinates.row_names}
             x, facts = self._whole or self._read(rows)
-            terms = rows_log_likelihood(self.model, values | coordinates.constrained(own) | facts, x)
+            terms = self.bound.row_log_likelihood(values | coordinates.constrained(own) | facts, x)
             if self.use_prior and own:
-                terms = terms + coordinates.log_prior(
-                    own, coordinates.priors_given(learned | facts) if facts else priors
-                )
-            if (
-                self.use_prior
-                and (labels := self.model._log_labels(coordinates.held | learned | facts)) is not None
-            ):
-                terms = terms + labels
+                of_rows = coordinates.priors_given(learned | facts, own) if facts else priors
+                terms = terms + coordinates.log_prior(own, of_rows)
+                if (
+                    facts
+                    and (labels := self.bound.log_factor(coordinates.held | learned | facts)) is not None
+                ):
+                    terms = terms + labels
             yield terms
         yield coordinates.log_prior(shared if self.use_prior else {}, priors)
 
@@ -67,9 +74,54 @@ class Density:
         }
         return row_terms, row_terms.sum() + prior, gradient
 
+    def of_rows(self, free: Tensors, moving: Collection[str]) -> tuple[Tensor, Tensors]:
+        by_row, _, gradient = self(free, moving)
+        return by_row, gradient
+
+    def of_all(self, free: Tensors, moving: Collection[str]) -> tuple[Tensor, Tensors]:
+        _, in_all, gradient = self(free, moving)
+        return in_all.reshape(1), gradient
+
 
 def _differentiated(terms: Tensor) -> Tensor:
     if terms.requires_grad:
         # The blocks share the graph of the shared parameters. A block's own goes with its terms.
         terms.sum().backward(retain_graph=True)
     return terms.detach()
+
+
+class Potential:
+    """A concentration c spreads a logit over 1 / c. Taking its logarithm turns that funnel into a shift."""
+
+    def __init__(self, density: Density) -> None:
+        self._density, self._coordinates = density, density.coordinates
+        priors = density.coordinates.priors
+        self._stretched = [name for name in priors if type(unwrapped(priors[name])) in (*BETAS, *DIRICHLETS)]
+        centres = {name: density.coordinates.centre(name, density.data.shape[0]) for name in priors}
+        # One share is always 1, so it has no coordinate for a sampler to move.
+        self._empty = {name: centre for name, centre in centres.items() if not centre.numel()}
+        self._centres = {name: centre for name, centre in centres.items() if centre.numel()}
+
+    def __call__(self, points: Tensors) -> Tensor:
+        stretches = [(points[name] / CORE).cosh().log() for name in self._stretched if name in points]
+        terms = [*self._density.terms(self._free(points) | self._empty), *stretches]
+        return -torch.stack([each.sum() for each in terms]).sum()
+
+    def near(self, params: Arrays, spread: float) -> Tensors:
+        """A random point around these parameters. Learned priors that they lack start around 1."""
+        free = self._centres | self._coordinates.free(params)
+        points = {name: free[name] + spread * torch.randn_like(free[name]) for name in self._centres}
+        return points | {
+            name: CORE * (points[name] / CORE).asinh() for name in self._stretched if name in points
+        }
+
+    def arrays(self, draws: Tensors) -> Arrays:
+        """The declared arrays (draw, ...) of points (draw, ...)."""
+        n_draws = len(draws["profiles"])
+        empty = {name: each.expand(n_draws, *each.shape) for name, each in self._empty.items()}
+        return self._coordinates.arrays(self._free(draws) | empty)
+
+    def _free(self, points: Tensors) -> Tensors:
+        return points | {
+            name: CORE * (points[name] / CORE).sinh() for name in self._stretched if name in points
+        }

@@ -2,88 +2,101 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ppl_models import BinaryMatrix
+from ppl_models.bound import Bound
 from ppl_models.data.facts import facts_of
-from ppl_models.model import cells_from_codes, rows_log_likelihood
+from ppl_models.statement import cells_from_codes
 
 from ...runtime.backend import Backend
 from ...runtime.memory import work_values
-from ..contract import Arrays, Ascent, Chain, FusesGradient, Mode, PriorLearning, RowChain, RunsEM, RunsGibbs
-from ..entries import Cost
+from ..cells import Cells, Cost, is_nearly_empty
+from ..contract import (
+    Arrays,
+    Ascent,
+    Chain,
+    FusesGradient,
+    Mode,
+    PriorLearning,
+    RowChain,
+    RunsEM,
+    RunsGibbs,
+    as_tensors,
+)
 from .ascent import climb, climb_rows
+from .chains import HamiltonianChain, evolved
 from .coordinates import Coordinates
 from .density import Density
-from .hamiltonian import HamiltonianChain
-from .particles import evolved
 
 PARTICLE_SWEEPS = 2
 
 
 class Solver:
-    """One model on one table. Making one is cheap, and its methods change nothing that threads share.
+    """A model on its training table or on other rows. What else a solver can do is a protocol in `contract`.
 
-    ``declared`` is the model as given, which has the priors to learn. ``model`` has fixed ones in their
-    place. What else a solver can do is a protocol in `contract`.
+    Making one is cheap, and its methods change nothing that threads share.
     """
 
     #: Sweeps between the kept draws of a chain, at the least.
     sweeps_per_draw: int = 1
     #: What one sweep costs, in passes over the table.
     sweep_passes: int = 1
-    #: Whether the work follows the table's ones and missing cells.
-    skips_zeros: bool = False
     #: The tolerance of an `Ascent` whose user gave none.
     usual_tolerance: ClassVar[float] = Ascent.tolerance
 
-    def __init__(
-        self, model: Any, data: BinaryMatrix, backend: Backend, density: float | None = None
-    ) -> None:
-        """``density`` is that of the training table, where ``data`` is another."""
-        self.training_density = data.density if density is None else density
-        self.declared, self.model = model, model.with_priors(self.training_density)
-        self.data, self.backend = data, backend
-        self.learned_names = tuple(model.learned_priors())
+    def __init__(self, bound: Bound, data: BinaryMatrix, backend: Backend) -> None:
+        self.bound, self.data, self.backend = bound, data, backend
+        # The training table decides, so that no row's result depends on those that come with it.
+        self.cells = Cells(data, backend.compiled and is_nearly_empty(bound.data) and self.can_skip_zeros())
+
+    def can_skip_zeros(self) -> bool:
+        """Whether this solver has kernels whose work follows the ones and missing cells."""
+        return False
 
     @cached_property
     def cost(self) -> Cost:
-        return Cost.of(self.data, self.skips_zeros)
+        return self.cells.cost
 
-    def codes(self, rows: np.ndarray) -> Any:
-        """Some rows as `log_likelihood` takes them best: a NumPy array, or a CSR array if it skips zeros."""
-        return self.data._sparse_codes(rows) if self.skips_zeros else self.data.codes(rows)
+    @property
+    def terms_per_pass(self) -> int:
+        """The N x T x K terms of one pass, by which work is limited."""
+        return self.cost.cells * self.bound.n_components
+
+    def on(self, data: BinaryMatrix) -> Self:
+        return type(self)(self.bound, data, self.backend)
 
     def learned_in(self, arrays: Arrays) -> Arrays:
         """Those of the arrays that are values of learned priors."""
-        return {name: arrays[name] for name in self.learned_names if name in arrays}
+        return {name: arrays[name] for name in self.bound.learned if name in arrays}
 
     def coordinates(self, given: Arrays, learns: bool = False) -> Coordinates:
         """Under the learned priors among ``given``, or with coordinates for those too."""
-        with torch.device(self.backend.device):
-            learned = self.declared.learned_priors() if learns else None
-        return Coordinates(
-            self.model, self.data.shape[1], self.backend.device, self.learned_in(given), learned
-        )
+        return Coordinates(self.bound, self.backend.device, given, learns)
 
     def density(self, given: Arrays, use_prior: bool = True, learns: bool = False) -> Density:
-        return Density(self.model, self.data, self.coordinates(given, learns), use_prior)
+        return Density(self.data, self.coordinates(given, learns), use_prior)
 
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
         """A starting point with unlike components. Attempt 0 is the best guess; later ones range wider."""
-        coordinates = Coordinates(self.model, self.data.shape[1])
+        coordinates = Coordinates(self.bound)
         centres = {name: coordinates.centre(name, self.data.shape[0]) for name in coordinates.parameters}
         noise = {
             name: coordinates.tensor(rng.normal(0, 0.5, centre.shape)) for name, centre in centres.items()
         }
         return coordinates.arrays(noise)
 
-    def promising_start(self, rng: np.random.Generator, attempt: int = 0, use_prior: bool = True) -> Arrays:
-        """A start in search of the best mode. Chains take `start` instead, so that they stay dispersed."""
+    def promising_start(
+        self,
+        rng: np.random.Generator,
+        attempt: int = 0,
+        use_prior: bool = True,
+        learned: Arrays | None = None,
+    ) -> Arrays:
+        """A start in search of the best mode, under any values of the learned priors."""
         return self.start(rng, attempt)
 
     def find_mode(self, start: Arrays, ascent: Ascent) -> Mode:
@@ -105,7 +118,16 @@ class Solver:
     def chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning = "fixed") -> Chain:
         """A chain on the whole posterior."""
         if isinstance(self, RunsGibbs):
-            return self.gibbs_chain(start, rng, priors)
+            return self._for_chains().gibbs_chain(start, rng, priors)
+        return self._hamiltonian_chain(start, rng, priors)
+
+    def _for_chains(self) -> Self:
+        """Compiled chains run on the CPU, wherever the ascent does."""
+        if self.backend.compiled:
+            return self
+        return type(self)(self.bound, self.data, Backend(threads=self.backend.threads))
+
+    def _hamiltonian_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
         density = self.density(start, learns=priors != "fixed")
         coordinates = density.coordinates
         centres = coordinates.arrays(
@@ -133,13 +155,13 @@ class Solver:
 
     def _plain_log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
         like = next(iter(params.values()))
-        return rows_log_likelihood(
-            self.model, params, cells_from_codes(codes, like.dtype).to(like.device)
+        return self.bound.row_log_likelihood(
+            params, cells_from_codes(codes, like.dtype).to(like.device)
         ).sum()
 
     def total_log_likelihood(self, params: Arrays) -> float:
         """The log-likelihood of the whole table under one draw."""
-        declared, total = self.model.parameters(), 0.0
+        declared, total = self.bound.parameters, 0.0
         for rows in self.data.row_blocks(work_values()):
             own = {name: params[name][rows] if declared[name].per_row else params[name] for name in declared}
             total += float(
@@ -149,7 +171,7 @@ class Solver:
 
     def probability(self, draws: Arrays) -> np.ndarray:
         """P(x = 1) of shape (draw, n, T), from parameters of n rows with a leading axis of draws."""
-        return self.model.probability(as_tensors(draws)).numpy()
+        return self.bound.probability(as_tensors(draws)).numpy()
 
     def mean_probability(self, draws: Arrays) -> np.ndarray:
         """The mean of `probability` over the draws, of shape (n, T)."""
@@ -161,7 +183,3 @@ class Solver:
                 {name: value[first : first + step] for name, value in draws.items()}
             ).sum(0)
         return total / n_draws
-
-
-def as_tensors(arrays: Arrays) -> dict[str, Tensor]:
-    return {name: torch.tensor(value, dtype=torch.float64) for name, value in arrays.items()}

@@ -1,5 +1,1 @@
-"""The fast solver of the Multiple Cause Mixture Model."""
-
-from .solver import MultipleCauseSolver
-
-__all__ = ["MultipleCauseSolver"]
+"""The fast path of the Multiple Cause Mixture Model."""

@@ -1,4 +1,4 @@
-"""Saund's alternating ascent.
+"""Saund's alternating ascent, from parts that tend to appear together.
 
 The rows' activities, and then the columns' weights, take Rprop steps in logit coordinates. Rprop can step
 downhill, so a round that lowers the objective is undone and tried again with shorter steps.
@@ -13,8 +13,13 @@ from scipy.special import betaln
 from torch import Tensor
 from torch.optim.rprop import rprop
 
-from ..contract import Ascent
-from .factors import LOGIT_LIMIT, Prior
+from ppl_models import MCMM
+
+from ...runtime.memory import work_values
+from ..cells import Cells, column_means, filled
+from ..contract import Arrays, Ascent
+from ..updaters.regression import LOGIT_LIMIT
+from .factors import Prior, read_blocks
 from .likelihood import Scores
 
 STEPS_PER_TURN = 2
@@ -24,6 +29,9 @@ FIRST_LENGTH, SHORTEST, LONGEST = 0.2, 1e-5, 2.0
 GROWTH, SHRINKAGE = 1.2, 0.5
 
 Scorer = Callable[[Tensor, Tensor], tuple[Scores, Scores]]
+SAMPLE_ROWS = 2000
+ROUNDS = 40
+TINY = 1e-9
 
 
 class Climber:
@@ -31,7 +39,7 @@ class Climber:
 
     def __init__(self, values: np.ndarray, prior: Prior, use_prior: bool, device: str) -> None:
         self.prior = prior
-        alpha, beta = (each.reshape(len(each), -1) for each in prior[:2])
+        alpha, beta, _ = prior
         self._alpha, self._beta = (torch.tensor(each * use_prior, device=device) for each in (alpha, beta))
         self._normaliser = float(betaln(alpha, beta).mean(1).sum()) * use_prior
         self._logits = torch.tensor(np.ascontiguousarray(prior.logits(values)), device=device)
@@ -119,3 +127,35 @@ def alternate(
                 break
             rows.shorten_steps()
             columns.shorten_steps()
+
+
+def make_start(model: MCMM, cells: Cells, rng: np.random.Generator, attempt: int) -> Arrays:
+    data, skips = cells
+    (n_rows, n_columns), means = data.shape, column_means(data)
+    affordable = max(1, cells.cost.rows_within(work_values()))
+    size = min(n_rows, affordable if skips else min(SAMPLE_ROWS, affordable))
+    rows = np.sort(rng.choice(n_rows, size, replace=False))
+    sample = filled(cells.read(rows), means)
+    rounds = ROUNDS if attempt == 0 else int(rng.integers(2, ROUNDS))
+    loads, parts = rng.random((size, model.n_components)), rng.random((model.n_components, n_columns))
+    for _ in range(rounds):
+        loads = _improved(loads, sample @ parts.T, parts @ parts.T)
+        parts = _improved(parts.T, sample.T @ loads, loads.T @ loads).T
+    full = np.quantile(loads, 0.95, axis=0) + TINY
+    shares = (loads / full).clip(0, 1)
+    profiles = (shares.T @ sample + 0.5 * means) / (shares.sum(0)[:, None] + 0.5)
+    blocks = [cells.read()] if skips else (codes for _, codes in read_blocks(data))
+    overlaps = np.vstack([filled(codes, means) @ parts.T for codes in blocks])
+    loads = np.ones_like(overlaps)
+    for _ in range(rounds):
+        loads = _improved(loads, overlaps, parts @ parts.T)
+    start = {"memberships": (loads / full).clip(0.05, 0.95)}
+    if model.mixing == "noisy_or":
+        least = np.minimum(0.02, means) if skips else 0.02
+        return start | {"profiles": (parts * full[:, None]).clip(least, 0.95), "leak": means / 4}
+    return start | {"profiles": (2 * profiles - 1) * (0.9 if model.mixing == "signed" else 0.3)}
+
+
+def _improved(factor: np.ndarray, overlaps: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """One multiplicative update for squared error (Lee and Seung)."""
+    return factor * (overlaps + TINY) / (factor @ gram + TINY)

@@ -4,27 +4,33 @@ Activities are (cause, observation) and weights (cause, attribute). The leak of 
 more cause, which is always active and so has no activities.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
-from ppl_models import MCMM
-from ppl_models.mcmm import LEAK_PRIOR
+from ppl_models import MCMM, BinaryMatrix
+from ppl_models.data.storage import read_only
 
-from ..contract import Arrays
-
-#: Past this logit a value is within 3e-7 of its boundary, and float32 arithmetic cannot follow it further.
-LOGIT_LIMIT = 15.0
+from ...runtime.memory import work_values
+from ..kernels.lanes import WIDTH
+from ..updaters import Conjugate
+from ..updaters.regression import LOGIT_LIMIT
 
 
 class Prior(NamedTuple):
-    """Betas stretched over [low, 1]. ``alpha`` and ``beta`` are (cause,) or (cause, unit)."""
+    """Betas stretched over [low, 1]. ``alpha`` and ``beta`` are (cause, unit)."""
 
     alpha: np.ndarray
     beta: np.ndarray
     low: float
+
+    @classmethod
+    def of(cls, *updaters: Conjugate) -> "Prior":
+        """Those of a factor's parameters, one under another."""
+        alpha, beta = np.concatenate([each.concentration() for each in updaters], 1)
+        return cls(alpha, beta, updaters[0].low)
 
     def logits(self, values: np.ndarray) -> np.ndarray:
         shares = (np.asarray(values, np.float64) - self.low) / (1 - self.low)
@@ -32,27 +38,6 @@ class Prior(NamedTuple):
 
     def stretched(self, shares: Any) -> Any:
         return self.low + (1 - self.low) * shares
-
-
-def activity_prior(model: MCMM, given: Arrays) -> Prior:
-    """The model's prior, or the hyperparameters in ``given``."""
-    return Prior(*_concentrations(model, "membership", given), low=0.0)
-
-
-def weight_prior(model: MCMM, given: Arrays) -> Prior:
-    """The model's prior, or the hyperparameters in ``given``; then the leak's."""
-    alpha, beta = _concentrations(model, "profile", given)
-    if model.mixing == "noisy_or":
-        return Prior(np.append(alpha, LEAK_PRIOR[0]), np.append(beta, LEAK_PRIOR[1]), low=0.0)
-    return Prior(alpha, beta, low=-1.0)
-
-
-def _concentrations(model: MCMM, subject: str, given: Arrays) -> tuple[np.ndarray, np.ndarray]:
-    alpha, beta = (
-        np.full(model.n_components, given.get(f"{subject}_{name}", usual), np.float64)
-        for name, usual in zip(("alpha", "beta"), getattr(model, f"{subject}_prior"), strict=True)
-    )
-    return alpha, beta
 
 
 def joined_weights(params: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -65,3 +50,28 @@ def named_weights(model: MCMM, weights: Any) -> dict[str, Any]:
     if model.mixing == "noisy_or":
         return {"profiles": weights[:-1], "leak": weights[-1]}
     return {"profiles": weights}
+
+
+def slices(size: int, step: int) -> list[slice]:
+    return [slice(first, min(first + step, size)) for first in range(0, size, step)]
+
+
+def cells_of(codes: Any, units: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some rows of a CSR array as the sparse kernels take them, without a copy of the entries."""
+    return (
+        codes.indptr[units.start : units.stop + 1].astype(np.int64),
+        read_only(codes.indices),
+        read_only(codes.data),
+    )
+
+
+def read_blocks(table: BinaryMatrix) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield rows and their C-contiguous codes. Each block starts at a multiple of WIDTH."""
+    n_rows, n_columns = table.shape
+    for rows in slices(n_rows, WIDTH * max(1, work_values() // (WIDTH * n_columns))):
+        yield rows, np.ascontiguousarray(table.codes(rows))
+
+
+def transposed(table: BinaryMatrix) -> BinaryMatrix:
+    """The table with its columns as rows, as sparse or as lazy as it was."""
+    return BinaryMatrix.from_codes(table.stored_codes.T)

@@ -11,18 +11,16 @@ from torch import Tensor
 
 from ppl_models import MCMM
 from ppl_models.mcmm import MIXING_FUNCTIONS
-from ppl_models.model import cells_from_codes
+from ppl_models.statement import cells_from_codes
 
 from ...runtime.backend import Backend
 from ...runtime.memory import work_values
 from ..blocks import even_slices
 from ..contract import Arrays
-from ..lanes import WIDTH, padded
-from .blocks import cells_of, slices
-from .factors import joined_weights, named_weights
+from ..kernels.lanes import WIDTH, padded
+from .factors import cells_of, joined_weights, named_weights, slices
 from .kernels import add_chances, score_rows
-from .silence import moments_of, silences
-from .sparse_kernels import correct_scores
+from .sparse_kernels import correct_scores, moments_of, silences
 
 # Columns are summed in float32 over this many rows, and in float64 from there on.
 TASK_ROWS = 512

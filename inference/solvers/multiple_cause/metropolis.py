@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..lanes import (
+from ..kernels.lanes import (
     WIDTH,
     aligned_zeros,
     exp,
@@ -25,8 +25,8 @@ from ..lanes import (
     uniform,
     where,
 )
-from .factors import LOGIT_LIMIT
-from .mixing import chance, no_votes, sign_of, with_vote
+from ..updaters.regression import LOGIT_LIMIT
+from .kernels import chance, no_votes, sign_of, with_vote
 
 TALLY = 4 * WIDTH
 LEAP, N_MOVES = 0, 3

@@ -8,61 +8,83 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_models import BinaryMatrix
-from ppl_models.data.facts import facts_of
+from ppl_models import MCMM, BinaryMatrix
+from ppl_models.bound import Bound
 
 from ...runtime.backend import Backend
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
-from ..generic import Solver
-from .ascent import Climber, alternate, climb_rows
-from .blocks import read_blocks, skips_zeros
+from ..generic.solver import Solver
+from ..updaters import FROM_LOGITS, Place, has_updater, held, sampled
+from .ascent import Climber, alternate, climb_rows, make_start
 from .chain import ActivityChain, FullChain
-from .covariates import ExplainedActivityChain, ExplainedChain, prior_of_rows
-from .factors import joined_weights, named_weights, weight_prior
+from .factors import Prior, joined_weights, named_weights, read_blocks
 from .likelihood import Blocks, CompiledLogLikelihood, Likelihood, Scores
-from .starts import make_start
 
 # A fixed number, so that no row's result depends on how soon the others settle.
 FOLD_IN_STEPS = 100
 
 
 class MultipleCauseSolver(Solver):
-    """Without compiled kernels the objective and the ascent run on the backend's device. Chains never do."""
+    """Without compiled kernels the objective and the ascent run on the backend's device.
+
+    The ascent and the chains are written for Beta priors. Under any other, those of every model serve.
+    """
 
     sweeps_per_draw = 3
 
-    def __init__(
-        self, model: Any, data: BinaryMatrix, backend: Backend, density: float | None = None
-    ) -> None:
-        super().__init__(model, data, backend, density)
-        self.skips_zeros = backend.compiled and skips_zeros(model, data)
+    def __init__(self, bound: Bound, data: BinaryMatrix, backend: Backend) -> None:
+        assert isinstance(bound.model, MCMM)
+        self.model, self._rows = bound.model, Place(bound, "memberships", data)
+        self._columns = [
+            Place(bound, name, data) for name in ("profiles", "leak") if name in bound.parameters
+        ]
+        super().__init__(bound, data, backend)
+
+    @cached_property
+    def _has_betas(self) -> bool:
+        weights, *leak = self._columns
+        are_followed = all(has_updater(place, FROM_LOGITS) for place in (self._rows, weights))
+        return are_followed and all(place.is_conjugate and not place.latent for place in leak)
+
+    def can_skip_zeros(self) -> bool:
+        """Only under noisy-or is a zero's log-probability a sum over the causes."""
+        return self.model.mixing == "noisy_or" and self._has_betas
 
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
-        return make_start(self.model, self.data, rng, attempt)
+        return make_start(self.model, self.cells, rng, attempt)
 
     def _ascend(self, start: Arrays, ascent: Ascent) -> Mode:
+        if not self._has_betas:
+            return super()._ascend(start, ascent)
         settings = ascent.use_prior, self.backend.device
-        rows = Climber(start["memberships"].T, prior_of_rows(self.model, self.data, start), *settings)
-        columns = Climber(joined_weights(start), weight_prior(self.model, start), *settings)
+        rows = Climber(start["memberships"].T, Prior.of(held(self._rows, start)), *settings)
+        columns = Climber(
+            joined_weights(start), Prior.of(*(held(each, start) for each in self._columns)), *settings
+        )
         activities, weights, trace = alternate(self._score, rows, columns, ascent, self.data.n_observed)
         params = named_weights(self.model, weights.cpu().numpy())
         params["memberships"] = activities.cpu().numpy().T.copy()
         return Mode(params, np.array(trace), ascent.has_converged(trace, self.data.n_observed))
 
     def fold_in(self, shared: Arrays, use_prior: bool = True) -> Arrays:
+        if not self._has_betas:
+            return super().fold_in(shared, use_prior)
         halves = np.full((self.model.n_components, self.data.shape[0]), 0.5)
-        rows = Climber(halves, prior_of_rows(self.model, self.data, shared), use_prior, self.backend.device)
+        rows = Climber(halves, Prior.of(held(self._rows, shared)), use_prior, self.backend.device)
         weights = torch.tensor(joined_weights(shared), dtype=torch.float64, device=self.backend.device)
         climb_rows(self._score, rows, weights, self._score(rows.values, weights)[0], FOLD_IN_STEPS)
         return {"memberships": rows.values.cpu().numpy().T.copy()}
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
-        kind = ExplainedChain if "covariates" in facts_of(self.data) else FullChain
-        return kind(self.declared, self.data, self.backend, start, rng, priors)
+        if not self._has_betas:
+            return self._hamiltonian_chain(start, rng, priors)
+        updaters = [sampled(place, start, priors, rng, FROM_LOGITS) for place in (self._rows, *self._columns)]
+        return FullChain(self.model, self.cells, self.backend, start, updaters, rng)
 
     def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
-        kind = ExplainedActivityChain if "covariates" in facts_of(self.data) else ActivityChain
-        return kind(self.model, self.data, self.backend, start, rng)
+        if not self._has_betas:
+            return super().row_chain(start, rng)
+        return ActivityChain(self.model, self.cells, self.backend, start, held(self._rows, start), rng)
 
     def fused_log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
         if not self.backend.compiled:
@@ -98,10 +120,10 @@ class MultipleCauseSolver(Solver):
 
     @cached_property
     def _entries(self) -> Any:
-        return self.data._sparse_codes()
+        return self.cells.read()
 
     def _blocks(self) -> Blocks:
-        return self._entries if self.skips_zeros else read_blocks(self.data)
+        return self._entries if self.cells.skips_zeros else read_blocks(self.data)
 
     def _score(self, activities: Tensor, weights: Tensor) -> tuple[Scores, Scores]:
         return self._likelihood(self._blocks(), activities, weights)

@@ -1,5 +1,1 @@
 """The fast path of repeat visits around Aspect Bernoulli."""
-
-from .solver import VisitsSolver
-
-__all__ = ["VisitsSolver"]

@@ -6,13 +6,10 @@ Presence is drawn only for the aspects' sake. Detection, memberships and profile
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ppl_models.priors import EFFECT_SD
-
-from ..aspect.gibbs import CollapsedChain
-from ..aspect.summed import SummedChain
-from ..contract import Arrays
-from ..multiple_cause.concentrations import update_concentrations
-from .records import Records, Terms, detection_of, detection_prior
+from ..aspect.chains import CollapsedChain, SummedChain
+from ..contract import Arrays, prefixed
+from ..updaters import Conjugate
+from .records import Records, Terms, detection_of
 
 #: For new sites one pass draws the aspects of the new presences, and the others are collapsed.
 SWEEPS_PER_CYCLE = 3
@@ -22,7 +19,7 @@ class Sites:
     """What both chains keep."""
 
     def __init__(self, records: Records, start: Arrays, rng: np.random.Generator) -> None:
-        self._records, self._rng = records, rng
+        self._records, self.rng = records, rng
         self._logits, self._effect = detection_of(start)
         self._params = {name: start[name].astype(float) for name in ("profiles", "memberships")}
 
@@ -46,7 +43,7 @@ class Sites:
             self._records.codes,
             (1 - self._params["memberships"] @ self._params["profiles"]) * terms.off,
         )
-        return np.where(codes < 0, codes, self._rng.random(codes.shape, np.float32) >= absent)
+        return np.where(codes < 0, codes, self.rng.random(codes.shape, np.float32) >= absent)
 
 
 class SiteChain(Sites):
@@ -71,13 +68,18 @@ class SiteChain(Sites):
 
 
 class SurveyChain(Sites):
-    """All parameters. The detection's prior moves too, if it ``learns``."""
+    """All parameters. ``prior`` is the detection's, and ``precisions`` are those of effort's effect."""
 
     def __init__(
-        self, records: Records, community: SummedChain, start: Arrays, rng: np.random.Generator, learns: bool
+        self,
+        records: Records,
+        community: SummedChain,
+        start: Arrays,
+        prior: Conjugate,
+        precisions: np.ndarray,
     ) -> None:
-        super().__init__(records, start, rng)
-        self._community, self._prior, self._learns = community, detection_prior(start), learns
+        super().__init__(records, start, community.rng)
+        self._community, self._prior, self._precisions = community, prior, precisions
         self._steps = 3 / np.sqrt(1 + (records.codes == 1).sum(0) / 4)
         self._trade = 1 - records.rough_detection()
         self._effect_step = 5 / np.sqrt(1 + records.hits.sum())
@@ -90,15 +92,26 @@ class SurveyChain(Sites):
             missed = np.divide(terms.on, terms.off, out=np.ones_like(terms.on), where=codes == 0)
             signs = np.where(codes > 0, np.float32(1), missed - 1)
             self._community.restart(self._presences(terms), signs, self._params)
-            self._community.sweep(1)
+            self._community.sweep(1, tuning=tuning)
             self._params = self._community.draw()
 
     def draw(self) -> Arrays:
-        prior = {"detection_alpha": np.array(self._prior[0]), "detection_beta": np.array(self._prior[1])}
-        return super().draw() | (prior if self._learns else {})
+        return super().draw() | self._prior.learned()
+
+    def state(self) -> Arrays:
+        own = {name: self._params[name] for name in ("profiles", "memberships")}
+        own |= {"detection_logits": self._logits, "detection_effect": self._effect}
+        return (
+            own
+            | prefixed("detection_prior", self._prior.state())
+            | prefixed("community", self._community.state())
+        )
+
+    def resume(self) -> None:
+        self._community.resume()
 
     def _update_detection(self) -> None:
-        rng, heights = self._rng, self._present_terms().by_column
+        rng, heights = self.rng, self._present_terms().by_column
         # A species that is easier to detect is rarer, so the second move lowers its profile values too.
         for trade in 0.0, self._trade * rng.uniform(0.5, 2.5, len(heights)):
             jump = self._steps * rng.standard_normal(len(heights))
@@ -108,26 +121,31 @@ class SurveyChain(Sites):
             effect = self._effect.copy()
             effect[term] += self._effect_step * rng.standard_normal()
             trial = self._terms(self._params["profiles"], self._logits, effect).by_column.sum()
-            if -rng.standard_exponential() < trial - height + (self._effect**2 - effect**2).sum() / (
-                2 * EFFECT_SD**2
+            if (
+                -rng.standard_exponential()
+                < trial - height + self._precisions @ (self._effect**2 - effect**2) / 2
             ):
                 self._effect, height = effect, trial
-        if self._learns:
-            update_concentrations(self._logits[None], self._prior[:1], self._prior[1:], False, rng)
+        self._prior.update(self._logits[None])
 
     def _move_columns(self, heights: np.ndarray, jump: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """A Metropolis step of each column's log-odds: of detection by ``jump``, of profiles by ``shift``."""
-        priors, old = self._community.priors, self._params["profiles"]
-        free, betas = old[: priors.n_free], priors.of_columns()
+        columns, n_free, old = (
+            self._community.priors.columns,
+            self._community.n_free,
+            self._params["profiles"],
+        )
+        free, betas, shift = old[:n_free], columns.concentration(), shift * columns.is_exact
         stretch = 1 - free + np.exp(shift) * free
         profiles, logits = (
-            np.concatenate([np.exp(shift) * free / stretch, old[priors.n_free :]]),
+            np.concatenate([np.exp(shift) * free / stretch, old[n_free:]]),
             self._logits + jump,
         )
         trial = self._terms(profiles, logits, self._effect).by_column
         gain = trial - heights + (betas[0] * shift - betas.sum(0) * np.log(stretch)).sum(0)
-        gain += self._prior @ (log_expit([logits, -logits]) - log_expit([self._logits, -self._logits]))
-        wins = -self._rng.standard_exponential(len(gain)) < gain
+        changes = log_expit([logits, -logits]) - log_expit([self._logits, -self._logits])
+        gain += (self._prior.concentration()[:, 0] * changes).sum(0)
+        wins = -self.rng.standard_exponential(len(gain)) < gain
         self._logits, self._params["profiles"] = (
             np.where(wins, logits, self._logits),
             np.where(wins, profiles, old),

@@ -10,7 +10,7 @@ from ppl_models.data.facts import facts_of
 
 from ..aspect.slopes import FLOOR
 from ..contract import Arrays
-from ..lanes import (
+from ..kernels.lanes import (
     WIDTH,
     add_to,
     exp,
@@ -26,9 +26,7 @@ from ..lanes import (
     total,
     where,
 )
-
-#: float32 cannot tell a detection from 0 or 1 beyond this.
-LOGIT_LIMIT = 15.0
+from ..updaters.regression import LOGIT_LIMIT
 
 
 class Terms(NamedTuple):
@@ -70,11 +68,6 @@ def detection_of(params: Arrays) -> tuple[np.ndarray, np.ndarray]:
     """The log-odds (attribute,), and the effect (term,) of effort on them."""
     logits = logit(params["detection"].astype(float)).clip(-LOGIT_LIMIT, LOGIT_LIMIT)
     return logits, params.get("detection_effect", np.zeros(0)).astype(float)
-
-
-def detection_prior(given: Arrays) -> np.ndarray:
-    """The Beta's two concentrations."""
-    return np.array([given.get(f"detection_{side}", 1.0) for side in ("alpha", "beta")], float)
 
 
 @inlined

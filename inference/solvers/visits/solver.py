@@ -1,20 +1,29 @@
-"""The solver of repeat visits around Aspect Bernoulli."""
+"""The solver of repeat visits around Aspect Bernoulli, and its EM. Presence and aspects are missing data."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from ppl_models import BinaryMatrix
 from ppl_models.data.facts import facts_of, with_facts
 
 from ...runtime.backend import Backend
-from ..aspect import AspectSolver
+from ..accelerated_em import IDLE_SLOPE, Shares, accelerate
+from ..aspect.chains import CollapsedChain, SummedChain
+from ..aspect.em import Pulls
+from ..aspect.solver import AspectSolver
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
-from ..generic import Solver
-from ..sampled_priors import ConjugatePriors
-from . import em
+from ..generic.solver import Solver
+from ..updaters import FROM_LOGITS, Conjugate, Place, has_updater, held, sampled
+from ..updaters.regression import LOGIT_LIMIT
 from .chain import SiteChain, SurveyChain
 from .records import Records, detection_of
+
+# Detection has no closed M-step under effort, so it takes one Newton step, of at most this length.
+LONGEST_STEP = 1.0
+LEAST_CURVATURE = 1e-6
 
 
 class VisitsSolver(Solver):
@@ -29,10 +38,25 @@ class VisitsSolver(Solver):
 
     @cached_property
     def _community(self) -> AspectSolver:
-        backend = Backend(threads=self.backend.threads)
-        facts = {name: each for name, each in facts_of(self.data).items() if name in ("covariates", "labels")}
-        sites = with_facts(BinaryMatrix(self.data), facts)
-        return AspectSolver(self.declared.model, sites, backend, self.training_density)
+        community = self.bound.community
+        facts = {name: each for name, each in facts_of(self.data).items() if name in facts_of(community.data)}
+        return AspectSolver(
+            community, with_facts(BinaryMatrix(self.data), facts), Backend(threads=self.backend.threads)
+        )
+
+    @cached_property
+    def _detection(self) -> Place:
+        return Place(self.bound, "detection", self.data)
+
+    @cached_property
+    def _precisions(self) -> np.ndarray:
+        """Of the effect (term,) of effort."""
+        has_effort = "detection_effect" in self.bound.parameters
+        return (
+            self.bound.prior_of("detection_effect", {}).variance.numpy() ** -1.0
+            if has_effort
+            else np.empty(0)
+        )
 
     def _first_detection(self) -> Arrays:
         n_terms = self._records.effort.shape[2]
@@ -43,21 +67,108 @@ class VisitsSolver(Solver):
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
         return self._community.start(rng, attempt) | self._first_detection()
 
-    def promising_start(self, rng: np.random.Generator, attempt: int = 0, use_prior: bool = True) -> Arrays:
-        return self._community.promising_start(rng, attempt, use_prior) | self._first_detection()
+    def promising_start(
+        self,
+        rng: np.random.Generator,
+        attempt: int = 0,
+        use_prior: bool = True,
+        learned: Arrays | None = None,
+    ) -> Arrays:
+        return self._community.promising_start(rng, attempt, use_prior, learned) | self._first_detection()
 
     def em_mode(self, start: Arrays, ascent: Ascent) -> Mode:
-        if not self.backend.compiled:
+        if not (self.backend.compiled and self._detection.is_conjugate):
             return self._ascend(start, ascent)
-        return em.find_mode(self._records, ConjugatePriors(self.model.model, self.data, start), start, ascent)
+        pulls, start = self._community.pulls(start, ascent.use_prior)
+        priors = pulls, held(self._detection, start), self._precisions
+        return find_mode(self._records, *priors, self.bound.known.n_free, start, ascent)
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
-        community = self._community.summed_chain(start, rng, priors)
-        return SurveyChain(self._records, community, start, rng, priors != "fixed")
+        if not has_updater(self._detection, FROM_LOGITS):
+            return self._hamiltonian_chain(start, rng, priors)
+        inner = self._community
+        community = SummedChain(
+            inner.data, start, inner.priors(start, rng, priors), self.bound.known.n_free, rng
+        )
+        detection = sampled(self._detection, start, priors, rng, FROM_LOGITS)
+        return SurveyChain(self._records, community, start, detection, self._precisions)
 
     def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
-        return SiteChain(self._records, self._community.collapsed_row_chain(start, rng), start, rng)
+        inner = self._community
+        if not inner.rows.is_conjugate:
+            return super().row_chain(start, rng)
+        community = CollapsedChain(inner.data, start, inner.priors(start, rng, "fixed"), rng)
+        return SiteChain(self._records, community, start, rng)
 
     def total_log_likelihood(self, params: Arrays) -> float:
         terms = self._records(params["memberships"], params["profiles"], *detection_of(params))
         return float(terms.by_column.sum())
+
+
+def find_mode(
+    records: Records,
+    pulls: Pulls,
+    detection: Conjugate,
+    precisions: np.ndarray,
+    n_free: int,
+    start: Arrays,
+    ascent: Ascent,
+) -> Mode:
+    weight, pinned = float(ascent.use_prior), start["profiles"][n_free:]
+    constant = pulls.constant + weight * (
+        detection.log_normaliser() + np.log(precisions / (2 * np.pi)).sum() / 2
+    )
+    of_detection, precisions = weight * detection.concentration()[:, 0], weight * precisions
+
+    def step(state: tuple[Any, ...], momentum: float) -> tuple[float, Any]:
+        *shares, effect = state
+        on_off, memberships, found_missed = (each.ahead(momentum) for each in shares)
+        profiles, logits = np.concatenate([on_off[0], pinned]), np.log(found_missed[0] / found_missed[1])
+        terms = records(memberships.T, profiles, logits, effect)
+        objective = (
+            terms.by_column.sum() + pulls.rows.log_density(memberships) + pulls.columns.log_density(on_off)
+        )
+        objective += constant + (of_detection * np.log(found_missed)).sum() - precisions @ effect**2 / 2
+        free, chances = memberships[:n_free].astype(np.float32), profiles.astype(np.float32)
+        by_column = np.stack([free @ terms.on, free @ terms.off])
+        by_row = chances @ terms.on.T + (1 - chances) @ terms.off.T
+        slope = terms.column_slopes[0] + of_detection[0] - of_detection.sum(0) * found_missed[0]
+        curvature = terms.column_slopes[1] + of_detection.sum(0) * found_missed.prod(0) + LEAST_CURVATURE
+        logits = (logits + (slope / curvature).clip(-LONGEST_STEP, LONGEST_STEP)).clip(
+            -LOGIT_LIMIT, LOGIT_LIMIT
+        )
+        return objective, (
+            shares[0].moved_to(pulls.columns.added_to(on_off * (by_column + IDLE_SLOPE), on_off)),
+            shares[1].moved_to(pulls.rows.added_to(memberships * (by_row + IDLE_SLOPE), memberships)),
+            shares[2].moved_to(expit([logits, -logits])),
+            _moved_effect(effect, records.effort, terms.slot_slopes, precisions),
+        )
+
+    (logits, effect), free = detection_of(start), start["profiles"][:n_free]
+    starts = np.stack([free, 1 - free]), start["memberships"].T, expit([logits, -logits])
+    state = (*map(Shares.at, starts), effect)
+    (*shares, effect), momentum, trace, converged = accelerate(
+        step, state, ascent, int((records.codes >= 0).sum())
+    )
+    on_off, memberships, found_missed = (each.ahead(momentum) for each in shares)
+    params = {
+        "profiles": np.concatenate([on_off[0], pinned]),
+        "memberships": np.ascontiguousarray(memberships.T),
+        "detection": found_missed[0],
+    }
+    return Mode(params | ({"detection_effect": effect} if len(effect) else {}), trace, converged)
+
+
+def _moved_effect(
+    effect: np.ndarray, effort: np.ndarray, slot_slopes: np.ndarray, precision: np.ndarray
+) -> np.ndarray:
+    if not len(effect):
+        return effect
+    design, (slopes, curvatures) = effort.reshape(-1, len(effect)), slot_slopes.reshape(2, -1)
+    information = design.T * curvatures @ design + np.diag(precision + LEAST_CURVATURE)
+    # Half a step: the detections move at the same time, and the two steps together must not overshoot.
+    return (
+        effect
+        + np.linalg.solve(information, slopes @ design - precision * effect).clip(-LONGEST_STEP, LONGEST_STEP)
+        / 2
+    )

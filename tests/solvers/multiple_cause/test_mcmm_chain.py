@@ -12,10 +12,10 @@ from scipy import special, stats
 
 from inference.solvers import solver_for
 from inference.solvers.multiple_cause import chain as chain_module
-from inference.solvers.multiple_cause import concentrations
+from inference.solvers.updaters import logits
 from ppl_models import MCMM, BinaryMatrix
 from ppl_models.mcmm import LEAK_PRIOR
-from ppl_models.priors import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
 TOLERANCE = 4.0
 HYPERPARAMETERS = ("profile_alpha", "profile_beta", "membership_alpha", "membership_beta")
@@ -83,7 +83,7 @@ def tiny_statistics(draw):
 
 
 def tiny_errors(model):
-    solver, rng = solver_for(model, BinaryMatrix(COLUMN[:, None])), np.random.default_rng(0)
+    solver, rng = solver_for(model.bind(BinaryMatrix(COLUMN[:, None]))), np.random.default_rng(0)
     chain = solver.chain(solver.start(rng), rng)
     return errors(batch_means(chain, tiny_statistics), exact_moments(model.mixing))
 
@@ -99,8 +99,9 @@ def test_quadrature_catches_a_wrong_prior():
 def test_row_chain_follows_the_weights_and_hyperparameters_that_it_holds(simulated, mixing):
     model = MCMM(2, mixing, (1.0, 1.0), (5.0, 1.0))
     data, held = simulated(model, 1, 9)
+    model = replace(model, membership_prior=None)
     held |= {"membership_alpha": np.array([0.05, 2.0]), "membership_beta": np.array([0.1, 3.0])}
-    solver, rng = solver_for(model, data), np.random.default_rng(0)
+    solver, rng = solver_for(model.bind(data)), np.random.default_rng(0)
     chain = solver.row_chain(solver.start(rng), rng)
     chain.hold(held)
     activities, mass = grid(beta_rule(0.05, 0.1, 40), beta_rule(2.0, 3.0, 40))
@@ -144,7 +145,7 @@ def geweke_errors(mixing, priors, n_tables=700, n_causes=5, shape=(6, 5)):
             truth |= {"profiles": np.tanh(columns / 2)}
         codes = (rng.random(shape) < probability(model, truth)).astype(np.int8)
         codes[0, 0] = -1
-        chain = solver_for(model, BinaryMatrix.from_codes(codes)).chain(truth, rng, priors)
+        chain = solver_for(model.bind(BinaryMatrix.from_codes(codes))).chain(truth, rng, priors)
         # A start's values cannot say how far out in a tail they lie.
         chain._rows.logits[:], chain._columns.logits[:n_causes] = rows, columns
         chain.sweep(12)
@@ -160,12 +161,12 @@ def test_sweeps_keep_the_joint_law_of_priors_parameters_and_data(mixing, priors)
 
 @pytest.mark.slow
 def test_geweke_catches_tails_that_are_not_integrated_out(monkeypatch):
-    walk = concentrations._walk
+    walk = logits._walk
 
     def forgetful(alpha, beta, evidence, *rest):
         walk(alpha, beta, evidence * [1, 1, 1, 0, 0], *rest)
 
-    monkeypatch.setattr(concentrations, "_walk", forgetful)
+    monkeypatch.setattr(logits, "_walk", forgetful)
     assert geweke_errors("signed", "per_component").max() > TOLERANCE
 
 
@@ -191,7 +192,7 @@ def test_geweke_catches_a_dropped_cell(monkeypatch):
 )
 def test_only_unset_priors_are_sampled_and_chains_pickle(simulated, model, priors, expected):
     data, params = simulated(model, 20, 10)
-    chain = solver_for(model, data).chain(params, np.random.default_rng(0), priors)
+    chain = solver_for(model.bind(data)).chain(params, np.random.default_rng(0), priors)
     chain.sweep(5, tuning=True)
     twin = pickle.loads(pickle.dumps(chain))
     chain.sweep(3)

@@ -11,7 +11,7 @@ from inference.runtime.memory import BUDGET_VARIABLE
 from inference.solvers import solver_for
 from inference.solvers.contract import Ascent
 from ppl_models import MCMM, BinaryMatrix
-from ppl_models.model import cells_from_codes
+from ppl_models.statement import cells_from_codes
 
 SHAPES = [(1, 1, 1), (1, 17, 3), (19, 1, 2), (5, 3, 9), (37, 33, 5), (1100, 16, 4)]
 
@@ -31,7 +31,7 @@ def test_value_and_gradient_match_the_program(simulated, mixing, n_rows, n_colum
     model = MCMM(n_causes, mixing, (1.0, 1.5), (0.8, 1.2))
     data, params = simulated(model, n_rows, n_columns)
     ours, theirs = leaves(params, dtype), leaves(params, torch.float64)
-    value = solver_for(model, data).log_likelihood(ours, data.codes())
+    value = solver_for(model.bind(data)).log_likelihood(ours, data.codes())
     expected = program_log_likelihood(model, theirs, data.codes())
     (3 * value).backward()
     (3 * expected).backward()
@@ -46,7 +46,7 @@ def test_value_and_gradient_match_the_program(simulated, mixing, n_rows, n_colum
 def test_totals_and_probabilities_match_the_model(simulated, mixing, n_rows, n_columns, n_causes, compiled):
     model = MCMM(n_causes, mixing, (0.5, 0.5), (0.5, 0.5))
     data, params = simulated(model, n_rows, n_columns)
-    solver = solver_for(model, data, Backend(compiled))
+    solver = solver_for(model.bind(data), backend=Backend(compiled))
     expected = program_log_likelihood(model, leaves(params, torch.float64), data.codes()).item()
     assert solver.total_log_likelihood(params) == pytest.approx(expected, rel=1e-5, abs=1e-5)
     draws = {name: np.stack([value, value / 2, value**3]) for name, value in params.items()}
@@ -62,7 +62,7 @@ def test_values_on_the_boundary_give_finite_results(mixing):
     if mixing == "noisy_or":
         params |= {"profiles": abs(params["profiles"]), "leak": rng.integers(0, 2, 30)}
     model, tensors = MCMM(3, mixing), leaves(params, torch.float64)
-    solver = solver_for(model, data)
+    solver = solver_for(model.bind(data))
     value = solver.log_likelihood(tensors, data.codes())
     value.backward()
     assert value.isfinite()
@@ -74,7 +74,7 @@ def test_values_on_the_boundary_give_finite_results(mixing):
 
 def test_rare_events_keep_their_relative_precision():
     params = {"memberships": [[[1e-4]]], "profiles": [[[1e-3]]], "leak": [[1e-7]]}
-    solver = solver_for(MCMM(1, "noisy_or"), BinaryMatrix([[1]]))
+    solver = solver_for(MCMM(1, "noisy_or").bind(BinaryMatrix([[1]])))
     chance = solver.probability({name: np.array(value) for name, value in params.items()})
     assert chance.item() == pytest.approx(2e-7, rel=1e-4)
 
@@ -82,7 +82,7 @@ def test_rare_events_keep_their_relative_precision():
 def outcome(data, threads=1):
     """A mode, a draw and a log-likelihood: everything that reads the table in blocks."""
     model = MCMM(3)
-    solver, rng = solver_for(model, data, Backend(threads=threads)), np.random.default_rng(0)
+    solver, rng = solver_for(model.bind(data), backend=Backend(threads=threads)), np.random.default_rng(0)
     start = model.simulate(*data.shape, seed=1).params
     chain = solver.chain(start, rng, "per_component")
     chain.sweep(2, tuning=True)

@@ -9,8 +9,8 @@ from inference.solvers import solver_for
 from inference.solvers.contract import Ascent
 from inference.solvers.generic.coordinates import Coordinates
 from inference.solvers.multiple_cause import chain
-from inference.solvers.multiple_cause.silence import moments_of, silences
-from ppl_models import MCMM, BinaryMatrix
+from inference.solvers.multiple_cause.sparse_kernels import moments_of, silences
+from ppl_models import MCMM
 from tests.solvers.multiple_cause import test_mcmm_chain as exact
 
 MODEL = MCMM(3, "noisy_or", (0.3, 1.0), (0.3, 0.6))
@@ -18,7 +18,7 @@ MODEL = MCMM(3, "noisy_or", (0.3, 1.0), (0.3, 0.6))
 
 @pytest.fixture(autouse=True)
 def skip_zeros(monkeypatch):
-    monkeypatch.setattr("inference.solvers.multiple_cause.blocks.is_nearly_empty", lambda _: True)
+    monkeypatch.setattr("inference.solvers.generic.solver.is_nearly_empty", lambda _: True)
 
 
 def test_the_binned_series_is_exact_to_rounding_for_any_values():
@@ -35,10 +35,10 @@ def test_the_value_and_gradient_are_the_models(simulated):
     params = {name: params[name].astype(float).clip(1e-6, 1 - 1e-6) for name in MODEL.parameters()}
     found = []
     for backend in Backend(threads=2), Backend(compiled=False):
-        solver = solver_for(MODEL, data, backend)
-        assert solver.skips_zeros == backend.compiled
+        solver = solver_for(MODEL.bind(data), backend=backend)
+        assert solver.cells.skips_zeros == backend.compiled
         leaves = {name: torch.tensor(value, requires_grad=True) for name, value in params.items()}
-        value = solver.log_likelihood(leaves, solver.codes(np.arange(400)))
+        value = solver.log_likelihood(leaves, solver.cells.read(np.arange(400)))
         found.append([value.detach(), *torch.autograd.grad(value, list(leaves.values()))])
     for one, other in zip(*found, strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-6, atol=1e-4)
@@ -46,7 +46,7 @@ def test_the_value_and_gradient_are_the_models(simulated):
 
 def test_the_ascent_is_that_of_the_dense_path(simulated):
     data, _ = simulated(MODEL, 60, 25)
-    solvers = [solver_for(MODEL, data, Backend(compiled=compiled)) for compiled in (True, False)]
+    solvers = [solver_for(MODEL.bind(data), backend=Backend(compiled=compiled)) for compiled in (True, False)]
     start = solvers[0].start(np.random.default_rng(0))
     one, other = (solver.find_mode(start, Ascent(max_iterations=10)).trace for solver in solvers)
     np.testing.assert_allclose(one, other, rtol=1e-6)
@@ -67,7 +67,7 @@ def test_threads_do_not_change_the_chain(simulated):
     data, draws = simulated(MODEL, 70, 40)[0], []
     for threads in 1, 3:
         solver, rng = (
-            solver_for(MODEL, BinaryMatrix(data), Backend(threads=threads)),
+            solver_for(MODEL.bind(data), backend=Backend(threads=threads)),
             np.random.default_rng(0),
         )
         moving = solver.chain(solver.start(rng), rng)
@@ -80,7 +80,5 @@ def test_threads_do_not_change_the_chain(simulated):
 def test_the_bounds_of_signed_weights_are_on_the_fits_device(held, monkeypatch):
     # Torch's "meta" device stands in for a GPU. Its tensors have no values to validate.
     monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", False)
-    support = (
-        Coordinates(MCMM(2).with_priors(0.5), 5, "meta", held).priors["profiles"].support.base_constraint
-    )
+    support = Coordinates(MCMM(2).bind(np.eye(5)), "meta", held).priors["profiles"].support.base_constraint
     assert support.lower_bound.device.type == support.upper_bound.device.type == "meta"

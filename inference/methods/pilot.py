@@ -1,0 +1,131 @@
+"""Short runs that settle what a method does not sample: phantoms to pin, and values of learned priors."""
+
+import numpy as np
+from torch import Tensor
+
+from ppl_models.bound import Bound
+from ppl_models.known import PHANTOM_PROFILES
+
+from ..posterior.alignment import Components
+from ..posterior.roles import faintest_aspect, may_pin_phantoms, with_found_phantoms, with_pinned
+from ..runtime.backend import Backend
+from ..runtime.job import Job
+from ..solvers import solver_for
+from ..solvers.contract import Arrays, Ascent, PriorLearning, RunsGibbs, as_tensors
+from ..solvers.generic.solver import Solver
+
+PILOT_CELLS = 1_000_000
+PILOT_ROWS = 500
+PILOT_ASCENT = Ascent(max_iterations=100)
+PILOT_ROUNDS = 40
+# The centre of so few rounds is noisy, so a table on which they are cheap gets more.
+WANTED_ROUNDS = 160
+PASSES_PER_ROUND = 4
+# The pilot doubles in length while a prior drifts, within these rounds and N x T x K terms.
+MOST_ROUNDS = 320
+MOST_TERMS = 5e8
+LEAST_DRIFT = 0.1
+SAMPLED = "The learned priors were sampled with the parameters."
+
+
+class Pilot:
+    """A first mode, on some of the rows. ``bound`` has the phantoms that it shows pinned, if ``pins``.
+
+    A seed gives every method the same pilot, and so the same model.
+    """
+
+    def __init__(self, bound: Bound, job: Job, pins: bool = True) -> None:
+        self.bound, self._job, self._rng = bound, job, job.rng("priors")
+        self._start: Arrays = {}
+        n_rows = max(PILOT_ROWS, solver_for(bound).cost.rows_within(PILOT_CELLS))
+        self._rows = some_rows(bound.data.shape[0], n_rows, self._rng)
+        if pins and may_pin_phantoms(bound):
+            solver = self._find_mode()
+            self.bound, self._start = with_found_phantoms(bound, solver.data, self._start)
+            for kind in PHANTOM_PROFILES:
+                self._try_phantom(kind)
+
+    def _try_phantom(self, kind: str) -> None:
+        """Under light noise a phantom picks up stray values. Pin it if, by AIC, they are chance."""
+        free = self._solver(self.bound)
+        if (faintest := faintest_aspect(self.bound.known, free.data, self._start, kind)) is None:
+            return
+        aspect, n_values = faintest
+        bound, start = with_pinned(self.bound, self._start, {kind: aspect})
+        pinned = self._solver(bound)
+        mode = pinned.find_mode(start, PILOT_ASCENT).params
+        if free.total_log_likelihood(self._start) - pinned.total_log_likelihood(mode) < n_values:
+            self.bound, self._start = bound, mode
+
+    def _find_mode(self) -> Solver:
+        solver = self._solver(self.bound)
+        start = Components(self.bound).suited(solver.promising_start(self._rng))
+        self._start = solver.find_mode(start, PILOT_ASCENT).params
+        return solver
+
+    def _solver(self, bound: Bound) -> Solver:
+        whole = solver_for(bound, backend=Backend(threads=self._job.n_jobs))
+        return whole.on(whole.cells.in_memory(self._rows))
+
+    def priors(self) -> Arrays:
+        """The learned priors at their posterior centre, alike for components that may change places.
+
+        So they favour no restart. The values that maximise an ELBO or a joint density predict much worse.
+        """
+        if not self.bound.learned:
+            return {}
+        solver = self._solver(self.bound) if self._start else self._find_mode()
+        draws = settled_draws(solver, self._start, "shared", self._rng, self._job, WANTED_ROUNDS)
+        return Components(self.bound).evened(centre_of_priors(solver, draws))
+
+
+def for_a_guide(bound: Bound, priors: Arrays) -> Arrays:
+    return {name: value.numpy() for name, value in bound.softened(as_tensors(priors)).items()}
+
+
+def some_rows(n_rows: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """At most ``count`` positions, in rising order."""
+    return np.sort(rng.choice(n_rows, count, replace=False)) if count < n_rows else np.arange(n_rows)
+
+
+def settled_draws(
+    solver: Solver,
+    start: Arrays,
+    learning: PriorLearning,
+    rng: np.random.Generator,
+    job: Job,
+    wanted: int = PILOT_ROUNDS,
+) -> Arrays:
+    """The later half (draw, ...) of a short chain."""
+    chain, history = solver.chain(start, rng, learning), list[Arrays]()
+    n_sweeps = max(1, PASSES_PER_ROUND // solver.sweep_passes) if isinstance(solver, RunsGibbs) else 1
+    round_terms = PASSES_PER_ROUND * solver.terms_per_pass
+    n_rounds = max(PILOT_ROUNDS, min(wanted, int(MOST_TERMS / round_terms)))
+    while len(history) < n_rounds:
+        with job.progress("Learning the priors", n_rounds - len(history)) as progress:
+            for done in range(len(history), n_rounds):
+                chain.sweep(n_sweeps, tuning=done < n_rounds // 2)
+                history.append(chain.draw())
+                progress.advance()
+        draws = {name: np.array([each[name] for each in history]) for name in history[0]}
+        can_double = 2 * n_rounds <= min(MOST_ROUNDS, MOST_TERMS / round_terms)
+        if can_double and any(
+            map(_is_drifting, solver.coordinates({}, learns=True).free(solver.learned_in(draws)).values())
+        ):
+            n_rounds *= 2
+    return {name: value[n_rounds // 2 :] for name, value in draws.items()}
+
+
+def centre_of_priors(solver: Solver, draws: Arrays) -> Arrays:
+    """The mean of learned priors (draw, ...) in free coordinates: for a concentration, the geometric mean."""
+    coordinates = solver.coordinates({}, learns=True)
+    return coordinates.arrays(
+        {name: free.mean(0) for name, free in coordinates.free(solver.learned_in(draws)).items()}
+    )
+
+
+def _is_drifting(free: Tensor) -> bool:
+    """Whether the later half has moved off the quarter before it, by more than its own spread."""
+    levels = free.reshape(len(free), -1).mean(1).numpy()
+    before, later = levels[len(levels) // 4 : len(levels) // 2], levels[len(levels) // 2 :]
+    return bool(abs(later.mean() - before.mean()) > max(later.std(), LEAST_DRIFT))

@@ -1,0 +1,242 @@
+"""The samplers of Aspect Bernoulli that visit every cell.
+
+The aspects of the zeros say little, yet they pin a row's memberships and a column's profiles to their last
+values. So aspects are drawn only to update the learned priors, and rows and columns then move without them.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from ppl_models import BinaryMatrix
+
+from ..blocks import Blocks, Sums
+from ..contract import Arrays
+from ..kernels.draws import log_gammas
+from ..kernels.lanes import WIDTH, padded, random_stream
+from ..updaters import Priors
+from .assignments import NO_ASPECT, count_aspects, redraw, skewed
+from .summed_moves import move_columns, move_rows
+
+# A fixed profile enters the collapsed sampler as a Beta so sharp that no counts can move it.
+SHARP = 1e15
+NO_NESTING = (0, 0.0)
+#: A round moves at most this many real components, chosen at random, so its cost stays linear in K.
+MOST_LINES = 6
+ROUNDS = 2
+NO_LINES = np.empty(0, np.int64)
+
+
+class Counts:
+    """What the samplers keep: the cells counted by aspect, from which the parameters are drawn."""
+
+    def __init__(self, start: Arrays, priors: Priors, n_free: int, rng: np.random.Generator) -> None:
+        """The profiles of all but the first ``n_free`` components stay as they are."""
+        (n_rows, size), n_columns = start["memberships"].shape, start["profiles"].shape[1]
+        self.shape, self.priors, self.n_free, self.rng = (n_rows, n_columns), priors, n_free, rng
+        self.fixed = start["profiles"][n_free:]
+        self.by_row, self.by_column = (
+            padded(np.zeros((size, n_rows)), 0),
+            padded(np.zeros((2, size, n_columns)), 0),
+        )
+
+    def draw(self) -> Arrays:
+        (n_rows, n_columns), profiles = self.shape, self.fixed
+        memberships = self.priors.rows.draw(self.by_row[:, :n_rows], self.rng)
+        if self.n_free:
+            free = self.priors.columns.draw(self.by_column[:, : self.n_free, :n_columns], self.rng)
+            profiles = np.concatenate([free[0], self.fixed])
+        return {"profiles": profiles, "memberships": memberships.T} | self.priors.learned()
+
+    def resume(self) -> None:
+        self.priors.resume()
+
+
+class CollapsedChain(Counts):
+    """For rows under held profiles: keeps every cell's aspect, with the memberships integrated out."""
+
+    def __init__(self, data: BinaryMatrix, start: Arrays, priors: Priors, rng: np.random.Generator) -> None:
+        super().__init__(start, priors, 0, rng)
+        self._stream = random_stream(rng)
+        self.restart(data.codes(), start)
+
+    def restart(self, codes: np.ndarray, params: Arrays) -> None:
+        """Go on with these cells (row, column), whose aspects are drawn afresh given the parameters."""
+        self._codes, self.by_row[:], self.by_column[:] = skewed(codes), 0, 0
+        self._aspects = np.full(self._codes.shape, NO_ASPECT, np.int16)
+        self._redraw(*as_priors(params), 0, 1, NO_NESTING)
+
+    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
+        (n_rows, n_columns), rows = self.shape, self.priors.rows
+        row_prior, column_prior = np.ones_like(self.by_row), np.ones_like(self.by_column)
+        row_prior[:, :n_rows] = rows.concentration()
+        column_prior[:, :, :n_columns] = SHARP * np.stack([self.fixed, 1 - self.fixed])
+        nesting = NO_NESTING if rows.signal is None else (rows.n_real, rows.signal)
+        self._redraw(row_prior, column_prior, 1, n_sweeps, nesting)
+
+    def hold(self, shared: Arrays) -> None:
+        self.fixed = shared["profiles"].astype(np.float64)
+        self.priors.rows.hold(shared)
+
+    def _redraw(self, *settings: Any) -> None:
+        redraw(self._codes, self._aspects, self.by_row, self.by_column, *settings, self._stream)
+
+
+def as_priors(params: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    profiles = params["profiles"]
+    return padded(params["memberships"].T, 1), padded(np.stack([profiles, 1 - profiles]), 1)
+
+
+class StreamingChain(Counts):
+    """For tables too large to keep aspects: draws them block by block from the parameters, and counts."""
+
+    def __init__(
+        self, blocks: Blocks, start: Arrays, priors: Priors, n_free: int, rng: np.random.Generator
+    ) -> None:
+        super().__init__(start, priors, n_free, rng)
+        self._blocks, self._params = (
+            blocks,
+            {name: start[name].astype(float) for name in ("profiles", "memberships")},
+        )
+
+    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
+        for _ in range(n_sweeps):
+            memberships, profiles = self._params["memberships"], self._params["profiles"]
+            states = [(memberships[rows], random_stream(self.rng)) for rows in self._blocks.rows]
+            by_row, (self.by_column,) = self._blocks.sweep(_count_block, states, profiles)
+            self.by_row = np.concatenate(self._blocks.fetch(by_row), axis=1)
+            self.priors.update(self.by_row, self.by_column, tuning)
+            self._params = super().draw()
+
+    def draw(self) -> Arrays:
+        return dict(self._params)
+
+    def state(self) -> Arrays:
+        return {name: self._params[name] for name in ("profiles", "memberships")} | self.priors.state()
+
+
+def _count_block(codes: np.ndarray, state: tuple[Any, Any], profiles: np.ndarray) -> tuple[np.ndarray, Sums]:
+    memberships, stream = state
+    row_prior, column_prior = as_priors({"memberships": memberships, "profiles": profiles})
+    by_row, by_column = np.zeros_like(row_prior), np.zeros_like(column_prior)
+    aspects = np.full(codes.shape, NO_ASPECT, np.int16)
+    redraw(codes, aspects, by_row, by_column, row_prior, column_prior, 0, 1, NO_NESTING, stream.copy())
+    return by_row[:, : len(memberships)], (by_column,)
+
+
+class SummedChain(Counts):
+    """Three bytes a cell."""
+
+    def __init__(
+        self, data: BinaryMatrix, start: Arrays, priors: Priors, n_free: int, rng: np.random.Generator
+    ) -> None:
+        super().__init__(start, priors, n_free, rng)
+        self._stream = random_stream(rng)
+        codes = data.codes()
+        self.restart(codes, np.where(codes < 0, 0, 2 * codes - 1).astype(np.int8), start)
+        self._logs = np.zeros((len(self.by_row) + 1, self.by_row.shape[1]), np.float32)
+        self._odds = np.zeros_like(self._chances[0, : self.n_free])
+        self._row_prior = np.ones_like(self._logs)
+        self._column_prior = np.ones_like(self._chances[:, : self.n_free], order="C")
+        self._count()
+        self._draw_parameters()
+
+    def restart(self, codes: np.ndarray, signs: np.ndarray, params: Arrays) -> None:
+        """Go on from these parameters. Aspects are drawn for the ``codes`` (row, column).
+
+        The moves see the ``signs`` of that shape: 1 for a one, and otherwise minus the chance that a one
+        would have been recorded, which is 0 for a missing cell.
+        """
+        self._memberships, self._chances = as_priors(params)
+        self._codes = padded(codes, -1, np.int8)
+        self._by_rows, self._by_columns = _in_groups(signs), _in_groups(signs.T)
+
+    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
+        for _ in range(n_sweeps):
+            self._count()
+            self.priors.update(self.by_row, self.by_column, tuning)
+            self._draw_parameters()
+            for _ in range(ROUNDS):
+                self._move_rows(self._row_lines())
+                self._move_columns(self.rng.permutation(self.n_free)[:MOST_LINES])
+
+    def draw(self) -> Arrays:
+        n_rows, n_columns = self.shape
+        shares = self._memberships[:, :n_rows].astype(np.float64)
+        profiles = np.concatenate([expit(self._odds[:, :n_columns], dtype=np.float64), self.fixed])
+        return {"profiles": profiles, "memberships": (shares / shares.sum(0)).T} | self.priors.learned()
+
+    def state(self) -> Arrays:
+        own = {"memberships": self._memberships, "chances": self._chances, "stream": self._stream}
+        return own | self.priors.state()
+
+    @property
+    def _n_inner(self) -> int:
+        return len(self.by_row) if self.priors.rows.signal is None else self.priors.rows.n_real
+
+    def _count(self) -> None:
+        state = self._memberships, self._chances, self.by_row, self.by_column
+        count_aspects(self._codes, *state, self._stream)
+
+    def _draw_parameters(self) -> None:
+        (n_rows, n_columns), priors, n_free = self.shape, self.priors, self.n_free
+        self._row_prior[:-1, :n_rows], self._row_prior[-1] = (
+            priors.rows.concentration(),
+            priors.rows.signal or 1,
+        )
+        shapes = self._row_prior.copy()
+        shapes[:-1] += self.by_row
+        shapes[-1] += self.by_row[: self._n_inner].sum(0)
+        self._logs = log_gammas(shapes, self._stream)
+        self._column_prior[:, :, :n_columns] = priors.columns.concentration()
+        ones, zeros = log_gammas(self._column_prior + self.by_column[:, :n_free], self._stream)
+        self._odds = ones - zeros
+        self._settle_rows()
+        self._settle_columns()
+
+    def _row_lines(self) -> np.ndarray:
+        n_inner = self._n_inner
+        # Two shares have one degree of freedom, and a single one has none.
+        count = min(MOST_LINES, n_inner if n_inner > 2 else n_inner - 1)
+        return np.concatenate([self.rng.permutation(n_inner)[:count], np.arange(n_inner, len(self.by_row))])
+
+    def _move_rows(self, lines: np.ndarray) -> None:
+        if self.priors.rows.is_exact:
+            return self._row_kernel(lines)
+        for line in lines:
+            self._row_kernel(line[None])
+            self._settle_rows()
+
+    def _move_columns(self, lines: np.ndarray) -> None:
+        if self.priors.columns.is_exact:
+            return self._column_kernel(lines)
+        for line in lines:
+            self._column_kernel(line[None])
+            self._settle_columns()
+
+    def _settle_rows(self) -> None:
+        """Let the prior judge the latest move. With no line to move, a kernel just fills in the shares."""
+        logs = self._logs[:-1, : self.shape[0]]
+        logs[:] = self.priors.rows.accepted(logs)
+        self._row_kernel(NO_LINES)
+
+    def _settle_columns(self) -> None:
+        if not self.priors.columns.is_exact:
+            odds = self._odds[:, : self.shape[1]]
+            odds[:] = np.subtract(*self.priors.columns.accepted(np.stack([odds, 0 * odds])))
+        self._column_kernel(NO_LINES)
+
+    def _row_kernel(self, lines: np.ndarray) -> None:
+        rows = self._by_rows, self._logs, self._row_prior, self._n_inner
+        move_rows(*rows, self._chances[0], lines, self._stream, self._memberships)
+
+    def _column_kernel(self, lines: np.ndarray) -> None:
+        columns = self._by_columns, self._odds, self._column_prior
+        move_columns(*columns, self._memberships, lines, self._stream, self._chances)
+
+
+def _in_groups(signs: np.ndarray) -> np.ndarray:
+    """As (group of rows, padded column, lane)."""
+    signs = padded(padded(signs, 0, signs.dtype.type).T, 0, signs.dtype.type)
+    return np.ascontiguousarray(signs.reshape(len(signs), -1, WIDTH).transpose(1, 0, 2))

@@ -1,0 +1,1 @@
+"""Building blocks of compiled kernels: vectors of lanes, and random draws on them."""

@@ -1,0 +1,60 @@
+"""How a solver follows a prior. An updater is found by the prior's type, and any other gets `ByDensity`."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ppl_models.priors import Betas, ColumnBetas, Shares
+
+from ..contract import Arrays, PriorLearning
+from .by_density import ByDensity
+from .columns import BetasFromCounts
+from .conjugate import SWEEPS_PER_PRIOR_UPDATE, Conjugate, Place, Priors, Pseudocounts
+from .logits import BetasFromLogits
+from .shares import SharesFromCounts
+
+__all__ = [
+    "FROM_LOGITS",
+    "SWEEPS_PER_PRIOR_UPDATE",
+    "Conjugate",
+    "Place",
+    "Priors",
+    "Pseudocounts",
+    "has_updater",
+    "held",
+    "sampled",
+]
+
+#: Made from a place, values to start at, whether all components share their values, and a generator.
+Updaters = dict[type, Callable[[Place, Arrays, bool, np.random.Generator], Conjugate]]
+
+#: For solvers that count cells by component. A subclass of one of these may be another distribution.
+FROM_COUNTS: Updaters = {Betas: BetasFromCounts, ColumnBetas: BetasFromCounts, Shares: SharesFromCounts}
+#: For solvers that hold the values' log-odds.
+FROM_LOGITS: Updaters = {Betas: BetasFromLogits}
+
+
+def has_updater(place: Place, updaters: Updaters = FROM_COUNTS) -> bool:
+    """Whether a chain can take the prior for a Beta or a Dirichlet, also while its latent values move."""
+    return type(place.prior) in updaters or (not place.latent and place.is_conjugate)
+
+
+def held(place: Place, given: Arrays) -> Conjugate:
+    """The prior under the latent values among ``given``, for an ascent."""
+    return (Conjugate if place.is_conjugate else ByDensity)(place, given)
+
+
+def sampled(
+    place: Place,
+    start: Arrays,
+    learning: PriorLearning,
+    rng: np.random.Generator,
+    updaters: Updaters = FROM_COUNTS,
+) -> Conjugate:
+    """The prior in a chain, which samples its latent values unless ``learning`` is "fixed"."""
+    learns = learning != "fixed" and bool(place.latent)
+    if learns and type(place.prior) in updaters:
+        return updaters[type(place.prior)](place, start, learning == "shared", rng)
+    return (
+        Conjugate(place, start) if place.is_conjugate and not learns else ByDensity(place, start, rng, learns)
+    )

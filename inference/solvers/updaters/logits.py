@@ -1,0 +1,104 @@
+"""Sampling the Beta priors' concentrations, given the logits.
+
+Under a small concentration most logits lie far out in a tail. Each would tell its own concentration back,
+and the chain would crawl. But the likelihood sees no difference past LOGIT_LIMIT, where the tails are
+exponential, so those logits are integrated out and then drawn afresh.
+"""
+
+from math import exp, lgamma, log, sqrt
+
+import numpy as np
+
+from ppl_models.priors import Betas
+
+from ..contract import Arrays
+from ..kernels.lanes import inlined, kernel
+from .conjugate import Conjugate, Place
+from .regression import LOGIT_LIMIT, BetaLogits, Effects, regressed, with_concentrations
+from .shares import log_hyperprior
+
+N_STEPS = 12
+
+
+class BetasFromLogits(Conjugate):
+    """``tied`` keeps one pair for all components, which leaves no room for covariates."""
+
+    def __init__(self, place: Place, start: Arrays, tied: bool, rng: np.random.Generator) -> None:
+        super().__init__(place, start)
+        prior, values = place.prior, place.free_values(start)
+        assert isinstance(prior, Betas)
+        self._names, self._learns, self._tied, self._rng = prior.names, prior.learns, tied, rng
+        self._shape, self._effects = self._concentration.shape, Effects(place, start, tied)
+        self._pairs = np.array([np.broadcast_to(values[name], self._shape[1]) for name in self._names])
+
+    def concentration(self) -> np.ndarray:
+        if self._effects.width:
+            return BetaLogits.concentrations(self._points(), self._effects.basis)
+        return np.broadcast_to(self._pairs[..., None], self._shape)
+
+    def update(self, evidence: np.ndarray, tuning: bool = False) -> None:
+        """The far tails of the logits (component, unit) are drawn afresh, in place."""
+        below, above = evidence < -LOGIT_LIMIT, evidence > LOGIT_LIMIT
+        seen, effects, rng = (
+            evidence.clip(-LOGIT_LIMIT, LOGIT_LIMIT).astype(np.float64),
+            self._effects,
+            self._rng,
+        )
+        if effects.moves.any():
+            moves = np.c_[np.full((len(seen), 2), self._learns), effects.moves]
+            prior = with_concentrations(2, effects.precisions(rng))
+            points = regressed(
+                BetaLogits(effects.basis, seen, below, above), self._points(), moves, prior, rng
+            )
+            self._pairs[:], effects.values[:] = np.exp(points[:, :2].T), points[:, 2:]
+        elif self._learns:
+            log_rests, counts = -np.log1p(np.exp(seen)).sum(1), np.full(len(seen), seen.shape[1])
+            sums = np.column_stack([counts, log_rests + seen.sum(1), log_rests, below.sum(1), above.sum(1)])
+            sums = sums.sum(0, keepdims=True) if self._tied else sums
+            _walk(*self._pairs, sums, rng.random((len(sums), N_STEPS, 3)))
+            if self._tied:
+                self._pairs[:] = self._pairs[:, :1]
+        for tail, rates, direction in zip((below, above), self.concentration(), (-1, 1), strict=True):
+            evidence[tail] = direction * (LOGIT_LIMIT + rng.standard_exponential(tail.sum()) / rates[tail])
+
+    def learned(self) -> Arrays:
+        pairs = self._pairs if "component" in self.place.parameter.dims else self._pairs[:, 0]
+        return self.place.declared(dict(zip(self._names, pairs, strict=True)) | self._effects.learned())
+
+    def state(self) -> Arrays:
+        return {"concentrations": self._pairs, "effects": self._effects.values}
+
+    def _points(self) -> np.ndarray:
+        return np.c_[np.log(self._pairs.T), self._effects.values]
+
+
+@inlined
+def _log_posterior(alpha: float, beta: float, evidence: np.ndarray) -> float:
+    count, log_shares, log_rests = evidence[0], evidence[1], evidence[2]
+    n_below, n_above = evidence[3], evidence[4]
+    return (
+        count * (lgamma(alpha + beta) - lgamma(alpha) - lgamma(beta))
+        + (alpha * log_shares - n_below * log(alpha))
+        + (beta * log_rests - n_above * log(beta))
+        + log_hyperprior(log(alpha))
+        + log_hyperprior(log(beta))
+    )
+
+
+@kernel
+def _walk(alphas: np.ndarray, betas: np.ndarray, evidence: np.ndarray, noise: np.ndarray) -> None:
+    """Metropolis steps on the logarithms: both together, then each alone. ``noise`` is uniform."""
+    for group in range(len(evidence)):
+        alpha, beta, facts = alphas[group], betas[group], evidence[group]
+        height = _log_posterior(alpha, beta, facts)
+        shortest = 2 / sqrt(1 + facts[0])
+        for step in range(N_STEPS):
+            # One of the two may be far less certain than the count suggests, so lengths range widely.
+            length = shortest * (4 / shortest) ** (noise[group, step, 0] ** 2)
+            factor = exp(length * (2 * noise[group, step, 1] - 1))
+            new_alpha = alpha * factor if step % 3 != 1 else alpha
+            new_beta = beta * factor if step % 3 != 2 else beta
+            new_height = _log_posterior(new_alpha, new_beta, facts)
+            if noise[group, step, 2] < exp(new_height - height):
+                alpha, beta, height = new_alpha, new_beta, new_height
+        alphas[group], betas[group] = alpha, beta

@@ -1,0 +1,225 @@
+"""The updater of `Shares`: its concentrations and effects, from counts, with the shares integrated out."""
+
+import math
+
+import numpy as np
+
+from ppl_models.priors import Shares
+from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+from ppl_models.priors.shares import MEMBER_CONCENTRATION
+
+from ..contract import Arrays
+from ..kernels.lanes import WIDTH, inlined, kernel, load, log, total, where
+from .conjugate import Conjugate, Place
+from .regression import DirichletCounts, Effects, concentrations_at, regressed, with_concentrations
+
+# The bracket of the slice sampler, on the logarithm of a concentration.
+BRACKET = 1.5
+#: The logarithm of the concentrations' sum is sought within this distance of 0, in this many golden sections.
+REACH, N_SECTIONS = 10.0, 20
+GOLDEN = (math.sqrt(5) - 1) / 2
+STEPS = np.arange(WIDTH, dtype=np.float32)
+
+
+class SharesFromCounts(Conjugate):
+    """``tied`` keeps one gamma for all real components, which leaves no room for covariates."""
+
+    def __init__(self, place: Place, start: Arrays, tied: bool, rng: np.random.Generator) -> None:
+        super().__init__(place, start)
+        self._tied, self._rng, self._effects = tied, rng, Effects(place, start, tied)
+        self._gamma = place.free_values(start)[Shares.gamma]
+        self._learns_gamma, self._learns_signal = (
+            name in place.latent for name in (Shares.gamma, Shares.signal)
+        )
+        if self._learns_signal and self.signal is None:
+            self.signal = float(self._gamma[: self.n_real].sum())
+        self._signal = np.array(self.signal or 0.0)
+        labels = place.facts.get("labels")
+        #: Which rows are known members of which components (real component, row), or None.
+        self._members = None if labels is None else labels.T[: self.n_real] > 0
+
+    def concentration(self) -> np.ndarray:
+        gamma = self._gamma[:, None]
+        if self._effects.width:
+            gamma = concentrations_at(np.log(gamma) + self._effects.values @ self._effects.basis.T)
+        if self._members is None:
+            return gamma
+        gamma = np.array(np.broadcast_to(gamma, (len(gamma), self._members.shape[1])))
+        labelled = self._members.any(0)
+        gamma[: self.n_real, labelled] = np.where(self._members[:, labelled], MEMBER_CONCENTRATION, 1.0)
+        return gamma
+
+    def update(self, evidence: np.ndarray, tuning: bool = False, unsplit: np.ndarray | int = 0) -> None:
+        """``unsplit`` (row,) are further counts of the real components' total, where that is nested."""
+        real, rest, effects = slice(self.n_real), slice(self.n_real, None), self._effects
+        inner, outer = evidence[real], np.vstack([evidence[real].sum(0) + unsplit, evidence[rest]])
+        if self._members is not None:
+            # A labelled row's cells say nothing of gamma, and its label is one draw.
+            inner = np.where(self._members.any(0), self._members, inner[:, : self._members.shape[1]])
+        points = np.c_[np.log(self._gamma), effects.values]
+        moves = np.c_[np.full(len(points), self._learns_gamma), effects.moves]
+        precisions = effects.precisions(self._rng)
+        if self.signal is None:
+            counts = np.vstack([inner, evidence[rest, : inner.shape[1]]])
+            points = self._level(points, moves, counts, precisions, self._tied)
+        else:
+            points[real] = self._level(points[real], moves[real], inner, precisions, self._tied)
+            is_first = np.arange(points.shape[1]) == 0
+            of_outer = np.vstack([is_first * math.log(self.signal), points[rest]])
+            of_outer = self._level(
+                of_outer, np.vstack([is_first & self._learns_signal, moves[rest]]), outer, precisions
+            )
+            points[rest] = of_outer[1:]
+            if self._learns_signal:
+                self._signal[...] = self.signal = math.exp(of_outer[0, 0])
+        effects.values[:] = points[:, 1:]
+        if self._learns_gamma:
+            self._gamma = np.exp(points[:, 0])
+
+    def _level(
+        self,
+        points: np.ndarray,
+        moves: np.ndarray,
+        counts: np.ndarray,
+        precisions: np.ndarray,
+        tied: bool = False,
+    ) -> np.ndarray:
+        """Move one Dirichlet's log concentrations and effects (category, 1 + term)."""
+        if moves[:, 1:].any():
+            family = DirichletCounts(self._effects.basis, counts)
+            return regressed(family, points, moves, with_concentrations(1, precisions), self._rng)
+        if not moves.any():
+            return points
+        return np.c_[np.log(resampled(np.exp(points[:, 0]), counts, tied, self._rng)), points[:, 1:]]
+
+    def learned(self) -> Arrays:
+        own = {Shares.gamma: self._gamma, Shares.signal: self._signal}
+        return self.place.declared(own | self._effects.learned())
+
+    def state(self) -> Arrays:
+        return {"gamma": self._gamma, "signal": self._signal, "effects": self._effects.values}
+
+    def resume(self) -> None:
+        self.signal = self.signal and float(self._signal)
+
+
+def resampled(
+    concentration: np.ndarray, counts: np.ndarray, tied: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """One update of a Dirichlet's concentrations (category,), given counts (category, group).
+
+    ``tied`` keeps them all equal.
+    """
+    counts = np.ascontiguousarray(counts, np.float32)
+    return _resample(concentration.astype(np.float64), counts, tied, int(rng.integers(2**32)))
+
+
+@kernel
+def _resample(concentration: np.ndarray, counts: np.ndarray, tied: bool, seed: int) -> np.ndarray:
+    # Numba keeps a generator of its own for each thread, apart from NumPy's.
+    np.random.seed(seed)  # noqa: NPY002
+    above = _counts_above(counts)
+    own, totals = above[:-1], above[-1]
+    if tied:
+        for category in range(1, len(own)):
+            for count in range(len(totals)):
+                own[0, count] += own[category, count]
+        concentration[:] = _slice(concentration[0], own[0], totals, 0.0, float(len(own)))
+        return concentration
+    for category in range(len(own)):
+        others = max(concentration.sum() - concentration[category], 0.0)
+        concentration[category] = _slice(concentration[category], own[category], totals, others, 1.0)
+    return _reflected(concentration, own, totals)
+
+
+@inlined
+def _counts_above(counts: np.ndarray) -> np.ndarray:
+    """How many groups have more than 0, 1, 2, ... in each category, and last in all of them together."""
+    n_categories, n_groups = counts.shape
+    sums, largest = np.zeros(n_groups, np.int64), 0
+    for category in range(n_categories):
+        for group in range(n_groups):
+            sums[group] += int(counts[category, group])
+            largest = max(largest, sums[group])
+    above = np.zeros((n_categories + 1, (largest // WIDTH + 1) * WIDTH), np.float32)
+    for category in range(n_categories + 1):
+        for group in range(n_groups):
+            count = int(counts[category, group]) if category < n_categories else sums[group]
+            if count:
+                above[category, count - 1] += 1
+        for count in range(largest - 1, 0, -1):
+            above[category, count - 1] += above[category, count]
+    return above
+
+
+@kernel
+def _reflected(concentration: np.ndarray, own: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """A Metropolis step that keeps the ratios, and puts their sum on the other side of its mode.
+
+    The counts fix the ratios tightly, which holds back single moves. They also follow the sum, so that a mere
+    draw of it would stay near its last value. The mode depends on the ratios alone, so the step undoes itself
+    and needs no Hastings ratio.
+    """
+    ratios, point = concentration / concentration.sum(), math.log(concentration.sum())
+    far, best, near = -REACH, REACH * (2 * GOLDEN - 1), REACH
+    for _ in range(N_SECTIONS):
+        trial = far + near - best
+        if _scaling_gain(ratios, best, trial, own, totals) > 0:
+            near, best = best, trial
+        else:
+            far, near = near, trial
+    gain = _scaling_gain(ratios, point, 2 * best - point, own, totals)
+    accepted = np.random.random() < math.exp(gain)  # noqa: NPY002
+    return ratios * math.exp(2 * best - point) if accepted else concentration
+
+
+@kernel
+def _scaling_gain(ratios: np.ndarray, old: float, new: float, own: np.ndarray, totals: np.ndarray) -> float:
+    """What the log density gains if the logarithm of the concentrations' sum goes from old to new."""
+    before, after = math.exp(old), math.exp(new)
+    gain = -_rising_gain(before, after, totals)
+    for category, ratio in enumerate(ratios):
+        gain += log_hyperprior(new + math.log(ratio)) - log_hyperprior(old + math.log(ratio))
+        gain += _rising_gain(ratio * before, ratio * after, own[category])
+    return gain
+
+
+@inlined
+def log_hyperprior(log_concentration: float) -> float:
+    return -0.5 * ((log_concentration - HYPERPRIOR_LOG_MEDIAN) / HYPERPRIOR_LOG_SD) ** 2
+
+
+@kernel
+def _rising_gain(old: float, new: float, above: np.ndarray) -> float:
+    """The change in the sum over groups of log(start (start + 1) ... (start + count - 1)).
+
+    Each factor's change is taken by itself, so float32 keeps its precision however many groups there are.
+    """
+    gain = 0.0
+    for first in range(0, len(above), WIDTH):
+        if not above[first]:
+            break
+        steps = load(STEPS, 0) + first
+        inverse = 1 / (steps + old)
+        ratio, excess = (steps + new) * inverse, (new - old) * inverse
+        rounding = where(excess * excess < 0.25, (excess - (ratio - 1)) / ratio, 0)
+        gain += total(load(above, first) * (log(ratio) + rounding))
+    return gain
+
+
+@kernel
+def _slice(value: float, own: np.ndarray, totals: np.ndarray, others: float, copies: float) -> float:
+    """Neal's slice sampler with a fixed bracket, which shrinks towards the present point."""
+    point = math.log(value)
+    level = log_hyperprior(point) + math.log(1 - np.random.random())  # noqa: NPY002
+    low = point - BRACKET * np.random.random()  # noqa: NPY002
+    high = low + BRACKET
+    while high - low > 1e-12:
+        trial = low + (high - low) * np.random.random()  # noqa: NPY002
+        new = math.exp(trial)
+        gain = _rising_gain(value, new, own)
+        gain -= _rising_gain(others + copies * value, others + copies * new, totals)
+        if log_hyperprior(trial) + gain >= level:
+            return new
+        low, high = (trial, high) if trial < point else (low, trial)
+    return value

@@ -1,0 +1,274 @@
+"""A model's joint distribution, with its priors settled for a table."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from pyro import poutine
+from pyro.distributions import TorchDistribution
+from torch import Tensor
+
+from .errors import Option, OptionError
+from .known import Known
+from .parameter import Parameter, Params, Prior, median_of
+from .priors import Adaptive, Setting, Shares
+from .priors.exact import sample_exactly
+from .statement import Likelihood, Statement
+from .terms import Term
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """All that the programs and the methods know of a model.
+
+    Throughout, ``given`` holds any values of the learned priors, with their declared axes, and any facts
+    about some rows. A latent value that is not among them takes its prior's usual one.
+    """
+
+    model: Statement
+    n_attributes: int
+    #: The table's share of ones.
+    density: float
+    known: Known
+    terms: tuple[Term, ...] = ()
+
+    @property
+    def n_components(self) -> int:
+        return self.model.n_components
+
+    @cached_property
+    def suited(self) -> Statement:
+        """The model as it states its likelihood for this table."""
+        return self.model.with_priors(self.density)
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """Those that the likelihood reads. Known profiles are pinned, whoever stated their prior."""
+        declared = dict(self.suited.parameters())
+        if self.known.pinned:
+            declared["profiles"] = replace(declared["profiles"], pinned=self.known.pinned)
+        for name, each in declared.items():
+            prior = each.part
+            if isinstance(prior, Adaptive):
+                terms = tuple(term for term in self.terms if term.moves == name)
+                prior = prior.settled(Setting(each.dims, self.known, terms, self.density))
+            declared[name] = replace(each, prior=prior)
+        if latent := self.model.learned_priors():
+            medians = self._expanded(latent, {name: median_of(each.prior) for name, each in latent.items()})
+            for name in self.suited.priors_given(
+                {key: latent[key].with_pinned(medians[key]) for key in latent}
+            ):
+                stated = _Stated(self.suited, name, latent, declared[name].part)
+                declared[name] = replace(declared[name], prior=stated)
+        return declared | {
+            name: each for term in self.terms if not term.moves for name, each in term.declared().items()
+        }
+
+    @cached_property
+    def learned(self) -> dict[str, Parameter]:
+        """The latent values of the parameters' priors, each after those that its own prior depends on."""
+        found = self.model.learned_priors()
+        for name in self.parameters:
+            found = found | self.latent_of(name)
+        return found
+
+    @cached_property
+    def variables(self) -> dict[str, Parameter]:
+        return self.parameters | self.learned
+
+    def latent_of(self, name: str) -> dict[str, Parameter]:
+        """The learned values that a parameter's prior depends on. A pinned component holds 1 in them."""
+        return _latent(self.parameters[name])
+
+    @property
+    def effects(self) -> tuple[str, ...]:
+        """The learned values that say how terms move each component, and so are part of the answer."""
+        return tuple(term.coefficient for term in self.terms if term.moves and "component" in term.dims)
+
+    @property
+    def explaining(self) -> tuple[str, ...]:
+        """`effects`, with the other learned values of the priors that they move."""
+        moved = (term.moves for term in self.terms if term.moves and term.coefficient in self.effects)
+        return tuple(dict.fromkeys(latent for name in moved for latent in self.latent_of(name)))
+
+    def check(self) -> None:
+        """Refuse a model that lacks what every analysis reads, or would ignore what is known of the rows."""
+        name, profiles = type(self.model).__name__, self.model.parameters().get("profiles")
+        has_profiles = profiles is not None and profiles.dims == ("component", "attribute")
+        if not (has_profiles and ("memberships" in self.parameters or self.likelihood.derives)):
+            raise ValueError(
+                f"{name} must declare 'profiles' (component, attribute), and declare or derive "
+                "'memberships' (observation, component)."
+            )
+        unread = [term.fact for term in self.terms if term.coefficient not in self.variables]
+        shares = self.parameters.get("memberships")
+        if self.known.labels and shares and not isinstance(shares.prior, Shares):
+            unread.append("labels")
+        if unread:
+            raise OptionError(
+                f"{name} has a prior of its own for the memberships, so ",
+                Option(unread[0]),
+                " would change nothing. Leave it out, or give the prior as numbers.",
+            )
+        self.site_priors({})
+
+    def prior_of(self, name: str, given: Params) -> TorchDistribution:
+        """A variable's prior as its part states it, not yet repeated over the variable's axes."""
+        return self.variables[name].part.distribution(self.completed(name, given))
+
+    def site_prior(self, name: str, given: Params) -> TorchDistribution:
+        """The prior of a Pyro site, whose event is one row's value or else the whole free array."""
+        prior, variable = self.prior_of(name, given), self.variables[name]
+        whole = variable.site_shape(self.n_components, self.n_attributes)
+        shape = whole[: len(whole) - prior.event_dim]
+        sizes = zip(variable.dims[::-1], whole[::-1], prior.shape()[::-1], strict=False)
+        if any(
+            axis in ("component", "attribute") and size not in (1, needed) for axis, needed, size in sizes
+        ):
+            raise ValueError(
+                f"The prior of {name!r} has the shape {tuple(prior.shape())}, which does not repeat over "
+                f"{tuple(whole)}, the free part of its axes {variable.dims}. A value for each component of a "
+                "profile needs a last axis of length 1."
+            )
+        return prior.expand(torch.broadcast_shapes(prior.batch_shape, shape)).to_event(len(shape))
+
+    def site_priors(self, given: Params, names: Iterable[str] | None = None) -> dict[str, TorchDistribution]:
+        """`site_prior` of these variables; by default, of the parameters."""
+        return {name: self.site_prior(name, given) for name in (self.parameters if names is None else names)}
+
+    def log_factor(self, given: Params) -> Tensor | None:
+        """The log probability (..., observation) of the rows' labels, where a prior predicts them."""
+        factors = (
+            each.part.log_factor(self.completed(name, given)) for name, each in self.parameters.items()
+        )
+        found = [factor for factor in factors if factor is not None]
+        return sum(found[1:], found[0]) if found else None
+
+    def softened(self, given: Params) -> dict[str, Tensor]:
+        """The learned values, raised to the floors that a guide needs."""
+        raised = dict(given)
+        for name, each in self.parameters.items():
+            for latent, value in each.part.softened(self.completed(name, given)).items():
+                raised[latent] = self.learned[latent].with_pinned(value)
+        return raised
+
+    def draw(self, names: Iterable[str], given: Params, n_rows: int = 0) -> dict[str, Tensor]:
+        """Draw these variables in turn from their priors, in float64, with torch's generator."""
+        values = dict(given)
+        for name in names:
+            prior, variable = self.site_prior(name, values), self.variables[name]
+            if variable.per_row and prior.batch_shape:
+                values[name] = sample_exactly(prior)
+            else:
+                values[name] = variable.with_pinned(sample_exactly(prior, (n_rows,) * variable.per_row))
+        return values
+
+    def expected_memberships(self, draws: Params, facts: Params) -> Tensor:
+        """The mean (draw, row, component) before any cell is seen, from draws of the shared variables."""
+        if "memberships" in self.parameters:
+            learned = {name: draws[name].unsqueeze(1) for name in self.learned if name in draws}
+            return self.prior_of("memberships", learned | dict(facts)).mean
+        blank = {
+            name: value[..., :0] if "attribute" in self.variables[name].dims else value
+            for name, value in draws.items()
+        }
+        n_rows = len(next(iter(facts.values())))
+        return self.suited.derived(blank | dict(facts), blank["profiles"].new_zeros(n_rows, 0))["memberships"]
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood.of(type(self.model))
+
+    def probability(self, params: Params) -> Tensor:
+        return self.suited.probability(params)
+
+    def row_log_likelihood(self, params: Params, x: Tensor) -> Tensor:
+        """The terms (..., observation) that the program adds for each row."""
+        if self.likelihood.ends_in_rows:
+            return self.suited.row_log_likelihood(params, x)
+        with poutine.block():
+            trace = poutine.trace(self.suited.observe).get_trace(params, x)
+        total = x.new_zeros(len(x))
+        trace.compute_log_prob()
+        for name, site in trace.nodes.items():
+            if site["type"] != "sample" or poutine.util.site_is_subsample(site):
+                continue
+            if not site["is_observed"]:
+                raise ValueError(
+                    f"observe samples {name!r} although it was given data. Declare it in parameters(), or "
+                    "sum it out of the likelihood."
+                )
+            total = total + site["log_prob"]
+        return total
+
+    def cell_log_likelihood(self, params: Params, x: Tensor) -> Tensor:
+        """The program's log P(cell | the rest of its row), of shape (..., observation, attribute)."""
+        stated = self.suited.cell_log_likelihood(params, x)
+        if self.likelihood.ends_in_cells:
+            return stated
+        whole, columns = self.row_log_likelihood(params, x), torch.arange(x.shape[-1], device=x.device)
+
+        def by_difference(left_out: Tensor) -> Tensor:
+            return whole - self.row_log_likelihood(params, x.masked_fill(left_out, torch.nan))
+
+        # A model that states its rows may state its cells too, which saves a pass for each column.
+        turns = (columns - torch.arange(len(x), device=x.device)[:, None]) % len(columns)
+        tried = columns == turns.masked_fill(x.isnan(), len(columns)).argmin(-1, keepdim=True)
+        if torch.allclose((stated * tried).sum(-1), by_difference(tried), rtol=1e-7, atol=1e-7):
+            return stated
+        return torch.stack([by_difference(columns == column) for column in columns], -1)
+
+    def completed(self, name: str, given: Params) -> Params:
+        """As a variable's prior takes them: without pinned components, and with usual values for the rest."""
+        if isinstance(self.variables[name].prior, _Stated):
+            return given
+        learned = self.learned
+        free = {
+            key: learned[key].without_pinned(each) if key in learned else each for key, each in given.items()
+        }
+        return self._usual[name] | free
+
+    @cached_property
+    def _usual(self) -> dict[str, dict[str, Tensor]]:
+        return {
+            name: self._expanded(self.learned, each.part.usual()) for name, each in self.variables.items()
+        }
+
+    def _expanded(self, declared: dict[str, Parameter], values: Params) -> dict[str, Tensor]:
+        shapes = {
+            name: each.site_shape(self.n_components, self.n_attributes) for name, each in declared.items()
+        }
+        return {
+            name: value.expand(torch.broadcast_shapes(value.shape, shapes.get(name, ())))
+            for name, value in values.items()
+        }
+
+
+def _latent(parameter: Parameter) -> dict[str, Parameter]:
+    pins = () if isinstance(parameter.prior, _Stated) else (1.0,) * len(parameter.pinned)
+    found: dict[str, Parameter] = {}
+    for name, each in parameter.part.latent().items():
+        each = replace(each, pinned=pins) if pins and each.dims[:1] == ("component",) else each
+        found |= _latent(each) | {name: each}
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Stated(Prior):
+    """A prior that `Model.priors_given` states. Without the latent values it is the declared one."""
+
+    model: Statement
+    name: str
+    values: dict[str, Parameter]
+    declared: Prior
+
+    def latent(self) -> dict[str, Parameter]:
+        return self.values
+
+    def usual(self) -> dict[str, Tensor]:
+        return {}
+
+    def distribution(self, given: Params) -> TorchDistribution:
+        stated = self.model.priors_given(given) if given.keys() & self.values.keys() else {}
+        return stated.get(self.name) or self.declared.distribution(self.declared.usual())

@@ -1,0 +1,7 @@
+"""The priors that the models learn. Each is one class: its latent values, and its distribution given them."""
+
+from .betas import Betas, ColumnBetas
+from .concentrations import Adaptive, Setting
+from .shares import NestedDirichlet, Shares
+
+__all__ = ["Adaptive", "Betas", "ColumnBetas", "NestedDirichlet", "Setting", "Shares"]
