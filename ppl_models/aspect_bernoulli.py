@@ -79,7 +79,9 @@ class AspectBernoulli(Informed):
         kinds = self.phantoms if is_many else [self.phantoms]
         settle(self, phantoms=tuple(one_of("Each phantom", kind, PHANTOM_PROFILES) for kind in kinds))
         if len(set(self.phantoms)) < len(self.phantoms):
-            raise ValueError(f"phantoms names a kind twice, {self.phantoms}; one of each kind is enough.")
+            raise OptionError(
+                Option("phantoms"), f" names a kind twice, {self.phantoms}; one of each kind is enough."
+            )
         super().__post_init__()
         if len(self.phantoms) >= self.n_components:
             raise OptionError(

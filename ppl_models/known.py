@@ -34,7 +34,11 @@ class Labels:
             raise OptionError(
                 Option("labels", column),
                 f" must name a column of the table's metadata, but {known}. ",
-                f"Did you mean {near[0]!r}?" if near else "Pass BinaryMatrix(table, metadata=...).",
+                *(
+                    [f"Did you mean {near[0]!r}?"]
+                    if near
+                    else ["Give the table ", Option("metadata"), " with that column."]
+                ),
             )
         values = metadata[column][_has_label(metadata[column])]
         if values.empty:
@@ -91,18 +95,20 @@ class FixedProfiles(NamedTuple):
             given = pd.DataFrame(list(given[2]), list(given[0]), list(given[1]))
         if not isinstance(given, pd.DataFrame) or given.empty:
             kind = "an empty one" if isinstance(given, pd.DataFrame) else type(given).__name__
-            raise ValueError(
-                "fixed_profiles must be a DataFrame with a row for each known component and a column for "
-                f"each attribute, not {kind}."
+            raise OptionError(
+                Option("fixed_profiles"),
+                " must be a DataFrame with a row for each known component and a column for "
+                f"each attribute, not {kind}.",
             )
         components = make_labels(given.index, given.shape[0], "fixed profile").astype(str)
         attributes = make_labels(given.columns, given.shape[1], "fixed profiles' column")
         values = given.apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
         if len(bad := np.argwhere(~((values >= 0) & (values <= 1)))):
             row, column = bad[0]
-            raise ValueError(
-                f"fixed_profiles must hold probabilities from 0 to 1, but has {given.iat[row, column]} for "
-                f"{components[row]!r} and {attributes[column]!r} ({len(bad):,} such in all). Correct them."
+            raise OptionError(
+                Option("fixed_profiles"),
+                f" must hold probabilities from 0 to 1, but has {given.iat[row, column]} for "
+                f"{components[row]!r} and {attributes[column]!r} ({len(bad):,} such in all). Correct them.",
             )
         return cls(tuple(components), tuple(attributes.tolist()), tuple(map(tuple, values.tolist())))
 
@@ -110,10 +116,11 @@ class FixedProfiles(NamedTuple):
         """With a table's columns, found by name."""
         places = positions_of(attributes, pd.Index(self.attributes))
         if (places < 0).any():
-            raise ValueError(
-                f"fixed_profiles lacks {(places < 0).sum():,} of the table's {len(places):,} attributes: "
+            raise OptionError(
+                Option("fixed_profiles"),
+                f" lacks {(places < 0).sum():,} of the table's {len(places):,} attributes: "
                 f"{listed(attributes[places < 0])}. Columns are matched by name, and it has "
-                f"{listed(self.attributes, 3)}. Add them, or leave them out of the table."
+                f"{listed(self.attributes, 3)}. Add them, or leave them out of the table.",
             )
         values = np.array(self.values)[:, places].tolist()
         return FixedProfiles(self.components, tuple(attributes.tolist()), tuple(map(tuple, values)))

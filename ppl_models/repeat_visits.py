@@ -124,10 +124,15 @@ class RepeatVisits(Model):
         table = table if type(table) is BinaryMatrix else BinaryMatrix(table)
         sites = by_site(table, self.site, None, self.model.metadata_columns)
         if not (sites.facts["tries"] > 1).any():
-            raise ValueError(
+            raise OptionError(
                 f"No site in {self.site!r} was visited twice for the same attribute. Only repeat visits tell "
-                "a species that is hard to detect from one that is rare. Check that site names the right "
-                "column; or fit AspectBernoulli(K, phantoms=('absence',)) and pass denoise a known detection."
+                "a species that is hard to detect from one that is rare. Check that ",
+                Option("site"),
+                " names the right column; or fit AspectBernoulli alone with ",
+                Option("phantoms", ("absence",)),
+                ", and denoise with a known ",
+                Option("detection"),
+                ".",
             )
         inner, terms = self.model.bind(sites, bases), tuple[Term, ...]()
         if self.effort is not None:

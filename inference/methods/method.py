@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl_models import BinaryMatrix
 from ppl_models.bound import Bases, Bound
+from ppl_models.errors import Option
 
 from ..posterior.axes import Axes
 from ..posterior.run import Run
@@ -78,7 +79,9 @@ def count_draws(
     draws = min(usual, max(FEWEST_DRAWS, int(DEFAULT_SHARE * budget() / each))) if asked is None else asked
     # With no draws the estimate stands in as one, and it is held twice, in float64.
     require(4 * each / chains, "The estimate", "Use fewer components or fewer rows")
-    require(draws * each, f"{chains * draws:,} draws", f"Ask for draws={budget() // each} or fewer")
+    require(
+        draws * each, f"{chains * draws:,} draws", "Ask for ", Option("draws", budget() // each), " or fewer"
+    )
     return draws
 
 

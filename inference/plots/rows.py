@@ -7,6 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import StepPatch
 
+from ppl_models.errors import Option, OptionError
+
 from ..analysis.arguments import require_fit
 from ..analysis.noise import clean_memberships
 from ..result import Fit
@@ -79,8 +81,11 @@ def memberships(
         order = sorted_by(groups, order)
         starts = np.flatnonzero(np.diff(pd.factorize(groups)[0][order], prepend=-2))
         if len(starts) > MOST_GROUPS:
-            raise ValueError(
-                f"group_by makes {len(starts):,} groups, too many to tell apart. Set order_by instead."
+            raise OptionError(
+                Option("group_by"),
+                f" makes {len(starts):,} groups, too many to tell apart. Set ",
+                Option("order_by"),
+                " instead.",
             )
     edges = np.union1d(np.linspace(0, n_rows, MOST_BARS + 1).astype(int), starts)
     bars = np.add.reduceat(values[order], edges[:-1]) / np.diff(edges)[:, None]

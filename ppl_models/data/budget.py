@@ -2,6 +2,8 @@
 
 import os
 
+from ..errors import Option, OptionError
+
 BUDGET_VARIABLE = "PPL_MODELS_MEMORY_GB"
 DEFAULT_GIGABYTES = 2.0
 
@@ -18,10 +20,11 @@ def budget() -> int:
     return int(gigabytes * 1e9)
 
 
-def require(n_bytes: float, what: str, remedy: str) -> None:
+def require(n_bytes: float, what: str, *remedy: str | Option) -> None:
     """Refuse a result that would not fit, before any work is spent on it."""
     if n_bytes > budget():
-        raise ValueError(
-            f"{what} would take {n_bytes / 1e9:.3g} GB, but the memory budget is {budget() / 1e9:.3g} GB. "
-            f"{remedy}, or raise the budget with the environment variable {BUDGET_VARIABLE}."
+        raise OptionError(
+            f"{what} would take {n_bytes / 1e9:.3g} GB, but the memory budget is {budget() / 1e9:.3g} GB. ",
+            *remedy,
+            f", or raise the budget with the environment variable {BUDGET_VARIABLE}.",
         )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ..errors import Option, OptionError
 from .facts import Facts, TableWithFacts, digest
 from .labels import listed, make_labels, positions_of
 from .matrix import BinaryMatrix
@@ -19,9 +20,11 @@ def sites_of(visits: BinaryMatrix, site: str) -> pd.Index:
     metadata = visits.metadata
     if site not in metadata:
         known = f"it has {listed(metadata.columns, 10)}" if len(metadata.columns) else "there is none"
-        raise ValueError(
-            f"site={site!r} must name a column of the table's metadata, but {known}. Pass "
-            "BinaryMatrix(table, metadata=...) with a row for each visit."
+        raise OptionError(
+            Option("site", site),
+            f" must name a column of the table's metadata, but {known}. Give the table ",
+            Option("metadata"),
+            " with a row for each visit.",
         )
     column = metadata[site]
     if (nameless := (column.isna() | (column.astype(str).str.strip() == "")).to_numpy()).any():
@@ -83,10 +86,12 @@ def by_site(
     grouped = described.groupby(places)
     for name in needed:
         if (differs := grouped[name].nunique().to_numpy() > 1).any():
-            raise ValueError(
+            raise OptionError(
                 f"{name!r} differs between the visits to the sites {listed(names[differs])}, but the "
                 "community's covariates and labels describe sites. Give each site one value; what belongs "
-                "to a visit goes in RepeatVisits(effort=...)."
+                "to a visit goes in the survey's ",
+                Option("effort"),
+                ".",
             )
     metadata = grouped.first().loc[:, grouped.nunique().max() <= 1].set_axis(names.rename(site))
     sites = BinaryMatrix.from_codes(

@@ -10,6 +10,8 @@ from pyro.poutine.scale_messenger import ScaleMessenger
 from torch import Tensor
 from torch.nn.functional import embedding
 
+from ppl_models.errors import Option
+
 from ...runtime.memory import require
 from ...solvers.contract import Arrays
 from ...solvers.generic.solver import Solver
@@ -38,7 +40,13 @@ class NormalGuide(Guide):
         """Store starting weights. Without a start they are placeholders for a checkpoint's."""
         lengths = {site: self.n_rows if site.parameter.per_row else 1 for site in sites}
         n_weights = (N_PARTS + self.rank) * sum(length * site.size for site, length in lengths.items())
-        require(BYTES_PER_WEIGHT * n_weights, "The guide", "Use guide='amortized' or fewer components")
+        require(
+            BYTES_PER_WEIGHT * n_weights,
+            "The guide",
+            "Use ",
+            Option("guide", "amortized"),
+            " or fewer components",
+        )
         for site, length in lengths.items():
             weights = site.coordinates.tensor(np.zeros((length, N_PARTS + self.rank, site.size)))
             if site.name in start:
