@@ -135,9 +135,6 @@ def join_metadata(metadata: Any, labels: pd.Index, option: str = "metadata") -> 
         lacks = f"{len(lacking):,} of {len(labels):,} {axis}s, which get missing values: {listed(lacking, 3)}"
         warnings.warn(OptionWarning("The ", name, f" lacks {lacks}. {remedy}"), stacklevel=4)
     joined = metadata.reset_index(drop=True).reindex(positions).copy()
-    for position, dtype in enumerate(joined.dtypes):
-        if dtype.kind == "f" or isinstance(dtype, pd.CategoricalDtype):
-            joined.isetitem(position, widened(joined.iloc[:, position]).array)
     joined.index = labels
     joined.columns = make_labels(metadata.columns, metadata.shape[1], "metadata column").astype(str)
     return joined

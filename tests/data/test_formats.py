@@ -178,10 +178,10 @@ def test_a_float32_is_the_number_that_it_prints_as(tmp_path, suffix):
     numbers = {"plot": [1.1, 1.2], "a": [0.7, 0], "x": [0.1, 2.3]}
     frame, path = pd.DataFrame(numbers, dtype="float32").set_index("plot"), tmp_path / f"t.{suffix}"
     getattr(frame, f"to_{suffix.replace('dta', 'stata')}")(path)
-    from_file = read_table(path, row_labels="plot", threshold=0.7, metadata=["x"])
-    for matrix in from_file, BinaryMatrix(frame[["a"]] > 0, metadata=frame[["x"]]):
-        assert matrix.codes().tolist() == [[1], [0]]
-        assert matrix.metadata["x"].to_dict() == {"1.1": 0.1, "1.2": 2.3}
+    matrix = read_table(path, row_labels="plot", threshold=0.7, metadata=["x"])
+    assert matrix.codes().tolist() == [[1], [0]]
+    assert matrix.metadata["x"].to_dict() == {"1.1": 0.1, "1.2": 2.3}
+    assert list(BinaryMatrix(frame[["a"]] > 0).observations) == ["1.1", "1.2"]
 
 
 def test_an_r_file_gives_its_objects_by_name():

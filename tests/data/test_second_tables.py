@@ -104,6 +104,17 @@ def test_rows_that_a_second_table_lacks_are_named(read_pair):
     assert matrix.metadata["e"].isna().tolist() == [True, False]
 
 
+def test_a_header_below_the_header_is_pointed_out(read_pair):
+    with pytest.warns(UserWarning, match="'elev' looks like its header"):
+        read_pair("s,a / p,1 / q,0", "Details,Values / site,elev / p,1 / q,3")
+
+
+def test_a_line_of_totals_is_no_empty_visit(read_pair):
+    visits = "visit,hours / p,1 / q,2 / Total,3"
+    matrix = read_pair("visit,species / q,a", visits, keep_empty="observations", **LONG)
+    assert matrix.to_frame()["a"].to_dict() == {"p": 0, "q": 1}
+
+
 def test_traits_are_joined_to_the_attributes(read_pair):
     records, traits = "site,species / p,a / q,b", "species,mass / b,2 / c,3 / a,1"
     matrix = read_pair(records, traits, "attribute_metadata", **LONG)
@@ -131,8 +142,8 @@ def test_missing_values_reach_a_dataframe_which_keeps_its_types(read_pair):
     kinds = pd.Categorical(["u", "v", "u"], ["v", "u"])
     frame = pd.DataFrame({"e": [10, -9999, 30], "x": np.float32([0.7, 1.1, 2]), "kind": kinds}, [3, 1, 2])
     metadata = read_pair(PLOTS, frame, missing_values=[-9999]).metadata
-    np.testing.assert_array_equal(metadata[["e", "x"]], [[10, 0.7], [np.nan, 1.1], [30, 2]])
-    assert metadata["kind"].dtype == kinds.dtype
+    np.testing.assert_array_equal(metadata["e"], [10, np.nan, 30])
+    pd.testing.assert_frame_equal(metadata[["x", "kind"]], frame[["x", "kind"]], check_names=False)
 
 
 @pytest.fixture
@@ -158,6 +169,7 @@ MAY, JUNE = pd.Timestamp("2021-05-13"), pd.Timestamp("2021-06-01")
         ("tag", ["12MAR01", "13MAR01"], ["12MAR01", "13MAR01"]),
         ("site", ["7.0", "9"], [7, 9]),
         ("distance to station", ["1.50", "2.25"], [1.5, 2.25]),
+        ("elev", ["1 200", "95,5"], [1200, 95.5]),
         ("age", ["9", "40"], [9, 40]),
         ("day", ["2021-05-13", "2021-06-01T00:00+02:00"], [MAY, JUNE]),
         ("day", ["13.05.2021", "01.06.2021", "2021-06-01"], [MAY, JUNE, JUNE]),
@@ -171,7 +183,12 @@ def test_a_column_has_the_type_that_its_texts_allow(read_column, name, texts, va
 
 
 @pytest.mark.parametrize(
-    ("texts", "kind"), [(["120", "-9999", "95"], "f"), (["2021-05-13", "unknown", "2021-06-01"], "M")]
+    ("texts", "kind"),
+    [
+        (["120", "-9999", "95"], "f"),
+        (["120", "n.d.", "95"], "f"),
+        (["2021-05-13", "unknown", "2021-06-01"], "M"),
+    ],
 )
 def test_a_likely_placeholder_is_pointed_out(read_column, texts, kind):
     with pytest.warns(UserWarning, match="missing_values") as caught:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ...errors import Option
-from ..labels import listed
+from ..labels import listed, make_labels
 from .advice import REMARK
 from .cells import BETWEEN_PARTS, BLANK, Axis, Cells, Table, as_labels
 from .grid import find_column
@@ -51,11 +51,14 @@ def read_baskets(cells: Cells, options: Options) -> Table:
 
     if parts := _find_label_columns(cells, items, names, [*described.values(), *dropped], options):
         rows = rows[~np.any([are_left_out(cells, column_ids(part), options) for part in parts], axis=0)]
+        if not len(rows):
+            raise refusal("The table is empty: {missing_values} or {drop} leave out every line.")
         ids = cells.combine(np.column_stack([column_ids(part) for part in parts]))
         if not ids.all():
             line = cells.lines[rows[np.argmin(ids)]]
             raise refusal("Line {} has no label. Give it one, or leave it out with {skip_lines}.", line)
         labels = as_labels(cells.texts[ids], BETWEEN_PARTS.join(names[part] for part in parts) * bool(top))
+        labels = make_labels(labels, len(labels), "row")
         items = items[~items["column"].isin(parts) & items["row"].isin(rows)]
         described = {names[part]: part for part in parts if len(parts) > 1} | described
     else:

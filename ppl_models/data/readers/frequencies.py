@@ -36,6 +36,8 @@ def repeat_lines(table: Table, grid: Grid, name: str, options: Options) -> Table
             raise refusal(
                 "Line {} has the {frequency} {!r}. Write a whole number, with no mark in it.", line, text
             )
+    if not any(numbers[0] for numbers in readings):
+        raise refusal("The table is empty: every line has the {frequency} 0.")
     options.check_cells(int(sum(numbers[0] for numbers in readings)) * table.codes.shape[1])
     sources = np.repeat(np.arange(len(texts)), [int(numbers[0]) for numbers in readings])
     rows = table.rows.take(sources)

@@ -1,5 +1,6 @@
 """What second tables add to the observations or attributes: metadata, and those with no record."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,8 @@ from .second_tables import SecondTable, column_like
 from .spellings import MISSING_WORDS
 from .visits import VISIT, by_stem, visit_names
 
+_TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
+
 
 def with_empty_rows(table: Table, seconds: Sequence[SecondTable], kind: str, options: Options) -> Table:
     """Add, as absences, the rows that only a second table lists, or else say that there are such."""
@@ -29,6 +32,7 @@ def with_empty_rows(table: Table, seconds: Sequence[SecondTable], kind: str, opt
         if (key := find_key(second, axis, axis.facts, options)) is None or key.fact is not None:
             continue
         is_label = ~second.texts[key.column].isin(["", UNKNOWN, *options.drop, *options.missing_values])
+        is_label &= ~second.texts[key.column].str.fullmatch(_TOTAL)
         lines = second.texts[is_label].drop_duplicates(key.column).set_index(key.column)
         sources = positions_of(lines.index, axis.labels.astype(str).astype(object))
         if (sources < 0).all():

@@ -13,6 +13,7 @@ from .advice import names_observations
 from .cells import BETWEEN_PARTS, Axis, as_text
 from .options import Options
 from .second_tables import SecondTable, column_like, kinship_of
+from .spellings import MISSING_WORDS
 
 BY_LINE = "line"
 #: A column may be the key if this share of its values differ, and it finds this share of what the best finds.
@@ -181,9 +182,21 @@ def lines_by_key(second: SecondTable, key: Key, facts: pd.DataFrame) -> np.ndarr
             listed(lacking.unique(), 3),
             f"Check its spelling of {unused}, which no row has." if unused else "Add them.",
         )
+    if 0 not in used.index and keys.iloc[0] and (names := _names_above_numbers(second.texts)):
+        second.cells.doubt(
+            "{}: the line with {} looks like its header. If so, delete the line above it.",
+            second.title,
+            listed(names),
+        )
     through = f" through {key.fact!r}" if key.fact else ""
     second.cells.notes.append(f"a second table was joined{through} on its column {key.column!r}")
     return lines
+
+
+def _names_above_numbers(texts: pd.DataFrame) -> list[str]:
+    top, rest = texts.iloc[0], texts.iloc[1:]
+    words = top[[any(map(str.isalpha, text)) and text.casefold() not in MISSING_WORDS for text in top]]
+    return [word for column, word in words.items() if all(map(_NUMBER.fullmatch, rest[column]))]
 
 
 def lines_by_position(second: SecondTable, axis: Axis) -> np.ndarray:

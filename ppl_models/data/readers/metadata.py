@@ -14,6 +14,7 @@ from .spellings import MISSING_WORDS, Meaning, Spellings
 # Codes such as 007, and identifiers too long for a float, would not come back as they were written.
 _NOT_A_QUANTITY = re.compile(r"0\d+|\d{16,}")
 _SUBDIVIDED = re.compile(r"[1-9]\d*([.,][1-9]\d*|E\d+)?")
+_MOST_NAMED = 20
 _FILL_VALUE = re.compile(r"-9{3,}([.,][09]*)?")
 _TIME = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?(?: ?([ap])m)?", re.IGNORECASE)
 _DAY_AND_MONTH = re.compile(r"^(\d\d?)[-/.](\d\d?)[-/.]")
@@ -43,10 +44,15 @@ def typed(
         numbers[~is_missing] = _numbers(known, readings)
         are_whole = (numbers % 1 == 0).all() and (abs(numbers) < 2**53).all()
         return (numbers.astype(np.int64) if are_whole else numbers)[positions]
-    if known and (moments := _moments(name, known, cells, options)) is not None:
+    if known and (moments := _moments(name, known, cells)) is not None:
         return moments.take(
             np.where(is_missing, -1, np.cumsum(~is_missing) - 1)[positions], fill_value=pd.NaT
         )
+    words = [
+        text for text, reading in zip(known, readings, strict=True) if not (reading or _DATE.fullmatch(text))
+    ]
+    if 0 < 2 * len(words) < len(known) and not is_named:
+        _doubt_missing(cells, name, words[:_MOST_NAMED], "text, and so were its numbers or dates", options)
     # Among words, NA may be Namibia.
     if doubtful := texts[is_missing & ~is_gap].tolist():
         _doubt_missing(cells, name, doubtful, "a category", options)
@@ -117,7 +123,7 @@ def _numbers(texts: list[str], readings: list[tuple[float, ...]]) -> list[float]
     return [reading[0] for reading in readings]
 
 
-def _moments(name: str, texts: list[str], cells: Cells, options: Options) -> pd.Index | None:
+def _moments(name: str, texts: list[str], cells: Cells) -> pd.Index | None:
     """The texts as dates or as times of day, if all of them are."""
     if all(map(_TIME.fullmatch, texts)):
         times = [_TIME.findall(text)[0] for text in texts]
@@ -126,9 +132,6 @@ def _moments(name: str, texts: list[str], cells: Cells, options: Options) -> pd.
         return pd.to_timedelta(3600 * np.array(hours) + seconds, unit="s")
     dates = [date for text in texts if (date := _DATE.fullmatch(text))]
     if len(dates) < len(texts):
-        if 2 * len(dates) > len(texts):
-            others = [text for text in texts if not _DATE.fullmatch(text)]
-            _doubt_missing(cells, name, others, "text, which makes a category of each date", options)
         return None
     pairs = np.array([(int(date["first"]), int(date["second"])) for date in dates if date["first"]])
     day_first, month_first = ((side > 12).any() for side in pairs.reshape(-1, 2).T)

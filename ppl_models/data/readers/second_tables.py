@@ -49,6 +49,8 @@ def open_second(source: Any, option: str, cells: Cells, options: Options) -> Sec
     options = Options(sheet=sheet, separator=separator, **{name: getattr(options, name) for name in _SHARED})
     try:
         own = read_cells(file, options)
+        if own.separator is None:
+            title = Message(title, f" ({own.notes[0]})")
         grid = find_grid(own, options).below_header().without_blank_rows()
         starts = pd.Series(grid.texts(0), dtype=object).str
         grid = grid.rows(~(starts.match(r"#(\s|q2:)") | (starts.match("#") & grid.is_short)).to_numpy(bool))

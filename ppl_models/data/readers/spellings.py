@@ -14,6 +14,7 @@ MISSING_WORDS = frozenset({"na", "n/a", "nan", "null", "?", ".", "#n/a", "<na>",
 _CROSSES = frozenset({"x", "\N{MULTIPLICATION SIGN}"})
 _DASHES = frozenset({"-", "\N{EN DASH}", "\N{MINUS SIGN}"})
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+_SPACED = re.compile(r"[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", re.ASCII)
 
 
@@ -34,6 +35,8 @@ class Meaning(Enum):
 def read_numbers(text: str, decimal: str | None, separator: str | None) -> tuple[float, ...]:
     """Return the numbers that a text may stand for: none, one, or two where "1,000" is either 1 or 1000."""
     text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    if _SPACED.fullmatch(text):
+        text = text.replace(" ", "")
     if separator is None and "," not in text:
         decimal = "."  # The numbers in a workbook or a Parquet file have no mark of their own.
     readings = []

@@ -67,6 +67,8 @@ def stack_visits(grid: Grid, options: Options, fixed: Collection[str]) -> tuple[
 def only_visits_made(cells: Cells, table: Table, was_made: np.ndarray) -> Table:
     if was_made.all():
         return table
+    if not was_made.any():
+        raise ValueError("The table is empty: no visit has a recorded cell.")
     cells.notes.append(f"left out visits with no recorded cell: {listed(table.rows.labels[~was_made], 3)}")
     return table.take(np.flatnonzero(was_made))
 

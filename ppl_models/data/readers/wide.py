@@ -34,6 +34,7 @@ def read_wide(cells: Cells, options: Options) -> Table:
     doubt_frequency(grid, options)
     parts = find_label_columns(grid, has_header, options, spellings)
     grid, is_labelled = _without_spacers(grid, bool(parts), options), bool(parts)
+    is_labelled |= bool(options.marks) and "site" in grid.names
     if not has_header:
         numbers = iter(range(len(grid.names)))
         grid.names = ["" if n in parts else str(next(numbers)) for n in range(len(grid.names))]
@@ -139,11 +140,9 @@ def _without_spacers(grid: Grid, has_labels: bool, options: Options) -> Grid:
 
 
 def _with_a_line_for_each_visit(grid: Grid, parts: list[int], options: Options) -> tuple[Grid, list[int]]:
-    if not parts:
-        grid, parts = (
-            grid.with_column("", grid.cells.number(map(str, range(len(grid.ids))))),
-            [len(grid.names)],
-        )
+    if not parts and "site" not in grid.names:
+        grid = grid.with_column("site", grid.cells.number(map(str, range(len(grid.ids)))))
+    parts = parts or [grid.names.index("site")]
     grid.names[parts[0]] = grid.names[parts[0]] or "site"
     sites = [grid.names[part] for part in parts]
     grid, shared = stack_visits(grid, options, sites)
