@@ -80,6 +80,11 @@ class Fit(Contents):
         seed
             For whatever is drawn later, such as the memberships of new rows.
         """
+        if not isinstance(model, Model):
+            raise ValueError(
+                f"model must be a model such as AspectBernoulli(4), not a {type(model).__name__}. Pass the "
+                "model itself also for draws of its hierarchical program."
+            )
         outcome = outcome_of(model.bind(data), draws, whole_number("seed", seed, minimum=0))
         return cls(**vars(packaged(outcome, Given())))
 

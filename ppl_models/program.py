@@ -45,7 +45,12 @@ def sample_priors(joint: Joint, rows: pyro.plate, facts: Params, learns: bool) -
     given = dict(facts)
     for name, each in joint.learned.items():
         if learns or name in coefficients:
-            given[name] = each.with_pinned(pyro.sample(name, joint.site_prior(name, given)))
+            prior = joint.site_prior(name, given)
+            value, axis = pyro.sample(name, prior), -prior.event_dim - 1
+            if value.dim() > prior.event_dim and value.shape[axis] > 1:
+                # A parallel Predictive passes MCMC's draws on without an axis for the plate of rows.
+                value = value.unsqueeze(axis)
+            given[name] = each.with_pinned(value)
     params = sample_parameters(joint, rows, given)
     if (log_labels := joint.log_factor(given)) is not None:
         with rows:

@@ -136,7 +136,7 @@ class RepeatVisits(Model):
             )
         inner, terms = self.model.bind(sites, bases), tuple[Term, ...]()
         if self.effort is not None:
-            basis = bases.design("effort", self.effort, table.metadata)
+            basis = bases.design("effort", self.effort, table.metadata[_has_effort(table, self.effort)])
             terms = (Slopes("effort", basis, "detection_effect", None),)
         survey = Survey(
             *(self, table.shape[1], sites.density, inner.known, (*inner.terms, *terms)),
@@ -190,12 +190,23 @@ class Survey(Bound):
     def effort(self) -> Design | None:
         return self.bases.designs.get("effort")
 
+    def effort_of(self, visits: BinaryMatrix) -> np.ndarray | None:
+        """The terms (visit, term). A blank visit whose effort is missing has the average one."""
+        if not self.effort:
+            return None
+        terms, known = (
+            np.zeros((visits.shape[0], len(self.effort.terms))),
+            _has_effort(visits, self.effort.formula),
+        )
+        if known.any():
+            terms[known] = self.effort.matrix(visits.metadata[known])
+        return terms
+
     def facts(self, metadata: pd.DataFrame) -> Facts:
         return self.inner.facts(metadata)
 
     def units(self, table: BinaryMatrix) -> BinaryMatrix:
-        effort = self.effort.matrix(table.metadata) if self.effort else None
-        sites = by_site(table, self.site, effort, self.inner.model.metadata_columns)
+        sites = by_site(table, self.site, self.effort_of(table), self.inner.model.metadata_columns)
         return sites.with_more(self.facts(sites.metadata))
 
     def unit_labels(self, table: BinaryMatrix) -> pd.Index:
@@ -218,6 +229,12 @@ class Survey(Bound):
                 " applies to AspectBernoulli on a single table. Repeat visits measure it themselves.",
             )
         return Misses(kinds)
+
+
+def _has_effort(visits: BinaryMatrix, formula: str) -> np.ndarray:
+    """Which visits (visit,) were made, or state an effort all the same."""
+    used = visits.metadata.loc[:, visits.metadata.columns.isin(variables_of("effort", formula))]
+    return (visits.row_observed > 0) | (used.notna() & used.ne("")).all(axis=1).to_numpy(bool)
 
 
 class Misses(Noise):

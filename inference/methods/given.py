@@ -54,6 +54,8 @@ def _declared(bound: Bound, name: str, value: Any) -> np.ndarray:
     variable = bound.variables[name]
     prior: Any = bound.site_prior(name, {})
     value = torch.as_tensor(value).detach().cpu().double()
+    if not value.numel():
+        raise ValueError(f"There is no draw of {name!r}: its shape is {tuple(value.shape)}.")
     shape = (*bound.data.shape[: variable.per_row], *prior.event_shape)
     found, wanted = ([size for size in each if size != 1] for each in (value.shape, shape))
     n_leading = len(found) - len(wanted)

@@ -48,7 +48,7 @@ def _by_block(
     survey, truth, table = posterior.bound, Truth(posterior), posterior.data if sites is None else sites
     assert isinstance(survey, Survey)
     site_of = positions_of(survey.unit_labels(visits), table.observations)
-    effort = survey.effort.matrix(visits.metadata) if survey.effort else None
+    effort = survey.effort_of(visits)
 
     def chances(
         draws: Arrays, codes: np.ndarray, rows: np.ndarray, among: np.ndarray

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from torch.distributions import constraints
+
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
 from ppl_models.bound import Bound
 from ppl_models.statement import Likelihood
@@ -33,7 +35,17 @@ def solver_type(bound: Bound) -> type[Solver]:
     users = Counter(latent for name in bound.parameters for latent in bound.latent_of(name))
     pins = {name: each.pinned for name, each in bound.parameters.items() if each.pinned}
     is_usual = bound.parameters.keys() <= names and pins in ({}, {"profiles": bound.known.pinned})
-    return solver if is_usual and all(users[name] == 1 for name in bound.learned) else Solver
+    is_usual = is_usual and all(users[name] == 1 for name in bound.learned)
+    return solver if is_usual and _has_usual_ranges(bound, solver) else Solver
+
+
+def _has_usual_ranges(bound: Bound, solver: type[Solver]) -> bool:
+    """The kernels take these parameters, and no others, for shares that sum to 1."""
+    shares = () if solver is MultipleCauseSolver else ("memberships", "weights")
+    return all(
+        (bound.prior_of(name, {}).support is constraints.simplex) == (name in shares)
+        for name in bound.parameters
+    )
 
 
 def solver_for(bound: Bound, data: BinaryMatrix | None = None, backend: Backend | None = None) -> Solver:

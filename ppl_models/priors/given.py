@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyro.distributions as dist
-from torch.distributions import constraints
+from torch.distributions import Distribution, constraints
 
 from ..arguments import concentration
 from ..errors import Option, OptionError
@@ -19,7 +19,7 @@ WHOLE = (Prior, dist.Distribution)
 
 def beta_prior(name: str, value: Any, count: int, low: float = 0.0) -> Pairs | Whole | None:
     """(alpha, beta), one such pair for each of ``count`` components, or a prior over [low, 1]."""
-    if isinstance(value, dist.TorchDistribution):
+    if isinstance(value, Distribution):
         support: Any = getattr(value.support, "base_constraint", value.support)
         ends = (np.asarray(getattr(support, f"{side}_bound", np.nan)) for side in ("lower", "upper"))
         if not all(((low <= end) & (end <= 1)).all() for end in ends):
@@ -38,7 +38,7 @@ def dirichlet_prior(name: str, value: Any, count: int) -> float | tuple[float, .
     """A concentration, one for each of ``count`` components, or a prior over shares."""
     if type(value) is dist.Dirichlet:
         value = value.concentration.tolist()
-    if isinstance(value, dist.TorchDistribution) and value.support is not constraints.simplex:
+    if isinstance(value, Distribution) and value.support is not constraints.simplex:
         raise OptionError(Option(name), f" must be over shares that sum to 1, but {value!r:.60} is not.")
     if value is None or isinstance(value, WHOLE):
         return value

@@ -167,7 +167,10 @@ def test_an_interrupted_svi_run_resumes_to_the_same_result(run, blank_report, mo
         stopped = run(line)
     assert (stopped.exit_code, set(contents())) == (130, {"checkpoint.npz"})
     assert "resume" in stopped.stderr
-    assert "Resuming from" in run(line).stderr
+    resumed = run(line + " --seed 7")
+    assert "Resuming from" in resumed.stderr
+    assert f"seed {load('unbroken/fit.nc').seed})" in resumed.stdout
+    assert load("out/fit.nc").seed == load("unbroken/fit.nc").seed != 7
     assert load("out/fit.nc").posterior.equals(load("unbroken/fit.nc").posterior)
 
 

@@ -2,6 +2,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from pyro import poutine
 from scipy.signal import lfilter
 
 from inference import EM, MAP, SVI, Gibbs, fit
@@ -166,3 +168,41 @@ def test_arviz_alone_opens_a_saved_fit(az, by_gibbs, sites, tmp_path):
     np.testing.assert_array_equal(opened["posterior"]["profiles"], by_gibbs.posterior["profiles"])
     np.testing.assert_array_equal(opened["observed_data"]["x"], sites.to_frame())
     assert len(az.summary(opened, var_names=["membership_alpha"])) == 3
+
+
+@pytest.mark.slow
+def test_the_prior_plots_and_psens_work(az, by_gibbs):
+    idata = by_gibbs.to_arviz(
+        log_likelihood="rows", posterior_predictive="totals", prior=True, log_prior=True
+    )
+    assert set(idata["prior"].data_vars) == set(idata["log_prior"].data_vars) == set(by_gibbs.posterior)
+    if hasattr(az, "plot_ppc"):
+        az.plot_dist_comparison(idata, var_names=["profile_alpha"])
+        az.plot_ppc(idata, group="prior", num_pp_samples=5)
+        found = az.psens(idata, var_names=["profile_alpha"], component="prior")
+    else:
+        az.plot_prior_posterior(idata, var_names=["profile_alpha"])
+        az.plot_ppc_dist(idata, group="prior_predictive", num_samples=5)
+        found = az.psens(idata, var_names=["profile_alpha"], group="prior")["profile_alpha"]
+    plt.close("all")
+    assert np.isfinite(found).all()
+
+
+@pytest.mark.parametrize("kind", [AspectBernoulli, BernoulliMixture, MCMM])
+def test_the_log_prior_is_the_programs_and_the_prior_follows_the_covariates(sites, kind):
+    model = kind(2, profile_prior=(2, 2), membership_prior=3, covariates="age")
+    result = fit(model, sites, Gibbs(1, 2, 2), seed=0, progress=False)
+    idata = result.to_arviz(prior=True, log_prior=True)
+    values = {
+        name: torch.tensor(result.posterior[name].values[0, 1]) for name in idata["log_prior"].data_vars
+    }
+    trace = poutine.trace(poutine.condition(model.hierarchical, values)).get_trace(sites)
+    trace.compute_log_prob()
+    for name in values:
+        assert idata["log_prior"][name][0, 1].item() == pytest.approx(
+            trace.nodes[name]["log_prob_sum"].item(), rel=1e-3
+        )
+    shares, effect = (idata["prior"][name].values[0] for name in ("memberships", "covariate_effect"))
+    rise = (shares[:, 30:] - shares[:, :30]).mean(1)
+    assert np.corrcoef(rise @ [1, -1], effect[..., 0] @ [1, -1])[0, 1] > 0.7
+    assert idata["prior_predictive"]["x"].shape == (1, 100, sites.n_observed)

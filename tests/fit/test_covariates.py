@@ -310,6 +310,26 @@ def test_bad_new_rows_and_bad_questions_are_named(result, sites):
         effects(quiet_fit(AspectBernoulli(2), sites), "elev")
 
 
+@pytest.mark.parametrize("guide", ["normal", "low_rank", "amortized"])
+@pytest.mark.parametrize("kind", [AspectBernoulli, BernoulliMixture])
+def test_svi_needs_no_free_profile(sites, kind, guide):
+    result = quiet_fit(kind(3, fixed_profiles=PROFILES), sites, SVI(20, draws=10, restarts=1, guide=guide))
+    np.testing.assert_allclose(result.params["profiles"], PROFILES, atol=1e-6)
+    assert (
+        result.params["memberships"].to_pandas().idxmax(axis=1) == sites.metadata["strongest"]
+    ).mean() > 0.8
+
+
+@pytest.mark.parametrize("kind", [AspectBernoulli, BernoulliMixture])
+def test_new_rows_may_carry_a_components_new_name_or_its_old_one(sites, kind, tmp_path):
+    renamed = quiet_fit(kind(3, labels="kind"), sites).rename_components({"alpine": "high"})
+    renamed.save(tmp_path / "fit.nc")
+    for result in renamed, load(tmp_path / "fit.nc"), renamed.rename_components({"forest": "wood"}):
+        assert (result.transform(unvisited(kind=["high", "alpine"]))["high"] > 0.99).all()
+    with pytest.raises(ValueError, match="unknown label 'low'"):
+        renamed.transform(unvisited(kind=["low"]))
+
+
 def test_a_formula_in_a_saved_fit_is_checked_like_any_other(result, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result.save("fit.nc")

@@ -130,6 +130,21 @@ def test_a_blank_visit_is_predicted_from_its_sites_other_visits(survey, result):
     )
 
 
+def test_a_visit_that_was_not_made_needs_no_effort(survey, tmp_path):
+    made = survey[0].take(slice(60))
+    cells, metadata = made.to_frame().copy(), made.metadata.copy()
+    cells.loc["unmade"], metadata.loc["unmade", "square"] = np.nan, metadata["square"].iloc[0]
+    planned = BinaryMatrix(cells, metadata=metadata)
+    with_it, without = (quiet_fit(MODEL, table, EM(1, 0)) for table in (planned, made))
+    np.testing.assert_allclose(with_it.predict()[:-1], without.predict(), atol=1e-4)
+    with_it.save(tmp_path / "fit.nc")
+    alone = load(tmp_path / "fit.nc").predict(planned.take(slice(60, 61)))
+    np.testing.assert_allclose(alone, with_it.predict()[-1:])
+    cells.iloc[-1, 0] = 0
+    with pytest.raises(ValueError, match="'hours' is missing for 1 of 61 rows: 'unmade'"):
+        quiet_fit(MODEL, BinaryMatrix(cells, metadata=metadata), EM(1, 0))
+
+
 def test_a_new_site_is_folded_in(survey, result):
     data = survey[0]
     rows = data.take(np.flatnonzero(data.metadata["square"] == "Q3"))

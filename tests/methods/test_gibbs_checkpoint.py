@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
 CELLS = AspectBernoulli(3, profile_prior=(0.3, 0.6), membership_prior=0.3).simulate(40, 24, seed=0).data
 FACTS = pd.DataFrame({"site": np.arange(40) // 2, "hours": np.linspace(1, 3, 40)}, CELLS.observations)
+FACTS["kind"] = ["a", "b", None, None] * 10
 DATA = BinaryMatrix(CELLS, metadata=FACTS)
 SHORT = Gibbs(chains=2, tune=6, draws=12, thin=3)
 MODELS = {
@@ -22,6 +23,10 @@ MODELS = {
     "mcmm": MCMM(2),
     "mixture": BernoulliMixture(2),
     "visits": RepeatVisits(AspectBernoulli(2), site="site", effort="hours"),
+    "known": AspectBernoulli(4, "absence", covariates="hours", labels="kind"),
+    "mcmm with covariates": MCMM(2, "noisy_or", covariates="hours"),
+    "mixture with covariates": BernoulliMixture(2, covariates="hours"),
+    "visits with covariates": RepeatVisits(AspectBernoulli(3, "absence", covariates="site")),
 }
 
 
@@ -53,7 +58,15 @@ def test_a_run_killed_in_warm_up_and_again_later_ends_with_the_same_draws(model,
     method = replace(SHORT, checkpoint=tmp_path / "run.npz", checkpoint_every=4)
     kill(method, model, lambda state: state["n_tune"] == 2, monkeypatch)
     kill(method, model, lambda state: state["n_kept"] == 6, monkeypatch)
-    assert_same_draws(run(method, model), run(SHORT, model))
+    resumed = run(method, model)
+    assert sampling.REBUILT not in resumed.run.notes
+    assert_same_draws(resumed, run(SHORT, model))
+
+
+@pytest.mark.parametrize("name", ["aspects", "known", "mcmm with covariates"])
+def test_so_do_the_samplers_that_skip_the_zeros(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("inference.solvers.generic.solver.is_nearly_empty", lambda _: True)
+    test_a_run_killed_in_warm_up_and_again_later_ends_with_the_same_draws(MODELS[name], tmp_path, monkeypatch)
 
 
 def test_so_does_the_sampler_of_large_tables(tmp_path, monkeypatch):
@@ -131,3 +144,20 @@ def test_another_runs_checkpoint_is_refused_and_left_as_it_was(tmp_path):
         run(method)
     with pytest.raises(ValueError, match="needs a file"):
         Gibbs(checkpoint_every=5)
+
+
+@pytest.mark.parametrize("method", [SHORT, SVI(5, draws=5, restarts=1)], ids=["Gibbs", "SVI"])
+@pytest.mark.parametrize(
+    ("changed", "words"),
+    [
+        ({"hours": FACTS["hours"] * 0.5 + 1}, "the covariates have"),
+        ({"site": FACTS["site"] % 3}, "the effort has"),
+        ({"kind": ["a", None, "b", None] * 10}, "the labels have"),
+    ],
+)
+def test_changed_facts_refuse_a_checkpoint_by_name(method, changed, words, tmp_path):
+    model = AspectBernoulli(3, "absence", (1, 1), 1, covariates="hours", effort="site", labels="kind")
+    method = replace(method, checkpoint=tmp_path / "run.npz")
+    run(method, model)
+    with pytest.raises(ValueError, match=f"its data: {words} changed"):
+        run(method, model, BinaryMatrix(CELLS, metadata=FACTS.assign(**changed)))
