@@ -110,7 +110,11 @@ class Checkpoint:
             key = "cells" if "cells" in saved else "entries"
             if saved[key] != _digest(chain(_cells(bound.data, key == "entries"), more)):
                 raise self.mismatch(
-                    "data", "the cells" + " or the rows' metadata" * bool(more) + " have changed"
+                    "data",
+                    "the cells"
+                    + " or the rows' metadata" * bool(more)
+                    + " have changed"
+                    + ", or an earlier release wrote it on another kind of processor" * bool(bound.terms),
                 )
         elif changed := [name for name in saved if saved[name] != present.get(name)]:
             what = "cells" if changed[0] in ("entries", "hits", "tries") else changed[0]
