@@ -11,7 +11,8 @@ from inference.runtime.backend import Backend
 from inference.solvers import solver_for
 from ppl_models import MCMM, datasets
 from ppl_models.mcmm import SILENT_VOTE
-from ppl_models.model import Params, cells_from_codes
+from ppl_models.parameter import Params
+from ppl_models.statement import cells_from_codes
 
 from .measuring import Row, against, median_seconds
 

@@ -53,7 +53,7 @@ def rate_of_numpyro(model: AspectBernoulli, codes: np.ndarray) -> float:
     )
     sample(0)
     draws, seconds = timed(sample, 1)
-    Components(model, codes.shape[1]).align(draws)
+    Components(model.bind(codes)).align(draws)
     return median_ess(draws) / seconds
 
 
@@ -66,7 +66,7 @@ def run() -> Iterator[Row]:
         "Gibbs, 200 x 100, K = 4", f"{ours:,.0f}/s", f"{peer:.1f}/s (NumPyro NUTS)", ours / peer, 30
     )
     data = datasets.squares(copies=20, flip=0.1)
-    causes = MCMM(6).with_priors(data.density)
+    causes = MCMM(6, profile_prior=0.5, membership_prior=(1 / 3, 2 / 3))
     ours, peer = (
         rate_of_fit(causes, data, Gibbs, GIBBS_DRAWS),
         rate_of_fit(causes, data, NUTS, PYRO_DRAWS, tune=PYRO_DRAWS),

@@ -74,7 +74,7 @@ def with_empty_columns(table: sparse.csr_array) -> sparse.csr_array:
 
 def em_sweep(model: Any, table: Callable[[], Any], n_sweeps: int = 4) -> Figures:
     """The median time between two objectives of an ascent: an E-step and an M-step."""
-    solver, ticks = solver_for(model.bind(BinaryMatrix(table())), backend=Backend(threads=CORES)), []
+    solver, ticks = solver_for(model.bind(table()), backend=Backend(threads=CORES)), []
     ascent = Ascent(False, n_sweeps + 1, 1e-12, lambda _: ticks.append(clocks()))
     solver.find_mode(solver.start(np.random.default_rng(0), 1), ascent)
     return as_times(np.median(np.diff(ticks, axis=0), 0))
@@ -83,7 +83,7 @@ def em_sweep(model: Any, table: Callable[[], Any], n_sweeps: int = 4) -> Figures
 def gibbs_sweep(model: Any, n_sweeps: int) -> Figures:
     """With the updates of the learned priors, after as many sweeps that are not timed."""
     solver, rng = (
-        solver_for(model.bind(BinaryMatrix(retail())), backend=Backend(threads=CORES)),
+        solver_for(model.bind(retail()), backend=Backend(threads=CORES)),
         np.random.default_rng(0),
     )
     mode = solver.find_mode(solver.start(rng, 1), Ascent(max_iterations=n_sweeps))

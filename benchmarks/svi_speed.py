@@ -47,7 +47,8 @@ def _plain_step(program: Callable[..., None], elbo: Any, x: torch.Tensor) -> flo
 
 
 def run() -> Iterator[Row]:
-    aspects, causes = AspectBernoulli(N_COMPONENTS).with_priors(0.5), MCMM(N_COMPONENTS).with_priors(0.5)
+    aspects = AspectBernoulli(N_COMPONENTS, profile_prior=(0.5, 0.5), membership_prior=0.1)
+    causes = MCMM(N_COMPONENTS, profile_prior=0.5, membership_prior=(0.2, 0.8))
     plain_programs = {
         aspects: ({"enumerated aspects": aspects.enumerated}, TraceEnum_ELBO(max_plate_nesting=2)),
         causes: (formulas(causes), Trace_ELBO(max_plate_nesting=1)),

@@ -33,7 +33,7 @@ def one_table(model: Any, shape: tuple[int, int], seed: int) -> list[float]:
     data, truth = model.simulate(*shape, seed=seed)
     result = quiet_fit(replace(model, profile_prior=None, membership_prior=None), data, MAP(), seed, n_jobs=1)
     truth = {name: truth[name][None, None] for name in NAMES}
-    Components(model, shape[1]).align(truth, arrays_of(result.params))
+    Components(model.bind(data)).align(truth, arrays_of(result.params))
     bounds = {name: np.quantile(result.posterior[name], (0.05, 0.95), axis=(0, 1)) for name in NAMES}
     held = [((bounds[name][0] <= truth[name]) & (truth[name] <= bounds[name][1])).mean() for name in NAMES]
     return [*held, any("too narrow" in problem for problem in result.diagnostics().problems)]
