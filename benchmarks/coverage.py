@@ -29,7 +29,9 @@ CASES = {
 }
 
 
-def one_table(model: Any, shape: tuple[int, int], knows_priors: bool, method: Any, seed: int) -> list[float]:
+def one_table(
+    model: Model, shape: tuple[int, int], knows_priors: bool, method: Any, seed: int
+) -> list[float]:
     """The share of true profile values and memberships inside their intervals, and the largest R-hat."""
     data, truth = model.simulate(*shape, seed=seed)
     given: Model = model if knows_priors else replace(model, profile_prior=None, membership_prior=None)

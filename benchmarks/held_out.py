@@ -15,7 +15,7 @@ from stepmix import StepMix
 
 from inference import EM, MAP, SVI, Gibbs
 from inference.solvers.cells import column_means
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, datasets
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, Model, datasets
 
 from .measuring import Row, log_loss, quiet_fit, timed
 
@@ -26,7 +26,7 @@ NBMF_PRIORS = ((1.05, 2.0), (1.2, 1.2), (1.6, 2.0))
 SHRINKAGES = (0, 0.01, 0.03, 0.1, 0.2)
 
 
-def ours(model: Any, method: Any, train: BinaryMatrix) -> list[np.ndarray]:
+def ours(model: Model, method: Any, train: BinaryMatrix) -> list[np.ndarray]:
     return [quiet_fit(model, train, method).predict().to_numpy()]
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from inference import ConvergenceWarning, Fit, fit
+from ppl_models import Model
 
 from .sparse_work import peak_gigabytes
 
@@ -28,7 +29,7 @@ def median_seconds(work: Callable[[], Any], repeats: int) -> float:
     return statistics.median(timed(work)[1] for _ in range(repeats))
 
 
-def quiet_fit(model: Any, data: Any, method: Any, seed: int = 0, **options: Any) -> Fit:
+def quiet_fit(model: Model, data: Any, method: Any, seed: int = 0, **options: Any) -> Fit:
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
         return fit(model, data, method, seed=seed, progress=False, **options)
 

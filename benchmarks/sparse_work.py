@@ -24,7 +24,7 @@ from inference import EM, SVI, fit
 from inference.runtime.backend import Backend
 from inference.solvers import solver_for
 from inference.solvers.contract import Ascent
-from ppl_models import AspectBernoulli, BinaryMatrix
+from ppl_models import AspectBernoulli, BinaryMatrix, Model
 
 N_ROWS, N_COLUMNS, DENSITY, BLOCK = 200_000, 5000, 0.01, 1000
 MODEL, RETAIL_MODEL = AspectBernoulli(10), AspectBernoulli(12)
@@ -72,7 +72,7 @@ def with_empty_columns(table: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((table.data, table.indices, table.indptr), (table.shape[0], 10 * table.shape[1]))
 
 
-def em_sweep(model: Any, table: Callable[[], Any], n_sweeps: int = 4) -> Figures:
+def em_sweep(model: Model, table: Callable[[], Any], n_sweeps: int = 4) -> Figures:
     """The median time between two objectives of an ascent: an E-step and an M-step."""
     solver, ticks = solver_for(model.bind(table()), backend=Backend(threads=CORES)), []
     ascent = Ascent(False, n_sweeps + 1, 1e-12, lambda _: ticks.append(clocks()))
@@ -80,7 +80,7 @@ def em_sweep(model: Any, table: Callable[[], Any], n_sweeps: int = 4) -> Figures
     return as_times(np.median(np.diff(ticks, axis=0), 0))
 
 
-def gibbs_sweep(model: Any, n_sweeps: int) -> Figures:
+def gibbs_sweep(model: Model, n_sweeps: int) -> Figures:
     """With the updates of the learned priors, after as many sweeps that are not timed."""
     solver, rng = (
         solver_for(model.bind(retail()), backend=Backend(threads=CORES)),
@@ -106,7 +106,7 @@ def tomotopy_sweep(n_sweeps: int = 40) -> Figures:
     return as_times((clocks() - began) / n_sweeps)
 
 
-def timed_fit(model: Any, table: Any, method: Any) -> tuple[Any, Figures]:
+def timed_fit(model: Model, table: Any, method: Any) -> tuple[Any, Figures]:
     fit(model, MODEL.simulate(200, 30, seed=0).data, method, seed=0, progress=False, n_jobs=1)
     began = clocks()
     result = fit(model, table, method, seed=0, progress=False, n_jobs=CORES)

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from inference import MAP
 from inference.posterior.alignment import Components
 from inference.posterior.draws import arrays_of
-from ppl_models import MCMM, AspectBernoulli
+from ppl_models import MCMM, AspectBernoulli, Model
 
 from .measuring import Row, quiet_fit
 
@@ -28,7 +27,7 @@ CASES = {
 }
 
 
-def one_table(model: Any, shape: tuple[int, int], seed: int) -> list[float]:
+def one_table(model: Model, shape: tuple[int, int], seed: int) -> list[float]:
     """The share of true profile values and memberships inside their intervals, and whether it warned."""
     data, truth = model.simulate(*shape, seed=seed)
     result = quiet_fit(replace(model, profile_prior=None, membership_prior=None), data, MAP(), seed, n_jobs=1)

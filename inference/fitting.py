@@ -65,7 +65,7 @@ def fit(
     return result
 
 
-def check_arguments(model: Any, method: Any) -> None:
+def check_arguments(model: object, method: object) -> None:
     if not isinstance(model, Model):
         raise ValueError(f"model must be a model such as AspectBernoulli(4), not {_kind_of(model)}.")
     if not isinstance(method, Method):

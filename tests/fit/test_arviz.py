@@ -183,7 +183,7 @@ def test_the_prior_plots_and_psens_work(az, by_gibbs):
     else:
         az.plot_prior_posterior(idata, var_names=["profile_alpha"])
         az.plot_ppc_dist(idata, group="prior_predictive", num_samples=5)
-        found = az.psens(idata, var_names=["profile_alpha"], group="prior")["profile_alpha"]
+        found = az.psense(idata, var_names=["profile_alpha"], group="prior")["profile_alpha"]
     plt.close("all")
     assert np.isfinite(found).all()
 
