@@ -80,7 +80,7 @@ def test_a_subclass_that_restates_the_profiles_prior_keeps_its_phantom():
 def test_gibbs_and_nuts_agree_on_the_manuals_prior():
     """The shares' concentration is set, since NUTS sticks in the funnel under a learned one."""
     model, found = SmoothAspects(2, membership_prior=0.7), []
-    for method in Gibbs(1, 200, 3000, thin=1), NUTS(1, 200, 700, max_tree_depth=4):
+    for method in Gibbs(1, 200, 3000, thin=1), NUTS(1, 200, 1600, max_tree_depth=4):
         draws = quiet_fit(model, method, CELLS.codes()[:12, :6]).posterior.isel(chain=0)
         logs, profiles = np.log(draws["spread"].to_numpy()), draws["profiles"].to_numpy()
         chances = (draws["memberships"].to_numpy() @ profiles).reshape(len(logs), -1)
