@@ -11,6 +11,7 @@ from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..runtime.memory import require, work_values
 from ..solvers.contract import Arrays, as_tensors
+from ..solvers.kernels.row_generator import RowGenerator
 from .axes import with_derived, with_facts_of
 from .draws import Posterior
 
@@ -72,15 +73,13 @@ def draws_by_block(
     for first in range(0, len(known), step):
         block = known[first : first + step]
         yield block, with_facts_of(posterior.axes.at_rows(draws, positions[block]), table, block)
-    # In an order of their own, rows get the same random numbers however they were passed.
-    new = new[np.argsort(keys[new], kind="stable")]
     for first in range(0, len(new), step):
         block = new[first : first + step]
-        found = _new_row_draws(posterior, table.take(block), limit)
+        found = _new_row_draws(posterior, table.take(block), keys[block], limit)
         yield block, with_facts_of(found, table, block)
 
 
-def _new_row_draws(posterior: Posterior, rows: BinaryMatrix, limit: int | None) -> Arrays:
+def _new_row_draws(posterior: Posterior, rows: BinaryMatrix, keys: np.ndarray, limit: int | None) -> Arrays:
     """Draw the rows' parameters under each draw of the shared ones, which new rows do not inform."""
     bound, start = posterior.bound, fold_in(posterior, rows)
     shared = posterior.axes.shared(posterior.pooled(min(limit or NEW_ROW_DRAWS, NEW_ROW_DRAWS)))
@@ -88,7 +87,10 @@ def _new_row_draws(posterior: Posterior, rows: BinaryMatrix, limit: int | None) 
     names = [name for name, parameter in bound.parameters.items() if parameter.per_row]
     own = {name: np.repeat(start[name][None], n_draws, 0) for name in names}
     if names and posterior.run.kind != "point" and not posterior.encode:
-        chain = posterior.solver(rows).row_chain(start, Job(posterior.seed).rng("new rows"))
+        # The last digits of a mode depend on the other rows, and a chain would magnify them.
+        start |= {name: start[name].astype(np.float16).astype(float) for name in names}
+        rng = RowGenerator.of_keys(keys, Job(posterior.seed).rng("new rows"))
+        chain = posterior.solver(rows).row_chain(start, rng)
         chain.sweep(NEW_ROW_WARM_UP, tuning=True)
         for index in range(n_draws):
             chain.hold({name: value[index] for name, value in shared.items()})

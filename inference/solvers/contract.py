@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .kernels.row_generator import RowGenerator
+
 #: Parameters by name, with their declared axes (pinned components included) behind any axes of draws.
 #: Values of the model's learned priors travel with them, and where present take the place of fixed ones.
 Arrays = dict[str, np.ndarray]
@@ -18,6 +20,10 @@ PriorLearning = Literal["fixed", "per_component", "shared"]
 
 #: Convergence is judged by the gain over this many iterations.
 PATIENCE = 10
+
+
+#: NumPy's generator, or one whose numbers belong to rows.
+Random = np.random.Generator | RowGenerator
 
 
 def as_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
@@ -81,7 +87,7 @@ class Chain(Sweeps, Protocol):
 
 
 class RowChain(Sweeps, Protocol):
-    """A chain on the rows' own parameters, with the shared ones held fixed."""
+    """A chain on the rows' own parameters, with the shared ones held fixed. No row affects another."""
 
     def hold(self, shared: Arrays) -> None:
         """Go on under other shared parameters and learned priors."""

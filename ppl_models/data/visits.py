@@ -9,6 +9,7 @@ from scipy import sparse
 from ..errors import Option, OptionError
 from .facts import Facts, TableWithFacts, digest
 from .labels import listed, make_labels, positions_of
+from .levels import level_names
 from .matrix import BinaryMatrix
 
 #: The most values of (site, visit, attribute), which is what the model computes on.
@@ -74,8 +75,8 @@ def by_site(
         facts["effort"][places, slots] = effort
     # A blank visit says nothing, so it must not make a site of the fit look like a new one.
     keys = [
-        digest(*(each[each_site[1].any(1)] for each in each_site))
-        for each_site in zip(*facts.values(), strict=True)
+        digest(np.sort([digest(*(each[slot] for each in own)) for slot in np.flatnonzero(own[1].any(1))]))
+        for own in zip(*facts.values(), strict=True)
     ]
     codes = np.where(facts["tries"].any(1), facts["hits"].any(1), -1).astype(np.int8)
     described = visits.metadata.reset_index(drop=True)
@@ -105,25 +106,34 @@ def by_site(
 
 
 def with_earlier_visits(new: BinaryMatrix, training: BinaryMatrix, site: str) -> BinaryMatrix:
-    """The training visits to the new visits' sites, and the new visits that are not among them."""
+    """The training visits to the new visits' sites, and the new visits that are not among them.
+
+    A visit is known by its site, its cells and its metadata, and never by its label.
+    A site's visits come in an order that follows from those.
+    """
     wanted, known = sites_of(new, site), sites_of(training, site)
     at_site = positions_of(known, wanted.unique())
     earlier = np.flatnonzero(at_site >= 0)
-    named = positions_of(new.observations, training.observations)
-    is_repeat = (named >= 0) & (at_site[named] == pd.factorize(wanted)[0])
-    is_repeat &= (new.codes() == training.codes(named.clip(min=0))).all(1)
-    added = np.flatnonzero(~is_repeat)
     facts = new.metadata.columns.intersection(training.metadata.columns)
-    metadata = pd.concat(
-        [training.metadata.iloc[earlier][facts], new.metadata.iloc[added][facts]], ignore_index=True
+    metadata = pd.concat([training.metadata.iloc[earlier][facts], new.metadata[facts]], ignore_index=True)
+    places, codes = (
+        np.r_[at_site[earlier], pd.factorize(wanted)[0]],
+        np.vstack([training.codes(earlier), new.codes()]),
     )
-    places = np.r_[at_site[earlier], pd.factorize(wanted)[0][added]]
     metadata[site] = wanted.unique()[places]
-    order = np.argsort(places, kind="stable")
-    codes = np.vstack([training.codes(earlier), new.codes(added)])[order]
+    visits = pd.DataFrame({"place": places, "cells": list(map(digest, codes))})
+    for number, name in enumerate(facts.drop(site)):
+        # A file may hand a number back with fewer digits, and a date as text.
+        is_number = metadata[name].dtype.kind == "f"
+        visits[number] = level_names(
+            (metadata[name].astype("float32") if is_number else metadata[name]).astype(object)
+        )
+    # Two visits can be just alike, so the nth of a kind among the new ones stands for the nth earlier one.
+    visits["turn"] = visits.groupby([*visits, visits.index >= len(earlier)]).cumcount()
+    kept = visits.drop_duplicates().sort_values(list(visits)).index
     return BinaryMatrix.from_codes(
-        codes,
+        codes[kept],
         attributes=training.attributes,
-        metadata=metadata.iloc[order].reset_index(drop=True),
+        metadata=metadata.iloc[kept].reset_index(drop=True),
         image_shape=training.image_shape,
     )

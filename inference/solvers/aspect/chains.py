@@ -14,14 +14,24 @@ from ppl_models import BinaryMatrix
 from ..blocks import Blocks, Sums
 from ..contract import Arrays
 from ..kernels.draws import log_gammas
-from ..kernels.lanes import WIDTH, padded, random_stream
+from ..kernels.lanes import (
+    WIDTH,
+    add_to,
+    aligned_zeros,
+    kernel,
+    load,
+    load_one,
+    padded,
+    random_stream,
+    spread,
+    store,
+    total,
+    uniform,
+    where,
+)
 from ..updaters import Priors
-from .assignments import NO_ASPECT, count_aspects, redraw, skewed
 from .summed_moves import move_columns, move_rows
 
-# A fixed profile enters the collapsed sampler as a Beta so sharp that no counts can move it.
-SHARP = 1e15
-NO_NESTING = (0, 0.0)
 #: A round moves at most this many real components, chosen at random, so its cost stays linear in K.
 MOST_LINES = 6
 ROUNDS = 2
@@ -51,36 +61,6 @@ class Counts:
 
     def resume(self) -> None:
         self.priors.resume()
-
-
-class CollapsedChain(Counts):
-    """For rows under held profiles: keeps every cell's aspect, with the memberships integrated out."""
-
-    def __init__(self, data: BinaryMatrix, start: Arrays, priors: Priors, rng: np.random.Generator) -> None:
-        super().__init__(start, priors, 0, rng)
-        self._stream = random_stream(rng)
-        self.restart(data.codes(), start)
-
-    def restart(self, codes: np.ndarray, params: Arrays) -> None:
-        """Go on with these cells (row, column), whose aspects are drawn afresh given the parameters."""
-        self._codes, self.by_row[:], self.by_column[:] = skewed(codes), 0, 0
-        self._aspects = np.full(self._codes.shape, NO_ASPECT, np.int16)
-        self._redraw(*as_priors(params), 0, 1, NO_NESTING)
-
-    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
-        (n_rows, n_columns), rows = self.shape, self.priors.rows
-        row_prior, column_prior = np.ones_like(self.by_row), np.ones_like(self.by_column)
-        row_prior[:, :n_rows] = rows.concentration()
-        column_prior[:, :, :n_columns] = SHARP * np.stack([self.fixed, 1 - self.fixed])
-        nesting = NO_NESTING if rows.signal is None else (rows.n_real, rows.signal)
-        self._redraw(row_prior, column_prior, 1, n_sweeps, nesting)
-
-    def hold(self, shared: Arrays) -> None:
-        self.fixed = shared["profiles"].astype(np.float64)
-        self.priors.rows.hold(shared)
-
-    def _redraw(self, *settings: Any) -> None:
-        redraw(self._codes, self._aspects, self.by_row, self.by_column, *settings, self._stream)
 
 
 def as_priors(params: Arrays) -> tuple[np.ndarray, np.ndarray]:
@@ -120,8 +100,7 @@ def _count_block(codes: np.ndarray, state: tuple[Any, Any], profiles: np.ndarray
     memberships, stream = state
     row_prior, column_prior = as_priors({"memberships": memberships, "profiles": profiles})
     by_row, by_column = np.zeros_like(row_prior), np.zeros_like(column_prior)
-    aspects = np.full(codes.shape, NO_ASPECT, np.int16)
-    redraw(codes, aspects, by_row, by_column, row_prior, column_prior, 0, 1, NO_NESTING, stream.copy())
+    count_aspects(padded(codes, -1, np.int8), row_prior, column_prior, by_row, by_column, stream.copy())
     return by_row[:, : len(memberships)], (by_column,)
 
 
@@ -134,7 +113,7 @@ class SummedChain(Counts):
         super().__init__(start, priors, n_free, rng)
         self._stream = random_stream(rng)
         codes = data.codes()
-        self.restart(codes, np.where(codes < 0, 0, 2 * codes - 1).astype(np.int8), start)
+        self.restart(codes, signs_of(codes), start)
         self._logs = np.zeros((len(self.by_row) + 1, self.by_row.shape[1]), np.float32)
         self._odds = np.zeros_like(self._chances[0, : self.n_free])
         self._row_prior = np.ones_like(self._logs)
@@ -150,7 +129,7 @@ class SummedChain(Counts):
         """
         self._memberships, self._chances = as_priors(params)
         self._codes = padded(codes, -1, np.int8)
-        self._by_rows, self._by_columns = _in_groups(signs), _in_groups(signs.T)
+        self._by_rows, self._by_columns = in_groups(signs), in_groups(signs.T)
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         for _ in range(n_sweeps):
@@ -236,7 +215,51 @@ class SummedChain(Counts):
         move_columns(*columns, self._memberships, lines, self._stream, self._chances)
 
 
-def _in_groups(signs: np.ndarray) -> np.ndarray:
+def signs_of(codes: np.ndarray) -> np.ndarray:
+    return np.where(codes < 0, 0, 2 * codes - 1).astype(np.int8)
+
+
+def in_groups(signs: np.ndarray) -> np.ndarray:
     """As (group of rows, padded column, lane)."""
     signs = padded(padded(signs, 0, signs.dtype.type).T, 0, signs.dtype.type)
     return np.ascontiguousarray(signs.reshape(len(signs), -1, WIDTH).transpose(1, 0, 2))
+
+
+@kernel
+def count_aspects(
+    codes: np.ndarray,
+    memberships: np.ndarray,
+    chances: np.ndarray,
+    by_row: np.ndarray,
+    by_column: np.ndarray,
+    stream: np.ndarray,
+) -> None:
+    """Fill ``by_row`` and ``by_column`` for the ``codes`` (row, padded column).
+
+    ``memberships`` and ``by_row`` are (component, padded row). The ``chances`` of a one and of a zero, and
+    ``by_column``, are (2, component, padded column).
+    """
+    (n_components, height), width, zeros = memberships.shape, codes.shape[1], chances[0].size
+    cumulative, tally = aligned_zeros(n_components * WIDTH), aligned_zeros(n_components * WIDTH)
+    by_column[:] = 0
+    for row in range(len(codes)):
+        for column in range(0, width, WIDTH):
+            x, running = load(codes, row * width + column), spread(0)
+            for k in range(n_components):
+                at = k * width + column
+                chance = where(x > 0, load(chances, at), load(chances, zeros + at))
+                running += load_one(memberships, k * height + row) * chance
+                store(cumulative, k * WIDTH, running)
+            # A cell that no aspect can explain in float32 goes to the last one.
+            target, waiting = running * uniform(stream), where(x < 0, 0, 1)
+            for k in range(n_components):
+                taken = waiting
+                if k < n_components - 1:
+                    taken = where(load(cumulative, k * WIDTH) > target, waiting, 0)
+                waiting -= taken
+                add_to(tally, k * WIDTH, taken)
+                add_to(by_column, k * width + column, taken * x)
+                add_to(by_column, zeros + k * width + column, taken - taken * x)
+        for k in range(n_components):
+            by_row[k, row] = total(load(tally, k * WIDTH))
+            store(tally, k * WIDTH, spread(0))

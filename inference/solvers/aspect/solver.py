@@ -19,11 +19,12 @@ from ..blocks import SMALL_BLOCK, Blocks, Sums, blocks_of, even_slices, on_devic
 from ..cells import COLUMN_CELLS, ENTRY_CELLS
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
 from ..generic.solver import Solver
+from ..kernels.row_generator import RowGenerator
 from ..starts import RowSample, with_labels
 from ..updaters import Place, Priors, Pseudocounts, has_updater, held, sampled
 from . import em
-from .assignments import skewed
-from .chains import CollapsedChain, StreamingChain, SummedChain
+from .chains import StreamingChain, SummedChain, signs_of
+from .row_chains import CollapsedRows, SparseRows
 from .slopes import prepared, slopes
 from .sparse_chain import SparseChain
 from .starts import MOST_SPARE, PRUNING_SWEEPS, candidate, for_all_rows, pruned
@@ -117,15 +118,15 @@ class AspectSolver(Solver):
         if self.cells.skips_zeros:
             return SparseChain(self.cells, self.backend, *given)
         if self._is_large:
-            return StreamingChain(blocks_of(self.cells, self.backend, skewed), *given)
+            return StreamingChain(blocks_of(self.cells, self.backend), *given)
         return SummedChain(self.data, *given)
 
-    def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
+    def row_chain(self, start: Arrays, rng: RowGenerator) -> RowChain:
         if not self.rows.is_conjugate:
             return super().row_chain(start, rng)
         if self.cells.skips_zeros:
-            return SparseChain(self.cells, self.backend, start, self.priors(start, rng, "fixed"), 0, rng)
-        return CollapsedChain(self.data, start, self.priors(start, rng, "fixed"), rng)
+            return SparseRows(self.cells.read(), start, held(self.rows, start), rng)
+        return CollapsedRows(signs_of(self.data.codes()), start, held(self.rows, start), rng)
 
     def fused_log_likelihood(self, params: Mapping[str, Tensor], codes: np.ndarray) -> Tensor:
         return _LogLikelihood.apply(params["memberships"], params["profiles"], codes, self.backend)

@@ -91,10 +91,6 @@ class SparseChain:
     def resume(self) -> None:
         self.priors.resume()
 
-    def hold(self, shared: Arrays) -> None:
-        self._profiles = shared["profiles"].astype(np.float64)
-        self.priors.rows.hold(shared)
-
     def _with_seeds(self, *parts: list[Any]) -> list[tuple[Any, ...]]:
         return [(*each, int(self.rng.integers(2**32))) for each in zip(*parts, strict=True)]
 

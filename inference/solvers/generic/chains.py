@@ -1,12 +1,13 @@
 """Markov chains for any model: Hamiltonian moves, and moves of many particles of each row."""
 
 from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..contract import Arrays, prefixed
+from ..contract import Arrays, Random, prefixed
 from .ascent import FREE_LIMIT
 from .coordinates import Tensors
 from .density import Density
@@ -27,7 +28,7 @@ Height = Callable[[Tensors, Collection[str]], tuple[Tensor, Tensors]]
 class HamiltonianChain:
     """Rows are independent given the shared parameters, so each accepts or rejects its own move."""
 
-    def __init__(self, density: Density, start: Arrays, rng: np.random.Generator, move_shared: bool) -> None:
+    def __init__(self, density: Density, start: Arrays, rng: Any, move_shared: bool) -> None:
         self._coordinates = coordinates = density.coordinates
         self._free, self.rng = coordinates.free(start), rng
         shared = [name for name in coordinates.shared_names if name not in coordinates.learned_names]
@@ -69,9 +70,7 @@ class HamiltonianChain:
 class HamiltonianMove:
     """Moves some coordinates, whose first axis runs over independent units if there are several."""
 
-    def __init__(
-        self, height: Height, free: Tensors, names: list[str], n_units: int, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, height: Height, free: Tensors, names: list[str], n_units: int, rng: Random) -> None:
         self.height, self.names, self.rng = height, names, rng
         self.mass = {name: torch.ones_like(free[name]) for name in names}
         self.step = free[names[0]].new_full((n_units,), 0.05)

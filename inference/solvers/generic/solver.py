@@ -27,6 +27,7 @@ from ..contract import (
     RunsGibbs,
     as_tensors,
 )
+from ..kernels.row_generator import RowGenerator
 from .ascent import climb, climb_rows
 from .chains import HamiltonianChain, evolved
 from .coordinates import Coordinates
@@ -135,7 +136,7 @@ class Solver:
         )
         return HamiltonianChain(density, centres | start, rng, move_shared=True)
 
-    def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
+    def row_chain(self, start: Arrays, rng: RowGenerator) -> RowChain:
         """A chain that holds the shared parameters of ``start`` fixed."""
         return HamiltonianChain(self.density(start), start, rng, move_shared=False)
 
@@ -143,7 +144,7 @@ class Solver:
         """New values of the rows' own parameters, for a table that has each row this many times running."""
         if not isinstance(self, RunsGibbs):
             return evolved(self.density(start), start, n_particles, rng)
-        chain = self.row_chain(start, rng)
+        chain = self.row_chain(start, RowGenerator.fresh(self.data.shape[0], rng))
         chain.sweep(PARTICLE_SWEEPS)
         return chain.draw()
 

@@ -11,7 +11,8 @@ from ppl_models.mcmm import MIXING_FUNCTIONS
 from ...runtime.backend import Backend
 from ..cells import Cells
 from ..contract import Arrays, prefixed
-from ..kernels.lanes import WIDTH, padded, random_stream
+from ..kernels.lanes import WIDTH, padded
+from ..kernels.row_generator import RowGenerator
 from ..updaters import Conjugate
 from .factors import Prior, cells_of, joined_weights, named_weights, read_blocks, slices, transposed
 from .metropolis import update_units
@@ -31,7 +32,7 @@ class _Factor:
         values: np.ndarray,
         updaters: list[Conjugate],
         n_causes: int,
-        rng: np.random.Generator,
+        rng: RowGenerator,
     ) -> None:
         """To skip the zeros, the table must be held sparsely. ``updaters`` are those of its parameters."""
         (self.table, self._skips), self.updaters, prior = cells, updaters, Prior.of(*updaters)
@@ -40,7 +41,7 @@ class _Factor:
         self.packed[: len(values)] = prior.stretched(expit(self._logits))
         # Twice the prior's standard deviation, where that is narrow.
         self._steps = padded(np.minimum(1.5, 2 * np.sqrt(1 / prior.alpha + 1 / prior.beta)), 1)
-        self._streams = np.stack([random_stream(rng) for _ in range(0, self.table.shape[0], WIDTH)])
+        self._streams = rng.streams()
         self.read_prior()
 
     def read_prior(self) -> None:
@@ -94,15 +95,9 @@ class ActivityChain:
         backend: Backend,
         start: Arrays,
         prior: Conjugate,
-        rng: np.random.Generator,
+        rng: RowGenerator,
     ) -> None:
-        self._model, self._backend, self._n_tuned, self._held, self.rng = (
-            model,
-            backend,
-            np.array(0),
-            start,
-            rng,
-        )
+        self._model, self._backend, self._n_tuned, self._held = model, backend, np.array(0), start
         self._cells = cells._replace(data=cells.in_memory()) if cells.skips_zeros else cells
         self._rows = _Factor(self._cells, start["memberships"].T, [prior], len(joined_weights(start)), rng)
 
@@ -138,9 +133,12 @@ class FullChain(ActivityChain):
         priors: list[Conjugate],
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(model, cells, backend, start, priors[0], rng)
+        super().__init__(
+            model, cells, backend, start, priors[0], RowGenerator.fresh(cells.data.shape[0], rng)
+        )
+        self.rng, of_columns = rng, RowGenerator.fresh(cells.data.shape[1], rng)
         weights, columns = joined_weights(start), self._cells._replace(data=transposed(self._cells.data))
-        self._columns = _Factor(columns, weights, priors[1:], len(weights), rng)
+        self._columns = _Factor(columns, weights, priors[1:], len(weights), of_columns)
 
     def draw(self) -> Arrays:
         draw = named_weights(self._model, self._columns.values()) | {"memberships": self._rows.values().T}

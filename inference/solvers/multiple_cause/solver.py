@@ -14,6 +14,7 @@ from ppl_models.bound import Bound
 from ...runtime.backend import Backend
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
 from ..generic.solver import Solver
+from ..kernels.row_generator import RowGenerator
 from ..updaters import FROM_LOGITS, Place, has_updater, held, sampled
 from .ascent import Climber, alternate, climb_rows, make_start
 from .chain import ActivityChain, FullChain
@@ -81,7 +82,7 @@ class MultipleCauseSolver(Solver):
         updaters = [sampled(place, start, priors, rng, FROM_LOGITS) for place in (self._rows, *self._columns)]
         return FullChain(self.model, self.cells, self.backend, start, updaters, rng)
 
-    def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
+    def row_chain(self, start: Arrays, rng: RowGenerator) -> RowChain:
         if not self._has_betas:
             return super().row_chain(start, rng)
         return ActivityChain(self.model, self.cells, self.backend, start, held(self._rows, start), rng)

@@ -13,7 +13,7 @@ from ppl_models.priors.exact import log_density_of_log_shares, log_density_of_lo
 
 from ...runtime.backend import Backend
 from ..blocks import on_host
-from ..contract import Arrays, as_tensors, prefixed
+from ..contract import Arrays, Random, as_tensors, prefixed
 from ..generic.chains import HamiltonianMove
 from ..generic.coordinates import Coordinates, Tensors
 from .conjugate import Conjugate, Place, Pseudocounts, Pull, draw_log_shares
@@ -167,7 +167,7 @@ class ByDensity(Conjugate):
             self._consider(trial, -self._concentration)
         return self._logs
 
-    def draw(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, counts: np.ndarray, rng: Random) -> np.ndarray:
         return np.exp(self.accepted(draw_log_shares(counts + self._concentration, rng)))
 
     def learned(self) -> Arrays:

@@ -21,7 +21,7 @@ from ppl_models.priors.exact import BETAS, DIRICHLETS, unwrapped
 
 from ...runtime.backend import Backend
 from ..blocks import library_of, on_device
-from ..contract import Arrays, as_tensors, prefixed
+from ..contract import Arrays, Random, as_tensors, prefixed
 
 # Updating the concentrations can cost more than a sweep, and they move little faster than the counts do.
 SWEEPS_PER_PRIOR_UPDATE = 4
@@ -196,7 +196,7 @@ class Conjugate:
         """The next values, from the logarithms of shares that were moved under `concentration`."""
         return logs
 
-    def draw(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, counts: np.ndarray, rng: Random) -> np.ndarray:
         """Shares, given counts of that shape."""
         posterior = counts + self.concentration()
         if self.signal is None:
@@ -217,13 +217,13 @@ class Conjugate:
         """Go on from what was written into `state`."""
 
 
-def draw_log_shares(concentration: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw_log_shares(concentration: np.ndarray, rng: Random) -> np.ndarray:
     """Dirichlet draws along the first axis, as logarithms up to a constant, which cannot underflow."""
     logs = np.log(rng.standard_gamma(concentration + 1))
     return logs - rng.standard_exponential(concentration.shape) / concentration
 
 
-def draw_shares(concentration: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw_shares(concentration: np.ndarray, rng: Random) -> np.ndarray:
     logs = draw_log_shares(concentration, rng)
     weights = np.exp(logs - logs.max(0))
     return weights / weights.sum(0)

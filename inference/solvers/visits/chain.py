@@ -6,68 +6,27 @@ Presence is drawn only for the aspects' sake. Detection, memberships and profile
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ..aspect.chains import CollapsedChain, SummedChain
+from ..aspect.chains import SummedChain
+from ..aspect.row_chains import CollapsedRows
 from ..contract import Arrays, prefixed
+from ..kernels.row_generator import RowGenerator
 from ..updaters import Conjugate
 from .records import Records, Terms, detection_of
 
-#: For new sites one pass draws the aspects of the new presences, and the others are collapsed.
-SWEEPS_PER_CYCLE = 3
 
+class SiteChain(CollapsedRows):
+    """The sites' memberships, under profiles and a detection that are held fixed."""
 
-class Sites:
-    """What both chains keep."""
-
-    def __init__(self, records: Records, start: Arrays, rng: np.random.Generator) -> None:
-        self._records, self.rng = records, rng
-        self._logits, self._effect = detection_of(start)
-        self._params = {name: start[name].astype(float) for name in ("profiles", "memberships")}
-
-    def draw(self) -> Arrays:
-        effect = {"detection_effect": self._effect.copy()} if len(self._effect) else {}
-        return (
-            {name: value.copy() for name, value in self._params.items()}
-            | {"detection": expit(self._logits)}
-            | effect
-        )
-
-    def _terms(self, profiles: np.ndarray, logits: np.ndarray, effect: np.ndarray) -> Terms:
-        return self._records(self._params["memberships"], profiles, logits, effect)
-
-    def _present_terms(self) -> Terms:
-        return self._terms(self._params["profiles"], self._logits, self._effect)
-
-    def _presences(self, terms: Terms) -> np.ndarray:
-        """A draw of what is there, as codes (site, attribute)."""
-        codes, absent = (
-            self._records.codes,
-            (1 - self._params["memberships"] @ self._params["profiles"]) * terms.off,
-        )
-        return np.where(codes < 0, codes, self.rng.random(codes.shape, np.float32) >= absent)
-
-
-class SiteChain(Sites):
-    """The sites' memberships and presences, under profiles and a detection that are held fixed."""
-
-    def __init__(
-        self, records: Records, community: CollapsedChain, start: Arrays, rng: np.random.Generator
-    ) -> None:
-        super().__init__(records, start, rng)
-        self._community = community
+    def __init__(self, records: Records, start: Arrays, prior: Conjugate, rng: RowGenerator) -> None:
+        self._records = records
+        super().__init__(records.signs(*detection_of(start)), start, prior, rng)
 
     def hold(self, shared: Arrays) -> None:
-        self._community.hold(shared)
-        self._logits, self._effect = detection_of(shared)
-        self._params["profiles"] = shared["profiles"]
-
-    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
-        for _ in range(0, n_sweeps, SWEEPS_PER_CYCLE):
-            self._community.restart(self._presences(self._present_terms()), self._params)
-            self._community.sweep(SWEEPS_PER_CYCLE - 1)
-            self._params = self._community.draw()
+        super().hold(shared)
+        self.see(self._records.signs(*detection_of(shared)))
 
 
-class SurveyChain(Sites):
+class SurveyChain:
     """All parameters. ``prior`` is the detection's, and ``precisions`` are those of effort's effect."""
 
     def __init__(
@@ -78,25 +37,28 @@ class SurveyChain(Sites):
         prior: Conjugate,
         precisions: np.ndarray,
     ) -> None:
-        super().__init__(records, start, community.rng)
+        self._records, self.rng = records, community.rng
+        self._logits, self._effect = detection_of(start)
+        self._params = {name: start[name].astype(float) for name in ("profiles", "memberships")}
         self._community, self._prior, self._precisions = community, prior, precisions
         self._steps = 3 / np.sqrt(1 + (records.codes == 1).sum(0) / 4)
         self._trade = 1 - records.rough_detection()
         self._effect_step = 5 / np.sqrt(1 + records.hits.sum())
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
-        codes = self._records.codes
         for _ in range(n_sweeps):
             self._update_detection()
             terms = self._present_terms()
-            missed = np.divide(terms.on, terms.off, out=np.ones_like(terms.on), where=codes == 0)
-            signs = np.where(codes > 0, np.float32(1), missed - 1)
-            self._community.restart(self._presences(terms), signs, self._params)
+            self._community.restart(self._presences(terms), self._records.signs_in(terms), self._params)
             self._community.sweep(1, tuning=tuning)
             self._params = self._community.draw()
 
     def draw(self) -> Arrays:
-        return super().draw() | self._prior.learned()
+        own = {name: value.copy() for name, value in self._params.items()} | {
+            "detection": expit(self._logits)
+        }
+        effect = {"detection_effect": self._effect.copy()} if len(self._effect) else {}
+        return own | effect | self._prior.learned()
 
     def state(self) -> Arrays:
         own = {name: self._params[name] for name in ("profiles", "memberships")}
@@ -109,6 +71,18 @@ class SurveyChain(Sites):
 
     def resume(self) -> None:
         self._community.resume()
+
+    def _terms(self, profiles: np.ndarray, logits: np.ndarray, effect: np.ndarray) -> Terms:
+        return self._records(self._params["memberships"], profiles, logits, effect)
+
+    def _present_terms(self) -> Terms:
+        return self._terms(self._params["profiles"], self._logits, self._effect)
+
+    def _presences(self, terms: Terms) -> np.ndarray:
+        """A draw of what is there, as codes (site, attribute)."""
+        absent = (1 - self._params["memberships"] @ self._params["profiles"]) * terms.off
+        codes = self._records.codes
+        return np.where(codes < 0, codes, self.rng.random(codes.shape, np.float32) >= absent)
 
     def _update_detection(self) -> None:
         rng, heights = self.rng, self._present_terms().by_column

@@ -54,9 +54,19 @@ class Records:
         self, memberships: np.ndarray, profiles: np.ndarray, logits: np.ndarray, effect: np.ndarray
     ) -> Terms:
         chances = memberships.astype(np.float32) @ padded(profiles, 0)
-        offsets = (self.effort @ effect).astype(np.float32)
+        offsets = (self.effort * effect).sum(-1).astype(np.float32)
         *by_attribute, slot_slopes = _terms(self.hits, self.tries, chances, padded(logits, 0), offsets)
         return Terms._make([*(each[..., : self.n_columns] for each in by_attribute), slot_slopes])
+
+    def signs(self, logits: np.ndarray, effect: np.ndarray) -> np.ndarray:
+        """Of shape (site, attribute), as `SummedChain.restart` takes them. Detection alone decides them."""
+        return self.signs_in(
+            self(np.ones((len(self.codes), 1)), np.full((1, self.n_columns), 0.5), logits, effect)
+        )
+
+    def signs_in(self, terms: Terms) -> np.ndarray:
+        missed = np.divide(terms.on, terms.off, out=np.ones_like(terms.on), where=self.codes == 0)
+        return np.where(self.codes > 0, np.float32(1), missed - 1)
 
     def rough_detection(self) -> np.ndarray:
         """The share (attribute,) of further visits that found a species again, drawn towards a half."""

@@ -11,11 +11,12 @@ from ppl_models.data.facts import facts_of, with_facts
 
 from ...runtime.backend import Backend
 from ..accelerated_em import IDLE_SLOPE, Shares, accelerate
-from ..aspect.chains import CollapsedChain, SummedChain
+from ..aspect.chains import SummedChain
 from ..aspect.em import Pulls
 from ..aspect.solver import AspectSolver
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
 from ..generic.solver import Solver
+from ..kernels.row_generator import RowGenerator
 from ..updaters import FROM_LOGITS, Conjugate, Place, has_updater, held, sampled
 from ..updaters.regression import LOGIT_LIMIT
 from .chain import SiteChain, SurveyChain
@@ -93,12 +94,11 @@ class VisitsSolver(Solver):
         detection = sampled(self._detection, start, priors, rng, FROM_LOGITS)
         return SurveyChain(self._records, community, start, detection, self._precisions)
 
-    def row_chain(self, start: Arrays, rng: np.random.Generator) -> RowChain:
+    def row_chain(self, start: Arrays, rng: RowGenerator) -> RowChain:
         inner = self._community
         if not inner.rows.is_conjugate:
             return super().row_chain(start, rng)
-        community = CollapsedChain(inner.data, start, inner.priors(start, rng, "fixed"), rng)
-        return SiteChain(self._records, community, start, rng)
+        return SiteChain(self._records, start, held(inner.rows, start), rng)
 
     def total_log_likelihood(self, params: Arrays) -> float:
         terms = self._records(params["memberships"], params["profiles"], *detection_of(params))
