@@ -13,6 +13,7 @@ NAMES = (
     "waiting_times",
     "held_out",
     "other_tables",
+    "default_answer",
     "coverage",
     "tall_coverage",
     "modes",

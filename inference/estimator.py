@@ -21,8 +21,7 @@ from .analysis.evidence import row_log_evidence
 from .analysis.splits import row_folds
 from .fitting import check_arguments, fit
 from .methods.method import Method
-from .methods.modes import MAP
-from .posterior.prediction import fold_in, require_table
+from .posterior.prediction import memberships, require_table
 from .runtime.isolation import default_settings
 from .runtime.job import Job
 
@@ -41,7 +40,7 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     model
         Such as ``MCMM(8)``. None stands for ``AspectBernoulli(10)``.
     method
-        Such as ``Gibbs()``. None stands for ``MAP()``, which is `EM` for the models that have it.
+        Such as ``Gibbs()``. None leaves the choice to `fit`.
     n_components
         Takes the place of the model's own, so that a search can vary it.
     threshold
@@ -79,8 +78,7 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model to X (observation, attribute). ``y`` is ignored."""
         model = AspectBernoulli(USUAL_COMPONENTS) if self.model is None else self.model
-        method = MAP() if self.method is None else self.method
-        check_arguments(model, method)
+        check_arguments(model, self.method)
         if isinstance(model, RepeatVisits):
             raise ValueError(
                 f"{type(model).__name__} reads the rows' metadata to join them into sites, but a transformer "
@@ -92,32 +90,36 @@ class BinaryDecomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         if not isinstance(seed, Integral | None):
             seed = check_random_state(seed).randint(2**31)
         n_jobs = 1 if self.n_jobs is None else self.n_jobs
-        self.result_ = fit(model, self._table(X, model), method, seed=seed, progress=False, n_jobs=n_jobs)
+        self.result_ = fit(
+            model, self._table(X, model), self.method, seed=seed, progress=False, n_jobs=n_jobs
+        )
         self.components_ = self.result_.params["profiles"].to_numpy().copy()
         return self
 
     @default_settings()
     def transform(self, X: Any) -> np.ndarray:
-        """Memberships (n, component) of rows X (n, attribute), each fitted alone with the profiles fixed."""
+        """Memberships (n, component) of rows X (n, attribute), each taken alone with the profiles fixed."""
         check_is_fitted(self, "result_")
-        return np.asarray(fold_in(self.result_.core, self._unlabelled(X))["memberships"], np.float64)
+        return memberships(self.result_.core, self._unlabelled(X))
 
     @default_settings()
     def inverse_transform(self, X: Any) -> np.ndarray:
         """P(x = 1), of shape (n, attribute), for memberships X (n, component)."""
         check_is_fitted(self, "result_")
-        model, memberships = self.result_.model, check_array(X, dtype=np.float64)
-        if memberships.shape[1] != model.n_components:
+        model, shares = self.result_.model, check_array(X, dtype=np.float64)
+        if shares.shape[1] != len(self.components_):
             raise ValueError(
-                f"X has {memberships.shape[1]} columns, but needs one for each of the {model.n_components} "
+                f"X has {shares.shape[1]} columns, but needs one for each of the {len(self.components_)} "
                 "components. Pass memberships, as transform returns them."
             )
         if others := [
             n for n, each in self.result_.bound.parameters.items() if each.per_row and n != "memberships"
         ]:
             raise ValueError(f"{type(model).__name__} also needs each row's {others}. Use result_.predict.")
-        require_table((len(memberships), self.n_features_in_), "Probabilities")
-        params = self.result_.core.axes.shared(self.result_.core.estimate()) | {"memberships": memberships}
+        require_table((len(shares), self.n_features_in_), "Probabilities")
+        params = self.result_.core.axes.shared(self.result_.core.reported.estimate()) | {
+            "memberships": shares
+        }
         one_draw = {name: value[None] for name, value in params.items()}
         return self.result_.core.solver().probability(one_draw)[0].astype(np.float64).clip(0, 1)
 

@@ -1,14 +1,14 @@
 """`fit`: validate, seed, run, align, package."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 from ppl_models import BinaryMatrix, Model
-from ppl_models.bound import Bound
+from ppl_models.bound import Bases, Bound
 
+from .methods.choice import require_pair, usual_method
 from .methods.method import Method
-from .methods.pairing import require_pair
-from .methods.svi import SVI
 from .packaging import packaged
 from .result import Fit
 from .runtime.isolation import default_settings
@@ -39,7 +39,8 @@ def fit(
         A table (observation, attribute): a BinaryMatrix, DataFrame, array, tensor, sparse matrix or Dask
         array. NaN is a missing cell.
     method
-        `EM`, `MAP`, `SVI`, `Gibbs` or `NUTS` settings. None stands for ``SVI()``.
+        `EM`, `MAP`, `SVI`, `Gibbs` or `NUTS` settings. None takes `Gibbs` where the model has it and
+        the table is small enough, and else `EM`, `MAP` or `SVI`. The fit's diagnostics say which, and why.
     seed
         Fixes the result, whatever ``n_jobs`` is. None draws a seed, which the fit records.
     progress
@@ -53,12 +54,11 @@ def fit(
     ConvergenceWarning
         If the fit did not converge.
     """
-    method = SVI() if method is None else method
     check_arguments(model, method)
     table, job = BinaryMatrix(data), Job.checked(seed, progress, n_jobs)
-    if not table.n_observed:
-        raise ValueError("Every cell of the table is missing, so there is nothing to fit. NaN is not a 0.")
-    result = run_method(model.bind(table, method.bases()), method, job)
+    bound = model.bind(table, method.bases() if method else Bases())
+    method, reason = (method, "") if method else usual_method(bound)
+    result = run_method(bound, method, job, reason)
     if not result.run.converged:
         advice = result.diagnostics().problems[0]
         warnings.warn(f"The fit did not converge. {advice}", ConvergenceWarning, stacklevel=2)
@@ -68,7 +68,7 @@ def fit(
 def check_arguments(model: object, method: object) -> None:
     if not isinstance(model, Model):
         raise ValueError(f"model must be a model such as AspectBernoulli(4), not {_kind_of(model)}.")
-    if not isinstance(method, Method):
+    if not isinstance(method, Method | None):
         raise ValueError(f"method must be EM(), MAP(), SVI(), Gibbs() or NUTS(), not {_kind_of(method)}.")
 
 
@@ -78,6 +78,12 @@ def _kind_of(value: Any) -> str:
     return repr(value) if isinstance(value, str) else f"a {type(value).__name__}"
 
 
-def run_method(bound: Bound, method: Method, job: Job) -> Fit:
+@default_settings()
+def run_method(bound: Bound, method: Method, job: Job, reason: str = "") -> Fit:
+    """``reason`` tells why the method was chosen, if the user did not."""
+    if not bound.table.n_observed:
+        raise ValueError("Every cell of the table is missing, so there is nothing to fit. NaN is not a 0.")
     require_pair(bound, method)
-    return Fit(**vars(packaged(method.run(bound, job), method)))
+    outcome = method.run(bound, job)
+    run = replace(outcome.run, notes=(reason,) * bool(reason) + outcome.run.notes)
+    return Fit(**vars(packaged(replace(outcome, run=run), method)))

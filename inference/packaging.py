@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ppl_models import BinaryMatrix
+from ppl_models.bound import Bound
 from ppl_models.data.facts import row_keys
 
 from .diagnostics.agreement import WATCHED_VALUES, agreement
@@ -18,11 +18,13 @@ from .methods.method import Method, Outcome
 from .posterior.alignment import Components
 from .posterior.axes import Axes, labelled, with_derived
 from .posterior.draws import arrays_of
+from .posterior.roles import find_phantoms
 from .posterior.run import Run
+from .posterior.scale import reported
 from .posterior.similarity import best_pairs, similarity
 from .runtime.memory import work_values
 from .solvers.contract import Arrays
-from .storage.contents import Contents
+from .storage.contents import FURTHER, Contents
 
 RECORDED_PACKAGES = ("ppl-models", "pyro-ppl", "torch", "numpy", "numba", "xarray", "arviz")
 #: The encoder's entry that takes its components to the fit's.
@@ -32,35 +34,49 @@ ENCODER_ORDER = "component_order"
 def packaged(outcome: Outcome, method: Method) -> Contents:
     bound, run, draws = outcome.bound, outcome.run, outcome.draws
     components, learned, units = Components(bound), bound.learned, bound.data
-    mode = None if outcome.mode is None else with_derived(bound, units, outcome.mode)
+    mode = with_derived(bound, units, outcome.mode) if outcome.mode else {}
     if draws:
         draws.update(with_derived(bound, units, draws))
-        components.align(draws, mode)
-    names = [name for name in draws if name not in learned]
-    params = mode or {name: draws[name].mean((0, 1), dtype=np.float64) for name in names}
-    params = {name: np.asarray(value, np.float64) for name, value in params.items()}
-    priors = dict(outcome.priors) or {
-        name: draws[name].mean((0, 1), dtype=np.float64) for name in learned if name in draws
-    }
-    if not all(np.isfinite(value).all() for value in params.values()):
+        components.align(draws, mode or None)
+    has_mean = bool(draws) and not outcome.estimate
+    if has_mean:
+        estimate = _mean(draws, bound)
+    else:
+        estimate = with_derived(
+            bound, units, {name: np.array(each, float) for name, each in outcome.estimate.items()}
+        )
+    estimate, names = outcome.priors | estimate, [name for name in estimate if name not in learned]
+    if not all(np.isfinite(estimate[name]).all() for name in names):
         raise FloatingPointError(f"{type(method).__name__} ended in values that are not finite.")
-    if run.kind in ("mcmc", "given") or run.objective == "ELBO":
-        params = _pooled_over_like_rows(params, Axes(bound), units)
-    order = components.standard_order(params)
-    for arrays in params, priors, draws:
+    order = components.standard_order(estimate)
+    for arrays in estimate, mode, draws:
         components.apply(arrays, order)
-    posterior = labelled(draws or {name: value[None, None] for name, value in params.items()}, bound, True)
+    draws = draws or {name: estimate[name][None, None] for name in names}
+    # A fixed profile, or a prior of the profiles that was not learned, sets their scale itself.
+    is_open = bound.latent_of("profiles").keys() & estimate.keys() and not bound.known.fixed
+    noise = bound.noise(find_phantoms(bound, units, estimate)) if is_open else None
+    shown = reported(bound, noise, {name: each.reshape(-1, *each.shape[2:]) for name, each in draws.items()})
+    shown = {name: each.reshape(draws[name].shape) for name, each in shown.items()}
+    of_estimate = reported(bound, noise, {name: each[None] for name, each in estimate.items()})
+    of_estimate = {name: each[0] for name, each in of_estimate.items()} | (
+        _mean(shown, bound) if has_mean else {}
+    )
+    run, posterior = (
+        replace(run, estimate="mean" if has_mean else "mode"),
+        labelled(draws | shown, bound, True),
+    )
     if run.kind == "mcmc":
         answer = [*names, *bound.effects]
         run = _judged(run, draws, answer, outcome.sample_stats["total_log_likelihood"])
     if run.restart_similarities:
         alike = components.reordered(np.array(run.restart_similarities), order)
         run = replace(run, restart_similarities=tuple(map(tuple, alike.tolist())))
+    values = estimate | of_estimate
     return Contents(
         bound=bound,
         method=method,
         seed=outcome.seed,
-        params=labelled(params, bound),
+        params=labelled({name: values[name] for name in names}, bound),
         posterior=posterior.assign_attrs(draws=run.kind),
         sample_stats=xr.Dataset(
             {name: (("chain", "draw"), value) for name, value in outcome.sample_stats.items()},
@@ -71,7 +87,12 @@ def packaged(outcome: Outcome, method: Method) -> Contents:
         ),
         run=run,
         versions={package: version(package) for package in RECORDED_PACKAGES},
-        priors=labelled(priors, bound).drop_vars("observation"),
+        priors=labelled({name: values[name] for name in values if name in learned}, bound).drop_vars(
+            "observation"
+        ),
+        mode=labelled(mode, bound) if mode else xr.Dataset(),
+        raw_estimate=labelled(estimate, bound)[list(of_estimate)],
+        raw_posterior=labelled(draws, bound, True)[list(shown)],
         encoder=outcome.encoder and outcome.encoder | {ENCODER_ORDER: order},
     )
 
@@ -88,15 +109,17 @@ def _judged(run: Run, draws: Arrays, names: list[str], log_likelihood: np.ndarra
     return run
 
 
-def _pooled_over_like_rows(means: Arrays, axes: Axes, units: BinaryMatrix) -> Arrays:
+def _mean(draws: Arrays, bound: Bound) -> Arrays:
     """Rows that are alike have one posterior mean, which their draws together estimate best."""
-    _, kinds, counts = np.unique(row_keys(units, work_values()), return_inverse=True, return_counts=True)
-    pooled = dict(means)
-    for name in filter(axes.per_row, means):
+    means = {name: np.asarray(value.mean((0, 1), dtype=float)) for name, value in draws.items()}
+    if not (of_rows := list(filter(Axes(bound).per_row, means))):
+        return means
+    _, kinds, counts = np.unique(row_keys(bound.data, work_values()), return_inverse=True, return_counts=True)
+    for name in of_rows:
         sums = np.zeros((len(counts), *means[name].shape[1:]))
         np.add.at(sums, kinds, means[name])
-        pooled[name] = (sums.T / counts).T[kinds]
-    return pooled
+        means[name] = (sums.T / counts).T[kinds]
+    return means
 
 
 def of_chains(whole: Contents, chains: Any) -> Contents:
@@ -107,9 +130,12 @@ def of_chains(whole: Contents, chains: Any) -> Contents:
         selected_chains=tuple(first_numbers[chain] for chain in kept),
         chains_run=run.chains_run or len(first_numbers),
     )
-    draws, stats = (arrays_of(each.isel(chain=kept)) for each in (whole.posterior, whole.sample_stats))
+    draws, stats = (
+        arrays_of(each.isel(chain=kept))
+        for each in (whole.posterior.assign(whole.raw_posterior), whole.sample_stats)
+    )
     traces = [whole.trace[chain].to_numpy() for chain in kept]
-    part = packaged(Outcome(whole.bound, whole.seed, run, draws, traces, None, stats), whole.method)
+    part = packaged(Outcome(whole.bound, whole.seed, run, draws, traces, stats), whole.method)
     return _with_names_of(whole, replace(part, versions=whole.versions))
 
 
@@ -133,8 +159,15 @@ def _with_names_of(whole: Contents, part: Contents) -> Contents:
     if pd.api.types.is_integer_dtype(names):
         return part
     _, places = best_pairs(np.abs(similarity(arrays_of(part.params), arrays_of(whole.params))))
-    named = {
-        role: getattr(part, role).assign_coords(component=names[places])
-        for role in ("params", "priors", "posterior")
+    return replace(part, **named(part, list(names[places])))
+
+
+def named(contents: Contents, labels: list[str]) -> dict[str, Any]:
+    """The fields that change when the components get these labels."""
+    datasets = {role: getattr(contents, role) for role in ("params", "priors", "posterior", *FURTHER)}
+    changed = {
+        role: each.assign_coords(component=labels)
+        for role, each in datasets.items()
+        if "component" in each.dims
     }
-    return replace(part, **named)
+    return changed | {"bound": contents.bound.renamed(labels)}

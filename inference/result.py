@@ -13,16 +13,18 @@ import pandas as pd
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import share, whole_number
 from ppl_models.bound import Bound
+from ppl_models.data.labels import positions_of
 
 from .diagnostics import Diagnostics, diagnose, display
 from .diagnostics.convergence import ess_bulk, ess_tail, r_hat
 from .diagnostics.stability import stability_table
 from .methods.given import Given, outcome_of
 from .methods.method import Method
-from .packaging import ENCODER_ORDER, of_chains, packaged
+from .packaging import ENCODER_ORDER, named, of_chains, packaged
 from .posterior import arviz_data, intervals, prediction
 from .posterior.alignment import Components
 from .posterior.draws import Posterior
+from .posterior.drift import Drift
 from .posterior.intervals import summarise
 from .posterior.visits import recorded_bounds, recorded_probability
 from .runtime.isolation import default_settings
@@ -44,9 +46,11 @@ class Fit(Contents):
     bound
         The model as tied to the table, with any phantoms that were found.
     params
-        The mode under `EM` and `MAP`, and otherwise the posterior mean: "profiles" (component, attribute),
-        "memberships" (observation, component) and the model's other parameters. The most used component
-        comes first, and pinned phantoms last.
+        The mean of the draws: "profiles" (component, attribute), "memberships" (observation, component) and
+        the model's other parameters. The most used component comes first, and pinned phantoms last. Beside
+        a phantom, profiles are those of the cleanest rows, and its share is the noise beyond theirs.
+    mode
+        Under `EM` and `MAP`, the posterior mode with the learned priors that it was found under.
     posterior
         Aligned draws of the same names behind (chain, draw), and of the learned priors where those were
         sampled. With ``draws=0`` the estimate is the only draw.
@@ -106,8 +110,24 @@ class Fit(Contents):
         """The bound model with the estimate and the draws as arrays, which is what analyses compute on."""
         encode = partial(_encoded, self.method, self.bound, self.encoder) if self.encoder else None
         arrays = self.params, self.priors, self.posterior, self.sample_stats
-        use_prior = getattr(self.method, "use_prior", True)
-        return Posterior(self.bound, self.seed, self.run, *arrays, use_prior, encode)
+        shown = Posterior(
+            self.bound, self.seed, self.run, *arrays, getattr(self.method, "use_prior", True), encode
+        )
+        if not self.raw_estimate:
+            return shown
+        params, priors = (
+            each.assign({name: raw for name, raw in self.raw_estimate.items() if name in each})
+            for each in arrays[:2]
+        )
+        draws = self.posterior.assign(self.raw_posterior)
+        return replace(
+            shown,
+            params=params,
+            priors=priors,
+            draws=draws,
+            rescaled=shown,
+            has_floor="memberships" in self.raw_estimate,
+        )
 
     @cached_property
     def idata(self) -> Any:
@@ -162,9 +182,9 @@ class Fit(Contents):
         stable_only
             Leave out the components that `stability` does not find stable.
         """
-        core = self.core
+        core = self.core.reported
         if stable_only:
-            stable = stability_table(core)["stable"].to_numpy()
+            stable = stability_table(self.core)["stable"].to_numpy()
             if not stable.any():
                 raise ValueError("No component is stable. See stability(result), and try fewer components.")
             core = replace(core, draws=core.draws.isel(component=stable))
@@ -203,7 +223,8 @@ class Fit(Contents):
         ----------
         new_rows
             A table (n, attribute) to predict instead of the training rows; see `transform`. Under
-            covariates, a row whose cells are all missing is predicted from its metadata alone.
+            covariates, a row whose cells are all missing is predicted from its metadata alone, and
+            the less surely the further those lie beyond the training rows'.
         interval
             A probability such as 0.9. The columns then have two levels: ``table["estimate"]``,
             ``table["lower"]`` and ``table["upper"]`` each have the usual shape. Without draws the bounds
@@ -218,8 +239,15 @@ class Fit(Contents):
         else:
             chances = recorded_probability(self.core, rows, units)
             bounds = partial(recorded_bounds, self.core, rows, units)
+        own = self.core.data if units is None else units
+        drift = Drift(self.core, own, positions_of(self.bound.unit_labels(rows), own.observations))
+        drift.blur(chances)
         table = pd.DataFrame(chances, rows.observations, self.data.attributes, copy=False)
-        return table if interval is None else intervals.with_bounds(table, bounds(interval))
+        return (
+            table
+            if interval is None
+            else intervals.with_bounds(table, drift.widen(bounds(interval), interval))
+        )
 
     @default_settings()
     def transform(self, new_rows: Any, *, interval: float | None = None) -> pd.DataFrame:
@@ -229,9 +257,9 @@ class Fit(Contents):
         ----------
         new_rows
             A table (n, attribute). Columns are matched by name, and those left out count as missing. A row
-            with the cells of a training row gets that row's ``params``, and any other row its mode.
+            with the cells of a training row gets that row's ``params``, and any other row its mean.
         interval
-            As for `predict`. The estimate is then the mean of the draws, since a mode can lie outside them.
+            As for `predict`.
         """
         rows = self.bound.new_units(new_rows)
         if interval is not None:
@@ -255,13 +283,7 @@ class Fit(Contents):
         labels = [names] if isinstance(names, str) else list(map(str, names))
         if not len(labels) == len(set(labels)) == len(present):
             raise ValueError(f"Give {len(present)} different names, one for each component, not {labels}.")
-        return replace(
-            self,
-            bound=self.bound.renamed(labels),
-            params=self.params.assign_coords(component=labels),
-            priors=self.priors.assign_coords(component=labels),
-            posterior=self.posterior.assign_coords(component=labels),
-        )
+        return replace(self, **named(self, labels))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit and its data to one netCDF file, for `load` or ArviZ. The write is atomic."""
@@ -273,10 +295,12 @@ class Fit(Contents):
         return display.headline(self.core, self.method)
 
     def __repr__(self) -> str:
-        return display.as_text(self.headline, self.core, f"{self.diagnostics()}\n{display.NEXT_STEP}")
+        return display.as_text(
+            self.headline, self.core.reported, f"{self.diagnostics()}\n{display.NEXT_STEP}"
+        )
 
     def _repr_html_(self) -> str:
-        return display.as_html(self.headline, self.core, self.diagnostics())
+        return display.as_html(self.headline, self.core.reported, self.diagnostics())
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what is cached, and a user's functions where they cannot be pickled."""

@@ -16,7 +16,7 @@ from .errors import Option, OptionError
 from .informed import Informed
 from .known import PHANTOM_PROFILES, Known
 from .parameter import Parameter, Params
-from .priors import Betas, ColumnBetas, Shares
+from .priors import Betas, Shares, TwoHumps
 from .priors.given import WHOLE, beta_prior, dirichlet_prior
 from .program import sample_priors
 from .terms import Slopes, Term, checked_formula, variables_of
@@ -117,7 +117,7 @@ class AspectBernoulli(Informed):
     def parameters(self) -> dict[str, Parameter]:
         of_profiles, of_shares = self.profile_prior, self.membership_prior
         if not isinstance(of_profiles, WHOLE):
-            of_profiles = Betas("profile", of_profiles) if of_profiles else ColumnBetas("profile")
+            of_profiles = Betas("profile", of_profiles) if of_profiles else TwoHumps()
         if not isinstance(of_shares, WHOLE):
             of_shares = Shares(of_shares)
         return {

@@ -1,6 +1,6 @@
 """A model tied to one table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -21,32 +21,38 @@ from .terms import Design, Term
 class Bases:
     """The levels, knots and scales that a training table gave a model's formulas and labels.
 
-    What is not here is learned from the table at hand, by ``learn``.
+    What is not here is learned from the table at hand. ``of_format_2`` stands for an earlier file's ways.
     """
 
     designs: Mapping[str, Design] = field(default_factory=dict)
     labels: Labels | None = None
-    learn: Callable[[str, str, pd.DataFrame, bool], Design] = Design
+    of_format_2: bool = False
 
     def design(self, option: str, text: str, metadata: pd.DataFrame, apart: bool = False) -> Design:
         known = self.designs.get(option)
-        return known if known and known.formula == text else self.learn(option, text, metadata, apart)
+        learn = Design.of_format_2 if self.of_format_2 else Design
+        return known if known and known.formula == text else learn(option, text, metadata, apart)
 
     def state(self) -> dict[str, Any]:
         """As plain data. Saved fits and checkpoints hold it."""
         designs = {option: design.state() for option, design in self.designs.items()}
-        return {"designs": designs, "labels": self.labels and asdict(self.labels)}
+        return {
+            "designs": designs,
+            "labels": self.labels and asdict(self.labels),
+            "of_format_2": self.of_format_2,
+        }
 
     @classmethod
     def restored(cls, state: dict[str, Any] | None) -> "Bases":
         """From `state`. Formats 1 and 2 have none, and learn theirs as they did."""
         if state is None:
-            return cls(learn=Design.of_format_2)
+            return cls(of_format_2=True)
         labels = state["labels"]
         return cls(
             {option: Design.restored(each) for option, each in state["designs"].items()},
             labels
             and Labels(labels["column"], tuple(labels["levels"]), tuple(map(tuple, labels["renamed"]))),
+            state["of_format_2"],
         )
 
 
@@ -77,9 +83,14 @@ class Bound(Joint):
         return self
 
     @property
+    def is_noisy(self) -> bool:
+        """Whether the user said that the record has errors: by pinning a phantom, or by repeat visits."""
+        return bool(self.model.known.phantoms) or not self.rows_are_units
+
+    @property
     def bases(self) -> Bases:
         """With these, `Model.bind` reads another table as it read this one."""
-        return Bases({term.fact: term.basis for term in self.terms}, self.known.labels)
+        return Bases({term.fact: term.basis for term in self.terms}, self.known.labels, self.of_format_2)
 
     @property
     def covariates(self) -> Design | None:
@@ -126,10 +137,13 @@ class Bound(Joint):
         return replace(self, table=table, data=units, density=units.density)
 
     def with_found(self, phantoms: tuple[str, ...]) -> Self:
-        """With the last components that were free pinned as phantoms of these kinds."""
+        """With the last free components pinned as phantoms of these kinds, or with more if none is free."""
         if not phantoms:
             return self
-        pinned = replace(self, known=self.known.with_found(phantoms))
+        known = self.known.with_found(phantoms)
+        pinned = replace(
+            self, known=known, terms=tuple(term.among(known.n_components) for term in self.terms)
+        )
         return replace(pinned, data=pinned.units(self.table)) if self.known.labels else pinned
 
     def renamed(self, names: list[str]) -> Self:
@@ -143,7 +157,7 @@ class Bound(Joint):
                 Option("detection"),
                 " applies to AspectBernoulli on a single table. This model has no phantoms.",
             )
-        return Noise(kinds, detection)
+        return Noise(kinds, detection, self.of_format_2)
 
 
 def facts_from(known: Known, terms: tuple[Term, ...], metadata: pd.DataFrame) -> Facts:

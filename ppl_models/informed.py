@@ -59,7 +59,9 @@ class Informed(Model):
             known = replace(known, fixed=known.fixed.in_order_of(table.attributes))
         terms = self._terms(metadata, bases)
         data = with_facts(table, facts_from(known, terms, metadata))
-        bound = Bound(self, table.shape[1], table.density, known, terms, table=table, data=data)
+        bound = Bound(
+            self, table.shape[1], table.density, known, terms, bases.of_format_2, table=table, data=data
+        )
         bound.check()
         return bound
 

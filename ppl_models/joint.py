@@ -12,7 +12,7 @@ from torch import Tensor
 from .errors import Option, OptionError
 from .known import Known
 from .parameter import Parameter, Params, Prior, median_of
-from .priors import Adaptive, Setting, Shares
+from .priors import Adaptive, ColumnBetas, Setting, Shares, TwoHumps
 from .priors.exact import sample_exactly
 from .statement import Likelihood, Statement
 from .terms import Term
@@ -32,10 +32,12 @@ class Joint:
     density: float
     known: Known
     terms: tuple[Term, ...] = ()
+    #: Fits and checkpoints of formats 1 and 2 were made under `ColumnBetas`, in place of `TwoHumps`.
+    of_format_2: bool = False
 
     @property
     def n_components(self) -> int:
-        return self.model.n_components
+        return self.known.n_components
 
     @cached_property
     def suited(self) -> Statement:
@@ -49,13 +51,13 @@ class Joint:
         if self.known.pinned:
             declared["profiles"] = replace(declared["profiles"], pinned=self.known.pinned)
         for name, each in declared.items():
-            prior = each.part
+            prior = ColumnBetas("profile") if self.of_format_2 and type(each.part) is TwoHumps else each.part
             if isinstance(prior, Adaptive):
                 terms = tuple(term for term in self.terms if term.moves == name)
                 prior = prior.settled(Setting(each.dims, self.known, terms, self.density))
             declared[name] = replace(each, prior=prior)
         if latent := self.model.learned_priors():
-            medians = self._expanded(latent, {name: median_of(each.prior) for name, each in latent.items()})
+            medians = self.medians(latent)
             for name in self.suited.priors_given(
                 {key: latent[key].with_pinned(medians[key]) for key in latent}
             ):
@@ -145,14 +147,6 @@ class Joint:
         found = [factor for factor in factors if factor is not None]
         return sum(found[1:], found[0]) if found else None
 
-    def softened(self, given: Params) -> dict[str, Tensor]:
-        """The learned values, raised to the floors that a guide needs."""
-        raised = dict(given)
-        for name, each in self.parameters.items():
-            for latent, value in each.part.softened(self.completed(name, given)).items():
-                raised[latent] = self.learned[latent].with_pinned(value)
-        return raised
-
     def draw(self, names: Iterable[str], given: Params, n_rows: int = 0) -> dict[str, Tensor]:
         """Draw these variables in turn from their priors, in float64, with torch's generator."""
         values = dict(given)
@@ -228,6 +222,10 @@ class Joint:
             key: learned[key].without_pinned(each) if key in learned else each for key, each in given.items()
         }
         return self._usual[name] | free
+
+    def medians(self, latent: dict[str, Parameter]) -> dict[str, Tensor]:
+        """Without pinned components."""
+        return self._expanded(latent, {name: median_of(each.prior) for name, each in latent.items()})
 
     @cached_property
     def _usual(self) -> dict[str, dict[str, Tensor]]:

@@ -172,6 +172,11 @@ class Known:
         return self.n_real - len(self.fixed_names)
 
     @property
+    def n_nameless(self) -> int:
+        """The number of components of which nothing is known."""
+        return self.n_free - len(self.labelled)
+
+    @property
     def names(self) -> dict[int, str]:
         """Those of the components that labels or fixed profiles define, by position."""
         return dict(enumerate(self.labelled)) | dict(zip(count(self.n_free), self.fixed_names))
@@ -211,7 +216,10 @@ class Known:
         return self.phantoms[: self.n_found]
 
     def with_found(self, kinds: tuple[str, ...]) -> "Known":
-        return replace(self, phantoms=(*kinds, *self.phantoms), n_found=self.n_found + len(kinds))
+        size = self.n_components + max(0, len(kinds) - self.n_nameless)
+        return replace(
+            self, n_components=size, phantoms=(*kinds, *self.phantoms), n_found=self.n_found + len(kinds)
+        )
 
     def renamed(self, names: list[str]) -> "Known":
         """With these names (component,) as further labels for the components that have one."""

@@ -40,7 +40,9 @@ class Model(Statement):
         ``bases`` are those of another `Bound`, to read this table with that one's levels and scales.
         """
         table = table if type(table) is BinaryMatrix else BinaryMatrix(table)
-        bound = Bound(self, table.shape[1], table.density, self.known, table=table, data=table)
+        bound = Bound(
+            self, table.shape[1], table.density, self.known, (), bases.of_format_2, table=table, data=table
+        )
         bound.check()
         return bound
 

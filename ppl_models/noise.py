@@ -38,10 +38,14 @@ class Noise:
         The share of what is there that even the fullest rows record, if it is known.
     """
 
-    def __init__(self, kinds: Sequence[str] | np.ndarray, detection: float | None = None) -> None:
+    def __init__(
+        self, kinds: Sequence[str] | np.ndarray, detection: float | None = None, of_format_2: bool = False
+    ) -> None:
         #: Which components write zeros and which write ones: (component, absence or presence).
         self._writers = (np.asarray(kinds)[:, None] == np.array(list(PHANTOM_PROFILES))).astype(float)
         self._detection = detection
+        # The middle one of the fullest rows sets the level. Earlier fits took the last of them.
+        self._quantile = FULLEST if of_format_2 else FULLEST / 2
         self.overwrites = bool(self._writers.any()) or detection is not None
 
     @property
@@ -65,7 +69,23 @@ class Noise:
         """The phantoms' shares (draw, 2) in the cleanest rows, from memberships (draw, row, component)."""
         if not self._writers.any():
             return np.zeros((len(memberships), 2))
-        return np.array([np.quantile(each @ self._writers, FULLEST, axis=0) for each in memberships])
+        step = max(1, 2**18 // memberships[0].size)
+        blocks = (memberships[first : first + step] for first in range(0, len(memberships), step))
+        return np.vstack(
+            [np.quantile(self._writers.T @ each.swapaxes(1, 2), self._quantile, axis=2) for each in blocks]
+        )
+
+    def cleanest_profiles(self, draws: Draws) -> np.ndarray:
+        """What the components (draw, component, T) give in the cleanest rows."""
+        floor, profiles = draws["floor"][:, :, None], draws["profiles"]
+        moved = profiles * (1 - floor.sum(1, keepdims=True)) + floor[:, 1:]
+        return np.where(self._writers.any(1)[:, None], profiles, moved)
+
+    def beyond_floor(self, draws: Draws) -> np.ndarray:
+        """The memberships (draw, n, component) that go with those: the phantoms' add up to `rates`."""
+        groups, rates = np.c_[self._writers, ~self._writers.any(1)], self.rates(draws)
+        lifted, totals = draws["memberships"].astype(float) + TINY, np.dstack([rates, 1 - rates.sum(-1)])
+        return lifted * (totals.clip(min=0) @ groups.T) / (lifted @ (groups @ groups.T))
 
     def rates(self, draws: Draws) -> np.ndarray:
         """The chances (draw, n, 2) that a row's true 1 is erased, and that its true 0 is written over."""
@@ -77,9 +97,9 @@ class Noise:
         """P(truly 1) of shape (draw, n, T), for cells that were recorded as these codes (n, T)."""
         if not self.overwrites:
             return chances(draws).clip(0, 1)
-        floor, is_real = draws["floor"][:, :, None], ~self._writers.any(1)
+        is_real = ~self._writers.any(1)
         real = renormalised(draws["memberships"][..., is_real].astype(float))
-        clean = (real @ draws["profiles"][:, is_real]) * (1 - floor.sum(1, keepdims=True)) + floor[:, 1:]
+        clean = real @ self.cleanest_profiles(draws)[:, is_real]
         erased, added = np.moveaxis(self.rates(draws), -1, 0)[..., None]
         clean = clean.clip(0, 1)
         if self._detection is not None and self._detection < 1:

@@ -42,10 +42,6 @@ class Prior(ABC):
         """The log probability (..., observation) of any facts that this prior predicts, such as labels."""
         return None
 
-    def softened(self, given: Params) -> Params:
-        """Latent values near these under which a guide with one peak does not overfit."""
-        return {}
-
 
 @dataclass(frozen=True)
 class Parameter:

@@ -23,7 +23,7 @@ from inference import (
     suspect_cells,
     top_attributes,
 )
-from inference.methods.pairing import methods_for
+from inference.methods.choice import methods_for
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
 from ppl_models.arguments import CONCENTRATION_RANGE
 

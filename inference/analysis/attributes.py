@@ -48,8 +48,8 @@ def top_attributes(
     require_fit(result)
     top, interval = whole_number("top", top), share("interval", interval)
     is_plain = one_of("by", by, ("probability", "distinctiveness")) == "probability"
-    contrasts = np.eye(len(result.components)) if is_plain else character.contrasts(result.core)
-    draws = result.core.pooled()["profiles"]
+    contrasts = np.eye(len(result.components)) if is_plain else character.contrasts(result.core.reported)
+    draws = result.core.reported.pooled()["profiles"]
     estimates = contrasts @ draws.mean(0, dtype=float)
     tables = []
     for label, contrast, estimate in zip(result.components, contrasts, estimates, strict=True):
@@ -88,9 +88,12 @@ def typical_rows(result: Fit, top: int = 5, *, interval: float = 0.9) -> pd.Data
         ("estimate") and interval ("lower", "upper") of its membership's draws.
     """
     require_fit(result)
-    rows, interval = character.typical(result.core, whole_number("top", top)), share("interval", interval)
+    rows, interval = (
+        character.typical(result.core.reported, whole_number("top", top)),
+        share("interval", interval),
+    )
     places, ranks = np.indices(rows.shape).reshape(2, -1)
-    draws = result.core.pooled()["memberships"][:, rows.ravel(), places]
+    draws = result.core.reported.pooled()["memberships"][:, rows.ravel(), places]
     lower, upper = bounds(draws, interval)
     columns = {
         "component": result.components[places],

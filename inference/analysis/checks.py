@@ -124,7 +124,9 @@ def _details(
     if n_rows < table.shape[0]:
         table = table.take(np.sort(rng.choice(table.shape[0], n_rows, replace=False)))
     if isinstance(result, Fit):
-        kind, source = str(result.run.kind), posterior_chances(result.core, table, draws, rng)
+        # The draws of a chain need no allowance for a guide's error.
+        kind = "mcmc" if result.run.thin else str(result.run.kind)
+        source = posterior_chances(result.core, table, draws, rng)
     else:
         kind, source = "prior", prior_chances(result, table, draws, rng)
     statistics = replicate_statistics(table, source, draws, kind, rng)

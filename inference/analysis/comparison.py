@@ -20,10 +20,10 @@ from ppl_models.errors import Message, Option
 
 from ..diagnostics.stability import SAME_COMPONENT
 from ..fitting import ConvergenceWarning, check_arguments
+from ..methods.choice import require_pair
 from ..methods.gibbs import Gibbs
 from ..methods.method import Method
 from ..methods.modes import MAP
-from ..methods.pairing import require_pair
 from ..posterior.prediction import PREDICTION_DRAWS, draws_by_block
 from ..posterior.screening import probability_at
 from ..posterior.visits import recorded_probability
@@ -196,7 +196,8 @@ def run_comparison(
     advice = Message(found["model"][found["recommended"]].item(), FOR_PREDICTION)
     if goal == "interpret":
         found, advice = _for_interpretation(found, bounds, by_model, job, kept)
-    _warn(found, sum(not score.converged for score in scores), n_fits, goal)
+    for caution in cautions(found):
+        warnings.warn(caution, stacklevel=4)
     found = Comparison(found)
     found.attrs.update(holdout=holdout, folds=len(parts), seed=job.seed, goal=goal, advice=str(advice))
     return found, advice
@@ -329,7 +330,6 @@ def _for_interpretation(
             return table.assign(recommended=table.index == place), Message(advice, other)
     place = supported["reproducibility"].idxmax()
     advice = NOT_REPRODUCIBLE.format(table["model"][place])
-    warnings.warn(advice, stacklevel=5)
     return table.assign(recommended=table.index == place), Message(advice)
 
 
@@ -360,25 +360,35 @@ def _name(model: Model) -> str:
     return f"{type(model).__name__}({', '.join(settings)})"
 
 
-def _warn(table: pd.DataFrame, n_unconverged: int, n_fits: int, goal: str) -> None:
-    if n_unconverged:
-        warnings.warn(
-            f"{n_unconverged} of {n_fits} fits did not converge, so the scores of "
-            f"{', '.join(table['model'][~table['converged']])} may be too poor. Let the method run longer.",
-            ConvergenceWarning,
-            stacklevel=5,
+def cautions(table: pd.DataFrame) -> list[Warning]:
+    """What to bear in mind of a comparison's recommendation. It follows from the table alone."""
+    found, sizes, chosen = list[Warning](), table["n_components"], table[table["recommended"]].iloc[0]
+    if names := ", ".join(table["model"][~table["converged"]]):
+        found.append(
+            ConvergenceWarning(
+                f"Some fits did not converge, so the scores of {names} may be too poor. Let the method run "
+                "longer."
+            )
         )
-    sizes = table["n_components"]
-    if sizes.nunique() > 2 and sizes[table["recommended"]].item() == sizes.max():
-        hope = "predict better still" if goal == "predict" else "be reproducible too"
-        warnings.warn(
-            f"The recommended model is the largest tried, so more than {sizes.max()} components may {hope}. "
-            "Widen the range, or keep fewer if they are easier to read.",
-            stacklevel=5,
+    if "chains" in table and (
+        chosen["reproducibility"] < SAME_COMPONENT
+        or chosen["chains"] == DISAGREE
+        or (chosen["gain"] <= 0 and chosen["n_components"] > 1)
+    ):
+        found.append(UserWarning(NOT_REPRODUCIBLE.format(chosen["model"])))
+    if sizes.nunique() > 2 and chosen["n_components"] == sizes.max():
+        hope = "be reproducible too" if "chains" in table else "predict better still"
+        found.append(
+            UserWarning(
+                f"The recommended model is the largest tried, so more than {sizes.max()} components may "
+                f"{hope}. Widen the range, or keep fewer if they are easier to read."
+            )
         )
     if (table["gain"] <= 0).all():
-        warnings.warn(
-            f"No model beats the column means, whose log loss is {table['baseline'][0]:.4f}. The table may "
-            "have no structure that these models can find: try fewer components, or another model.",
-            stacklevel=5,
+        found.append(
+            UserWarning(
+                f"No model beats the column means, whose log loss is {chosen['baseline']:.4f}. The table may "
+                "have no structure that these models can find: try fewer components, or another model."
+            )
         )
+    return found

@@ -83,6 +83,7 @@ def effects(
         with torch.no_grad():
             of_rows = as_tensors({name: value[rows] for name, value in facts.items()})
             shares = bound.expected_memberships(shared, of_rows).numpy()
+        shares = posterior.as_reported({"memberships": shares, "floor": posterior.floors(EFFECT_DRAWS)})
         if not is_kept.all():
             shares = renormalised(shares[..., is_kept])
         places, row_weights = rows // len(others), weights[rows % len(others)]

@@ -49,7 +49,7 @@ def explain_cell(
         and the mean ("share") and interval of the share. ``attrs["value"]`` is the value that is explained.
     """
     require_fit(result)
-    posterior, interval = result.core, share("interval", interval)
+    posterior, interval = result.core.reported, share("interval", interval)
     row = posterior.data.take(np.array([_position(observation, posterior.data.observations, "observation")]))
     column = _position(attribute, posterior.data.attributes, "attribute")
     if value not in (None, 0, 1):

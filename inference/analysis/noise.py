@@ -1,7 +1,6 @@
 """The phantoms, each row's noise, and the probability that a cell is truly 1."""
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -72,8 +71,7 @@ def denoised(result: Fit, units: BinaryMatrix | None, detection: float | None = 
     else:
         # The draws around a mode blur each row with its other explanations.
         if result.run.kind == "around_mode":
-            mode = result.params.expand_dims(chain=1, draw=1)
-            posterior = replace(posterior, draws=mode, run=replace(result.run, kind="point"))
+            posterior = posterior.at(result.mode or result.params.merge(result.priors))
         values = mean_probability(posterior, units)
     cleaned = pd.DataFrame(values, table.observations, table.attributes, copy=False)
     cleaned.attrs["level"] = str(truth.noise.level)

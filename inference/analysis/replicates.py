@@ -54,7 +54,7 @@ def _draws_around_estimate(
     bound, table, axes = posterior.bound, solver.data, posterior.axes
     mode = axes.at_rows(posterior.estimate(), training_positions(posterior, table))
     n_draws = count_draws(None, limit, bound, rows=table)
-    chain = draws_around(solver, mode, n_draws, Job(int(rng.integers(2**32)), needs_intervals=False))
+    chain, _ = draws_around(solver, mode, n_draws, Job(int(rng.integers(2**32)), needs_intervals=False))
     draws = with_derived(bound, table, {name: value[0] for name, value in chain.items()})
     for block in table.row_blocks(work_values()):
         yield np.arange(block.start, block.stop), with_facts_of(axes.at_rows(draws, block), table, block)

@@ -62,13 +62,23 @@ def suspect_cells(
     interval = share("interval", interval)
     explained = [name for name, recorded in ERRORS.items() if truth.noise.explains(recorded)]
     kinds = (explained or list(ERRORS)) if kind is None else [one_of("kind", kind, ERRORS)]
-    found = pd.concat([Suspicion(result, name, detection=detection).worst(top, interval) for name in kinds])
-    if not explained:
-        # The rarer value always surprises the model more, and would fill the whole list.
-        found = found.sort_index(kind="stable").head(top)
-    found = found.sort_values("probability", ascending=False, kind="stable").head(top).reset_index(drop=True)
+    found = _likeliest([Suspicion(result, name, detection=detection) for name in kinds], top, interval)
     found.attrs["level"] = str(truth.noise.level)
     return found
+
+
+@default_settings()
+def surprising_cells(result: Fit, top: int) -> pd.DataFrame:
+    """As `suspect_cells`, by the model's own probability, which calls no cell wrong."""
+    return _likeliest([Suspicion(result, name, use_phantoms=False) for name in ERRORS], top, 0.9)
+
+
+def _likeliest(suspicions: list["Suspicion"], top: int, interval: float) -> pd.DataFrame:
+    found = pd.concat([each.worst(top, interval) for each in suspicions])
+    if all(each.ranked_by == BY_MODEL for each in suspicions):
+        # The rarer value always surprises the model more, and would fill the whole list.
+        found = found.sort_index(kind="stable").head(top)
+    return found.sort_values("probability", ascending=False, kind="stable").head(top).reset_index(drop=True)
 
 
 class Suspicion:
@@ -84,7 +94,7 @@ class Suspicion:
         if not is_explained:
             self._truth = Truth(posterior, used=False)
         self._n_draws = min(NOISE_DRAWS, posterior.n_draws)
-        self._values_per_draw = 4 * result.model.n_components if self._truth.is_screened else 1
+        self._values_per_draw = 4 * result.bound.n_components if self._truth.is_screened else 1
         self._screens = self._n_draws * np.prod(self._data.shape, dtype=float) > MOST_TERMS
 
     def scores(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:

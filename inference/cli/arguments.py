@@ -2,9 +2,9 @@
 
 import re
 import warnings
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -18,13 +18,14 @@ from ppl_models import (
     RepeatVisits,
     read_table,
 )
+from ppl_models.bound import Bound
 from ppl_models.data.readers.options import Options
 from ppl_models.data.readers.second_tables import read_frame
 from ppl_models.data.readers.sources import file_and_sheet
 from ppl_models.errors import OptionWarning
 
+from ..methods.choice import METHODS, usual_method
 from ..methods.method import Method
-from ..methods.pairing import METHODS
 from .messages import flag
 from .options import MethodOptions, ModelOptions, ReaderOptions
 from .outputs import CHECKPOINT
@@ -35,6 +36,7 @@ MODELS = {
     "bernoulli-mixture": BernoulliMixture,
     "logistic-pca": LogisticPCA,
 }
+KINDS: dict[str, Any] = {label.lower(): kind for label, kind in METHODS.items()}
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -100,11 +102,42 @@ def frame(role: str, file: Path, like: pd.Index, **options: Any) -> pd.DataFrame
     return found
 
 
-def method(name: str, options: MethodOptions, out: Path) -> Method:
-    kinds: dict[str, Any] = {label.lower(): kind for label, kind in METHODS.items()}
-    _check_they_apply(options.given(), "--method", name, kinds)
-    usual = {"checkpoint": out / CHECKPOINT} if name in ("svi", "gibbs") else {}
-    return kinds[name](**usual | options.given())
+class Methods(NamedTuple):
+    """What the options say of the method. With no ``name``, it follows from the model and the table."""
+
+    name: str | None
+    given: dict[str, Any]
+    checkpoint: Path
+
+    def named(self, name: str, usual: Method | None = None) -> Method:
+        _check_they_apply(self.given, "--method", name, KINDS)
+        settings = {"checkpoint": self.checkpoint} if name in ("svi", "gibbs") else {}
+        return replace(usual or KINDS[name](), **settings | self.given)
+
+    def taking_the_options(self, *names: str) -> str:
+        """The named method, or else the first of these and of the others that has all the options."""
+        fitting = (
+            each
+            for each in (*names, *KINDS)
+            if self.given.keys() <= {own.name for own in fields(KINDS[each])}
+        )
+        return self.name or next(fitting, names[0])
+
+    def to_compare(self) -> Method:
+        return self.named(self.taking_the_options("map"))
+
+    def to_fit(self, bound: Bound) -> tuple[Method, str]:
+        """With a sentence on why, if it is the usual one."""
+        usual, reason = usual_method(bound)
+        name = self.taking_the_options(own := type(usual).__name__.lower(), "map", "gibbs")
+        return (self.named(name, usual), reason) if name == own and not self.name else (self.named(name), "")
+
+
+def methods(name: str | None, options: MethodOptions, out: Path) -> Methods:
+    found = Methods(name, options.given(), out / CHECKPOINT)
+    # Bad options are refused before the table is read.
+    found.to_compare()
+    return found
 
 
 def input_files(file: Path | None, options: ReaderOptions, other: Path | None = None) -> list[Path]:

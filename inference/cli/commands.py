@@ -86,8 +86,11 @@ def fit(
         "aspect-bernoulli"
     ],
     method: Annotated[
-        MethodName, typer.Option(help=f"{', '.join(MethodName)}.", metavar="NAME")
-    ] = MethodName.map,
+        MethodName | None,
+        typer.Option(
+            help=f"{', '.join(MethodName)}. By default, the best that the size allows.", metavar="NAME"
+        ),
+    ] = None,
     image_shape: Annotated[
         str | None, typer.Option(help="Height and width, if each row is an image.", metavar="H,W")
     ] = None,
@@ -108,7 +111,7 @@ def fit(
     out = out.expanduser()
     outputs.check_apart(out, arguments.input_files(file, reader, model_options.fixed_profiles))
     models = arguments.models(model, components, model_options)
-    plan = training.Plan(models, arguments.method(method, method_options, out), comparison, page)
+    plan = training.Plan(models, arguments.methods(method, method_options, out), comparison, page)
     job = Job.checked(seed, not quiet, jobs)
     training.train(plan, arguments.table(file, reader, image_shape), out, job, force)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..analysis.arguments import truth_of
-from ..analysis.suspects import ERRORS, suspect_cells
+from ..analysis.suspects import ERRORS, surprising_cells, suspect_cells
 from ..result import Fit
 from .outputs import CORRECTED, SUSPECTS
 
@@ -34,13 +34,13 @@ def cells_above(
 
 
 def listed_cells(result: Fit) -> pd.DataFrame:
-    if result.core.noise().is_plain:
-        return suspect_cells(result, FEWEST_LISTED)
+    if not result.bound.is_noisy:
+        return surprising_cells(result, FEWEST_LISTED)
     return cells_above(result, LIKELY, fewest=FEWEST_LISTED, most=MOST_LISTED)
 
 
 def _corrects(result: Fit) -> bool:
-    return not (result.bound.has_aspects and result.core.noise().is_plain)
+    return result.bound.is_noisy or not result.bound.has_aspects
 
 
 def writes_corrected(result: Fit) -> bool:
@@ -51,6 +51,12 @@ def writes_corrected(result: Fit) -> bool:
 def account(result: Fit, listed: pd.DataFrame, out: Path) -> str:
     """How many cells are suspect, and where all of them and the corrected table are to be had."""
     folder = shlex.quote(str(out))
+    if not (result.bound.is_noisy or result.core.noise().is_plain):
+        return (
+            f"Rows differ in how full they are, which need not be an error, so {SUSPECTS} only ranks the "
+            "cells that surprise the fit most.\nIf the difference is noise, these correct it: "
+            f"ppl-models suspects {folder}; ppl-models denoise {folder} --out {CORRECTED}"
+        )
     if result.core.noise().is_plain:
         cells = f"This fit has no account of noise, so {SUSPECTS} only ranks the cells that surprise it most."
     else:
@@ -61,7 +67,12 @@ def account(result: Fit, listed: pd.DataFrame, out: Path) -> str:
         )
     cells += f"\nFor all cells down to some probability: ppl-models suspects {folder} --above 0.2"
     if writes_corrected(result):
-        return f"{cells}\n{CORRECTED} has each cell's probability of being truly a 1."
+        what = (
+            "probability of being truly a 1"
+            if result.bound.is_noisy
+            else "value as the components rebuild it"
+        )
+        return f"{cells}\n{CORRECTED} has each cell's {what}."
     if _corrects(result):
         return f"{cells}\nThe corrected table is large. For it: ppl-models denoise {folder} --out {CORRECTED}"
     return cells

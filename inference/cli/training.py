@@ -11,6 +11,7 @@ import joblib
 import pandas as pd
 
 from ppl_models import BinaryMatrix, Model
+from ppl_models.bound import Bound
 
 from ..analysis.attributes import top_attributes
 from ..analysis.checks import check
@@ -19,13 +20,14 @@ from ..analysis.effects import covariates_of, effects
 from ..analysis.noise import denoise
 from ..analysis.occupancy import detectability, richness
 from ..diagnostics.display import LINE_WIDTH, as_text, overview
-from ..fitting import fit
+from ..fitting import run_method
 from ..methods.method import Method
 from ..plots.appearance import check_facts
 from ..reporting import report
 from ..result import Fit
 from ..runtime.job import Job
 from . import corrections
+from .arguments import Methods
 from .folder import Folder, claimed
 from .messages import as_typed, flag, say, spelled
 from .options import ComparisonOptions, ReportOptions
@@ -49,7 +51,7 @@ class Plan(NamedTuple):
     """What to fit. Several models are compared first."""
 
     models: list[Model]
-    method: Method
+    method: Methods
     comparison: ComparisonOptions
     page: ReportOptions
 
@@ -62,13 +64,18 @@ def train(plan: Plan, data: BinaryMatrix, out: Path, job: Job, force: bool) -> N
 
 
 def _train(plan: Plan, data: BinaryMatrix, folder: Folder, job: Job) -> None:
-    out, checkpoint = folder.out, getattr(plan.method, "checkpoint", None)
+    out = folder.out
     if job.show_progress:
         say(data)
     if folder.work.exists():
         say("Going on from the fits that this command finished before it was stopped")
     model, scores = _choose(plan, data, folder, job) if len(plan.models) > 1 else (plan.models[0], None)
-    result = folder.finished_fit() or _fit(model, data, plan.method, job)
+    bound = model.bind(data, plan.method.to_compare().bases())
+    method, reason = plan.method.to_fit(bound)
+    result, checkpoint = (
+        folder.finished_fit() or _fit(bound, method, reason, job),
+        getattr(method, "checkpoint", None),
+    )
     remarks = write_results(result, scores, plan.page, folder, job)
     # An unfinished SVI run keeps its checkpoint, so that more --steps go on from it. Chains that disagree
     # are as often run again with other --components, which a checkpoint left behind would refuse.
@@ -80,12 +87,12 @@ def _train(plan: Plan, data: BinaryMatrix, folder: Folder, job: Job) -> None:
     print(f"Report, beside the saved fit and its tables: {out / REPORT}")
 
 
-def _fit(model: Model, data: BinaryMatrix, method: Method, job: Job) -> Fit:
+def _fit(bound: Bound, method: Method, reason: str, job: Job) -> Fit:
     checkpoint = getattr(method, "checkpoint", None)
     if checkpoint and checkpoint.is_file():
         say(f"Resuming from {checkpoint}")
     try:
-        result = fit(model, data, method, seed=job.seed, progress=job.show_progress, n_jobs=job.n_jobs)
+        result = run_method(bound, method, job, reason)
         if result.run.interrupted:
             raise KeyboardInterrupt
     except KeyboardInterrupt:
@@ -97,7 +104,7 @@ def _check_plan(plan: Plan, data: BinaryMatrix) -> None:
     if len(plan.models) == 1 and (given := plan.comparison.given()):
         raise ValueError(f"{flag(next(iter(given)))} applies only to a range, such as --components 2-8.")
     check_facts(
-        plan.models[0].bind(data, plan.method.bases()).data,
+        plan.models[0].bind(data, plan.method.to_compare().bases()).data,
         order_by=plan.page.order_by,
         group_by=plan.page.group_by,
     )
@@ -106,7 +113,7 @@ def _check_plan(plan: Plan, data: BinaryMatrix) -> None:
 def _choose(plan: Plan, data: BinaryMatrix, folder: Folder, job: Job) -> tuple[Model, pd.DataFrame]:
     try:
         scores, advice = run_comparison(
-            plan.models, data, plan.method, job, folder.work, **plan.comparison.given()
+            plan.models, data, plan.method.to_compare(), job, folder.work, **plan.comparison.given()
         )
     except KeyboardInterrupt:
         raise KeyboardInterrupt(RESUME if folder.work.exists() else "") from None
@@ -117,7 +124,7 @@ def _choose(plan: Plan, data: BinaryMatrix, folder: Folder, job: Job) -> tuple[M
 
 
 def show(result: Fit, remarks: str) -> None:
-    summary = as_text(result.headline, result.core, result.diagnostics().spelled(as_typed))
+    summary = as_text(result.headline, result.core.reported, result.diagnostics().spelled(as_typed))
     print(summary, "", _checked(result), "", remarks, "", sep="\n", flush=True)
 
 
@@ -140,7 +147,7 @@ def write_results(
     data, components = result.data, result.components
     suspects = cache(lambda: corrections.listed_cells(result))
     makers: tuple[Callable[[], pd.DataFrame], ...] = (
-        lambda: overview(result.core),
+        lambda: overview(result.core.reported),
         lambda: pd.DataFrame(result.params["profiles"].to_numpy(), components, data.attributes),
         lambda: by_observation(
             pd.DataFrame(result.params["memberships"].to_numpy(), result.core.data.observations, components)

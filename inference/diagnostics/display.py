@@ -29,7 +29,7 @@ def headline(posterior: Posterior, method: object) -> str:
         name += f" of {posterior.data.shape[0]:,} sites around {type(bound.community.model).__name__}"
     draws = {
         "mcmc": f"{sizes['chain']} x {sizes['draw']:,} draws",
-        "variational": f"{sizes['draw']:,} draws from the guide",
+        "variational": f"{sizes['draw']:,} draws {'after' if posterior.run.thin else 'from'} the guide",
         "around_mode": f"{sizes['draw']:,} draws around the mode",
         "point": "no draws",
         "given": f"{sizes['draw']:,} draws",

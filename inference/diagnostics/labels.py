@@ -6,7 +6,6 @@ import numpy as np
 
 from ppl_models.data.facts import facts_of, with_facts, without_labels
 from ppl_models.data.labels import listed
-from ppl_models.errors import Message, Option
 
 from ..posterior.draws import Posterior
 from ..posterior.prediction import fold_in
@@ -29,15 +28,10 @@ def judge_labels(posterior: Posterior) -> Iterator[Finding]:
     is_own = np.where(posterior.phantom_kinds == "", shares, -1).argmax(1) == places[given]
     lost = np.bincount(given, is_own, len(places)) < LEAST_RECOGNISED * np.bincount(given, None, len(places))
     if lost.any():
-        # Where rows differ in their number of ones, a labelled aspect is drawn into the phantom's role.
-        add_one = Message(
-            "If rows differ in how full they are, add a component and ", Option("phantoms", "absence"), ". "
-        )
         yield Finding(
             True,
             f"Without their labels, most rows of {listed(posterior.components[places[lost]])} would go to "
-            "another component, so that name may mislead. ",
-            add_one if posterior.bound.has_aspects and not posterior.bound.known.phantoms else "",
+            "another component, so that name may mislead. "
             "The cells may not follow these labels: check them, label more rows, or merge labels that the "
             "cells cannot tell apart.",
         )

@@ -14,8 +14,7 @@ from .agreement import FEWEST_EFFECTIVE, effective_draws
 from .chains import judge_chains, narrowing
 from .finding import Finding, listed
 from .labels import judge_labels
-from .stability import duplicates, has_structure, stable_components
-from .stretch import judge_stretch
+from .stability import duplicates, has_structure, says_nothing, stable_components
 from .structure import gain_over_column_means
 
 # Restarts that differ in no more than this share of their memberships reached the same mode.
@@ -23,11 +22,14 @@ SAME_MODE = 0.03
 # A rival is a different solution whose objective is within this many nats of the best.
 CLOSE_NATS = 5.0
 RIVAL_DISTANCE = 0.1
-# The mode is remarked on when it lies outside the intervals of this share of the strongest profile values.
-UNUSUAL_SHARE = 0.25
-STRONGEST = 10
 # In nats a cell, on the fit's own cells.
 LEAST_GAIN = 1e-5
+FULLNESS = Message(
+    "Rows differ in how full they are, and a phantom takes that up. One table cannot tell a poor record from "
+    "a row that truly holds little, such as a small basket. If you know that it is noise, say so with ",
+    Option("phantoms"),
+    ", or ask for denoise.",
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,11 +92,9 @@ def diagnose(posterior: Posterior) -> Diagnostics:
         _divergences,
         _components,
         judge_labels,
-        judge_stretch,
         _stability,
         _intervals,
         _short_chain,
-        _unusual_mode,
         _level,
     )
     findings = [finding for check in checks for finding in check(posterior)]
@@ -185,63 +185,55 @@ def _components(posterior: Posterior) -> Iterator[Finding]:
 
 def _stability(posterior: Posterior) -> Iterator[Finding]:
     stable = stable_components(posterior)
-    if stable is None or stable.all() or not stable.any():
+    if stable is None or stable.all() or not has_structure(posterior):
         return
-    runs = "chain" if posterior.run.kind == "mcmc" else "restart"
+    # Those that are empty or duplicates have been told of.
+    if not len(doubtful := posterior.components[~stable & ~says_nothing(posterior)]):
+        return
+    is_sampled = posterior.run.kind == "mcmc"
+    # Chains that disagree have been told of. A poor restart casts no doubt, unless no component survives it.
     yield Finding(
-        False,
-        f"Not every {runs} finds {listed('component', posterior.components[~stable])} in use and alike. "
-        "The others are stable: see stability(result).",
+        posterior.run.converged if is_sampled else not stable.any(),
+        f"Not every {'chain' if is_sampled else 'restart'} finds {listed('component', doubtful)} in use and "
+        "alike. "
+        + ("The others are stable: see stability(result)." if stable.any() else "No component is stable.")
+        + " Interpret only stable ones, or try fewer components.",
     )
 
 
 def _intervals(posterior: Posterior) -> Iterator[Finding]:
-    advice = "For intervals to publish, use Gibbs or NUTS."
-    caveats: dict[str, str | Message] = {
-        "variational": f"SVI's intervals are approximate, and tend to be too narrow. {advice}",
-        "around_mode": f"Intervals are approximate: they come from a short chain around one mode. {advice}",
-        "point": Message("There are no intervals, because of ", Option("draws", 0), "."),
-        "given": "The draws are your own script's, so whether its training converged is not judged.",
-    }
-    if posterior.run.kind in caveats:
-        yield Finding(False, caveats[posterior.run.kind])
+    run = posterior.run
+    if run.kind == "point":
+        yield Finding(False, "There are no intervals, because of ", Option("draws", 0), ".")
+    elif run.kind == "given":
+        yield Finding(False, "The draws are your own script's, so whether it converged is not judged.")
+    elif run.kind == "variational" and not run.thin:
+        yield Finding(
+            False, "The intervals are a guide's, and may be a little narrow. NUTS gives exact ones."
+        )
+    elif run.kind != "mcmc":
+        yield Finding(False, "The intervals come from one chain, and so leave out any other mode.")
 
 
 def _short_chain(posterior: Posterior) -> Iterator[Finding]:
-    if posterior.run.kind not in ("around_mode", "given"):
+    if posterior.run.kind == "mcmc":
         return
-    size = effective_draws(posterior.draws["profiles"].to_numpy()[0])
-    if size < FEWEST_EFFECTIVE and posterior.run.kind == "given":
-        yield Finding(
-            True, f"A quarter of the profile values have an ESS of {size:.0f} or less. Make more draws."
-        )
-    elif size < FEWEST_EFFECTIVE:
+    if (size := effective_draws(posterior.draws["profiles"].to_numpy()[0])) < FEWEST_EFFECTIVE:
+        more = Message("Fit again with ", Option("draws", 8 * posterior.n_draws), ", or use Gibbs.")
         yield Finding(
             True,
-            f"The intervals may be too narrow: the chain around the mode mixes slowly, and a quarter of the "
-            f"profile values have an ESS of {size:.0f} or less. The mode itself is not affected. Fit "
-            "again with ",
-            Option("draws", 8 * posterior.n_draws),
-            f", or use Gibbs.{narrowing(posterior)}",
-        )
-
-
-def _unusual_mode(posterior: Posterior) -> Iterator[Finding]:
-    if posterior.run.kind != "around_mode":
-        return
-    mode = posterior.params["profiles"].to_numpy()
-    components, strongest = np.arange(len(mode))[:, None], np.argsort(-mode, axis=1)[:, :STRONGEST]
-    mode, draws = mode[components, strongest], posterior.draws["profiles"].to_numpy()[0]
-    lower, upper = np.quantile(draws[:, components, strongest], (0.05, 0.95), axis=0)
-    # A mode on the boundary is always just outside its interval.
-    if (outside := ((mode < lower - 0.02) | (mode > upper + 0.02)).mean()) > UNUSUAL_SHARE:
-        yield Finding(
-            False,
-            f"The mode lies outside the 90% interval for {outside:.0%} of the leading profile values, as a "
-            "joint mode can when each row says little. Quote summary() or top_attributes instead.",
+            "The intervals may be too narrow: the chain mixes slowly, and a quarter of the profile values "
+            f"have an ESS of {size:.0f} or less. ",
+            "Make more draws." if posterior.run.kind == "given" else more,
+            narrowing(posterior),
         )
 
 
 def _level(posterior: Posterior) -> Iterator[Finding]:
+    bound = posterior.bound
+    if bound.n_components > bound.model.n_components:
+        yield Finding(False, "Every component had a name, so one more was added as the absence phantom.")
+    if (posterior.phantom_kinds != "").any() and not bound.is_noisy:
+        yield Finding(False, FULLNESS)
     if level := posterior.noise().level:
         yield Finding(False, level)

@@ -27,6 +27,7 @@ USUAL_DRAWS = 500
 # The range of each target. Its lenient end, for short runs, is still stricter than the diagnostics are.
 TARGET_R_HAT = (1.015, 1.04)
 TARGET_ESS = (120, 300)
+WARM_R_HAT = 1.2
 # Chains are not lengthened by more than this factor, nor past this many N x T x K terms each.
 MOST_LENGTHENING = 32
 MOST_TERMS = 3e10
@@ -117,9 +118,9 @@ class Gibbs(Method):
         if file and not file.path.exists():
             save()
         sampling.finish("Sampling", job, save if file else None, self.checkpoint_every)
-        while self.thin is None and _should_lengthen(sampling, job.needs_intervals):
-            # The first half is dropped, so the warm-up lengthens too.
-            sampling.spread_out(2 * sampling.thin, sampling.n_draws // 2)
+        while self.thin is None and (r_hat := _unsettled_r_hat(sampling, job.needs_intervals)):
+            # Chains that are far apart may still be on their way, so then the warm-up lengthens too.
+            sampling.spread_out(2 * sampling.thin, sampling.n_draws // 2 * (r_hat > WARM_R_HAT))
             label = f"Sampling on, {sampling.thin} sweeps a draw"
             sampling.finish(label, job, save if file else None, self.checkpoint_every)
         return _outcome(sampling, job.seed, notes)
@@ -154,10 +155,11 @@ def _outcome(sampling: Sampling, seed: int, notes: tuple[str, ...]) -> Outcome:
         thin=sampling.thin,
     )
     stats = {LOG_LIKELIHOOD: log_likelihood}
-    return Outcome(solver.bound, seed, run, sampling.draws, list(log_likelihood), None, stats)
+    return Outcome(solver.bound, seed, run, sampling.draws, list(log_likelihood), stats)
 
 
-def _should_lengthen(sampling: Sampling, needs_intervals: bool) -> bool:
+def _unsettled_r_hat(sampling: Sampling, needs_intervals: bool) -> float | None:
+    """The worst R-hat, if the chains should go on."""
     solver, draws, thin = sampling.solver, sampling.draws, sampling.thin
     bound, log_likelihood = solver.bound, draws[LOG_LIKELIHOOD]
     n_chains, n_draws = log_likelihood.shape
@@ -166,7 +168,7 @@ def _should_lengthen(sampling: Sampling, needs_intervals: bool) -> bool:
         MOST_LENGTHENING if needs_intervals else MOST_LENGTHENING_TO_COMPARE
     )
     if thin >= most_thin or terms > MOST_TERMS or n_draws < 100:
-        return False
+        return None
     labelled = {name: value for name, value in draws.items() if value is not log_likelihood}
     Components(bound).align(labelled)
     learned = solver.learned_in(labelled)
@@ -178,11 +180,11 @@ def _should_lengthen(sampling: Sampling, needs_intervals: bool) -> bool:
     if not needs_intervals:
         target_r_hat, target_ess = TARGET_R_HAT[1], TARGET_ESS[0]
     of_priors = agreement(learned, log_likelihood, WATCHED_VALUES)
-    is_settled = np.fmax(found.r_hat, of_priors.r_hat) <= target_r_hat and of_priors.ess >= TARGET_ESS[0]
-    if is_settled and found.ess >= target_ess:
-        return False
+    r_hat = float(np.nan_to_num(np.fmax(found.r_hat, of_priors.r_hat), nan=np.inf))
+    if r_hat <= target_r_hat and of_priors.ess >= TARGET_ESS[0] and found.ess >= target_ess:
+        return None
     if thin > solver.sweeps_per_draw and found.ess * most_thin / thin < HOPELESS_ESS:
-        return False
-    return (
-        thin < 4 * solver.sweeps_per_draw or len(chain_groups(draws["memberships"], draws["profiles"])) == 1
-    )
+        return None
+    if thin >= 4 * solver.sweeps_per_draw and len(chain_groups(draws["memberships"], draws["profiles"])) > 1:
+        return None
+    return r_hat

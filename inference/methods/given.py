@@ -46,7 +46,7 @@ def outcome_of(bound: Bound, sites: Any, seed: int) -> Outcome:
         batch,
     )
     run = Run("mcmc" if batch[0] > 1 else "given", "log-likelihood")
-    return Outcome(bound, seed, run, draws, list(heights), None, {"total_log_likelihood": heights})
+    return Outcome(bound, seed, run, draws, list(heights), {"total_log_likelihood": heights})
 
 
 def _declared(bound: Bound, name: str, value: Any) -> np.ndarray:

@@ -31,14 +31,16 @@ class Outcome:
     #: The call's own, or that of the checkpoint from which it went on.
     seed: int
     run: Run
-    #: float32 arrays with leading axes (chain, draw). Empty when there is only ``mode``.
+    #: float32 arrays with leading axes (chain, draw). Empty when there is only ``estimate``.
     draws: Arrays
     #: The objective along each restart or chain.
     traces: list[np.ndarray]
-    #: The point estimate, or None to use the mean of the draws.
-    mode: Arrays | None = None
     #: Arrays of shape (chain, draw). Chains must supply "total_log_likelihood".
     sample_stats: Arrays = field(default_factory=dict)
+    #: The mode with its learned priors, if one was sought.
+    mode: Arrays = field(default_factory=dict)
+    #: What takes the place of the mean of the draws.
+    estimate: Arrays = field(default_factory=dict)
     #: The weights of an amortised guide, for `Method.encode`.
     encoder: Arrays = field(default_factory=dict)
     #: The values at which the learned priors were held, if they were.

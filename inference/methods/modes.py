@@ -33,7 +33,8 @@ class MAP(Method):
 
     MCMM is fitted by Saund's alternating ascent, the models that have `EM` by that, and the rest by L-BFGS.
     The draws come from a short Markov chain that starts at the mode, and samples the learned priors too.
-    Where it mixes slowly on a table of 1,000 rows or more, it is made up to 16 times as long.
+    Where it mixes slowly, it is made up to 4 times as long, or 16 from 1,000 rows on.
+    The fit's ``params`` are their mean.
 
     Parameters
     ----------
@@ -42,7 +43,7 @@ class MAP(Method):
     draws
         Draws around the mode; 0 skips them. None stands for 200, or fewer if memory is short.
     use_prior
-        False gives maximum likelihood. Its draws still use the priors.
+        False gives maximum likelihood, which is then the fit's ``params``. Its draws still use the priors.
     max_iterations
         The most iterations of one restart.
     tolerance
@@ -86,11 +87,12 @@ class MAP(Method):
         if bound.effects:
             mode = explained(solver, mode, ascent, job)
             priors = {name: mode.params[name] for name in priors}
-        draws = draws_around(solver, mode.params, n_draws, job) if n_draws else {}
+        draws, thin = draws_around(solver, mode.params, n_draws, job) if n_draws else ({}, None)
         run = Run(
             kind="around_mode" if n_draws else "point",
             objective="log posterior" if self.use_prior else "log-likelihood",
             converged=mode.converged,
+            thin=thin,
             restart_objectives=search.objectives,
             restart_distances=search.distances,
             restart_similarities=search.similarities,
@@ -101,7 +103,8 @@ class MAP(Method):
             row_keys(bound.data, work_values()), return_index=True, return_inverse=True
         )
         params = Axes(bound).at_rows({name: mode.params[name] for name in bound.parameters}, firsts[kinds])
-        return Outcome(bound, job.seed, run, draws, search.traces, params, priors=priors)
+        estimate = {} if draws and self.use_prior else params | priors
+        return Outcome(bound, job.seed, run, draws, search.traces, mode=params | priors, estimate=estimate)
 
 
 @dataclass(frozen=True)

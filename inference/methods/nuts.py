@@ -85,7 +85,7 @@ class NUTS(Method):
         stats = {name: draws.pop(name) for name in ("diverging", "energy", "total_log_likelihood")}
         traces = list(stats["total_log_likelihood"])
         run = Run("mcmc", "log-likelihood", priors=SAMPLED * bool(bound.learned))
-        return Outcome(solver.bound, job.seed, run, draws, traces, None, stats)
+        return Outcome(solver.bound, job.seed, run, draws, traces, stats)
 
 
 class _Sampler(pyro.infer.NUTS):

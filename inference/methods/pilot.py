@@ -1,8 +1,11 @@
 """Short runs that settle what a method does not sample: phantoms to pin, and values of learned priors."""
 
+from dataclasses import replace
+
 import numpy as np
 from torch import Tensor
 
+from ppl_models import Model
 from ppl_models.bound import Bound
 from ppl_models.known import PHANTOM_PROFILES
 
@@ -11,7 +14,7 @@ from ..posterior.roles import faintest_aspect, may_pin_phantoms, with_found_phan
 from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..solvers import solver_for
-from ..solvers.contract import Arrays, Ascent, PriorLearning, RunsGibbs, as_tensors
+from ..solvers.contract import Arrays, Ascent, PriorLearning, RunsGibbs
 from ..solvers.generic.solver import Solver
 
 PILOT_CELLS = 1_000_000
@@ -40,10 +43,13 @@ class Pilot:
         n_rows = max(PILOT_ROWS, solver_for(bound).cost.rows_within(PILOT_CELLS))
         self._rows = some_rows(bound.data.shape[0], n_rows, self._rng)
         if pins and may_pin_phantoms(bound):
-            solver = self._find_mode()
-            self.bound, self._start = with_found_phantoms(bound, solver.data, self._start)
+            self.bound, self._start = with_found_phantoms(
+                bound, self._solver(bound).data, self._mode_of(bound)[0]
+            )
             for kind in PHANTOM_PROFILES:
                 self._try_phantom(kind)
+            if "absence" not in self.bound.known.phantoms:
+                self._try_afresh()
 
     def _try_phantom(self, kind: str) -> None:
         """Under light noise a phantom picks up stray values. Pin it if, by AIC, they are chance."""
@@ -57,11 +63,37 @@ class Pilot:
         if free.total_log_likelihood(self._start) - pinned.total_log_likelihood(mode) < n_values:
             self.bound, self._start = bound, mode
 
-    def _find_mode(self) -> Solver:
-        solver = self._solver(self.bound)
-        start = Components(self.bound).suited(solver.promising_start(self._rng))
-        self._start = solver.find_mode(start, PILOT_ASCENT).params
-        return solver
+    def _try_afresh(self) -> None:
+        """Light noise can leave no faint aspect, and labels can leave no aspect free to become one.
+
+        An absence phantom is pinned if it fits as well as the aspect whose place it takes, and gains more
+        than chance would: half a nat for each row. As a further component it must gain twice that.
+        """
+        known, n_rows = self.bound.known, len(self._rows)
+        if known.n_nameless and known.n_real < 2:
+            return
+        present = self._solver(self.bound).total_log_likelihood(self._start)
+        bound = self.bound.with_found(("absence",))
+        mode, height = self._mode_of(bound)
+        if height < present + n_rows * (not known.n_nameless):
+            return
+        if known.n_nameless:
+            fewer = replace(bound.model, n_components=known.n_components - 1)
+            assert isinstance(fewer, Model)
+            if (
+                height
+                < self._mode_of(fewer.bind(bound.table, bound.bases).with_found(known.found))[1] + n_rows / 2
+            ):
+                return
+        self.bound, self._start = bound, mode
+
+    def _mode_of(self, bound: Bound) -> tuple[Arrays, float]:
+        """With its log-likelihood."""
+        solver = self._solver(bound)
+        mode = solver.find_mode(
+            Components(bound).suited(solver.promising_start(self._rng)), PILOT_ASCENT
+        ).params
+        return mode, solver.total_log_likelihood(mode)
 
     def _solver(self, bound: Bound) -> Solver:
         whole = solver_for(bound, backend=Backend(threads=self._job.n_jobs))
@@ -74,13 +106,9 @@ class Pilot:
         """
         if not self.bound.learned:
             return {}
-        solver = self._solver(self.bound) if self._start else self._find_mode()
-        draws = settled_draws(solver, self._start, "shared", self._rng, self._job, WANTED_ROUNDS)
+        solver, start = self._solver(self.bound), self._start or self._mode_of(self.bound)[0]
+        draws = settled_draws(solver, start, "shared", self._rng, self._job, WANTED_ROUNDS)
         return Components(self.bound).evened(centre_of_priors(solver, draws))
-
-
-def for_a_guide(bound: Bound, priors: Arrays) -> Arrays:
-    return {name: value.numpy() for name, value in bound.softened(as_tensors(priors)).items()}
 
 
 def some_rows(n_rows: int, count: int, rng: np.random.Generator) -> np.ndarray:

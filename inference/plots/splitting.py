@@ -41,7 +41,7 @@ def splits(results: Iterable[Fit], *, ax: Axes | None = None) -> Axes:
         require_fit(result)
     if len(fits) < 2:
         raise ValueError("Pass a list of two or more fits, such as one for each number of components.")
-    fits.sort(key=lambda result: result.model.n_components)
+    fits.sort(key=lambda result: result.bound.n_components)
     links = [descent(coarse, fine) for coarse, fine in pairwise(fits)]
     heights, colors = _heights(links), _colors(fits)
     uses = [np.abs(result.params["memberships"].to_numpy()).mean(0) for result in fits]
@@ -63,7 +63,7 @@ def splits(results: Iterable[Fit], *, ax: Axes | None = None) -> Axes:
         _draw_components(ax, level, result, heights[level], uses[level], colors[level])
     marks = [Line2D([], [], ls="none", marker="o", color=INK, mfc=fill) for fill in (INK, "white")]
     add_legend(ax, marks, ["Stable", "Not stable"], loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
-    ax.set_xticks(range(len(fits)), [str(result.model.n_components) for result in fits])
+    ax.set_xticks(range(len(fits)), [str(result.bound.n_components) for result in fits])
     ax.set(yticks=[], xlim=(-0.5, len(fits) - 0.5), ylim=(len(heights[-1]) / 2 + 0.3, -len(heights[-1]) / 2))
     ax.spines["left"].set_visible(False)
     label_axes(ax, "Components")

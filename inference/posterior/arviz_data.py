@@ -53,6 +53,7 @@ def to_arviz(
         groups |= _of_prior(posterior, groups["posterior"], replicated)
     if log_prior:
         groups["log_prior"] = log_priors(posterior.bound, groups["posterior"], posterior.priors)
+    groups["posterior"] = posterior.reported.draws.isel(draw=kept)
     if "observed_data" not in groups and data.storage == "dense":
         codes = data.stored_codes
         cells = codes if data.n_observed == codes.size else np.where(codes < 0, np.float32("nan"), codes)

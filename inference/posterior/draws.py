@@ -1,7 +1,7 @@
 """A fit's estimate and draws, with the bound model that they belong to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,25 @@ class Posterior:
     use_prior: bool = True
     #: Maps int8 codes (n, T) to their rows' own parameters, under an amortised guide.
     encode: Callable[[np.ndarray], Arrays] | None = None
+    #: The same fit on the scale on which it is reported, where that is another.
+    rescaled: "Posterior | None" = None
+    #: Whether the memberships are reported without the noise of the cleanest rows.
+    has_floor: bool = False
+    _floors: dict[int | None, np.ndarray] = field(default_factory=dict, init=False)
+
+    @property
+    def reported(self) -> "Posterior":
+        return self.rescaled or self
+
+    def floors(self, limit: int | None) -> np.ndarray:
+        """`Noise.floor` of the draws that `pooled` gives."""
+        if limit not in self._floors:
+            self._floors[limit] = self.noise().floor(self.pooled(limit)["memberships"])
+        return self._floors[limit]
+
+    def as_reported(self, draws: Arrays) -> np.ndarray:
+        """The memberships (draw, n, component) among draws that have their "floor"."""
+        return self.noise().beyond_floor(draws) if self.has_floor else draws["memberships"]
 
     @property
     def data(self) -> BinaryMatrix:
@@ -83,6 +102,14 @@ class Posterior:
         drawn = {name: value.reshape(size, *value.shape[2:]) for name, value in arrays_of(self.draws).items()}
         return {name: value[evenly_spaced(size, limit)] for name, value in (held | drawn).items()}
 
+    def at(self, point: xr.Dataset) -> "Posterior":
+        """With these values of the parameters and learned priors as the estimate, and as the only draw."""
+        params, priors = point[list(self.params)], point.drop_vars(list(self.params))
+        draws, run = params.expand_dims(chain=1, draw=1), replace(self.run, kind="point", estimate="mode")
+        return replace(
+            self, params=params, priors=priors, draws=draws, run=run, rescaled=None, has_floor=False
+        )
+
     def of_community(self) -> "Posterior":
         """That of the model of what is there, for new rows whose true cells are known."""
         names = Axes(self.bound.community)
@@ -90,7 +117,13 @@ class Posterior:
             each[[name for name in each if name in names]] for each in (self.params, self.priors, self.draws)
         )
         return replace(
-            self, bound=self.bound.community, params=params, priors=priors, draws=draws, encode=None
+            self,
+            bound=self.bound.community,
+            params=params,
+            priors=priors,
+            draws=draws,
+            encode=None,
+            rescaled=None,
         )
 
     def solver(self, rows: BinaryMatrix | None = None, backend: Backend | None = None) -> Solver:

@@ -54,7 +54,7 @@ def membership_table(
     labels = (posterior.data if rows is None else rows).observations
     found = np.empty((3, len(labels), len(columns)))
     for block, draws in draws_by_block(sampling_new_rows(posterior), rows, PREDICTION_DRAWS):
-        values = change(draws["memberships"].astype(float))
+        values = change(posterior.as_reported(draws).astype(float))
         found[0, block], found[1:, block] = values.mean(0), bounds(values, interval)
     return with_bounds(pd.DataFrame(found[0], labels, columns), found[1:])
 
@@ -96,7 +96,6 @@ def _summarise_one(posterior: Posterior, name: str, tail: float, statistics: Sta
                 block.std(0, ddof=1),
                 *np.quantile(block, (tail, 1 - tail), axis=0),
             )
-    # A mode beside the draws' interval can lie outside it.
     estimate = pooled.mean(0, dtype=float)
     columns = {"estimate": estimate, "sd": spread[0], "lower": spread[1], "upper": spread[2]}
     if posterior.run.kind == "mcmc":

@@ -48,11 +48,16 @@ def fold_in(posterior: Posterior, rows: BinaryMatrix) -> Arrays:
 
 
 def memberships(posterior: Posterior, rows: BinaryMatrix) -> np.ndarray:
-    """Memberships (n, component): the fit's own for rows like its training rows, and else folded in."""
+    """Memberships (n, component): the fit's own for rows like its training rows, and else as `Run` says."""
     positions = training_positions(posterior, rows)
-    found = posterior.params["memberships"].to_numpy()[positions]
-    if len(new := np.flatnonzero(positions < 0)):
-        found[new] = fold_in(posterior, rows.take(new))["memberships"]
+    found, new = posterior.reported.params["memberships"].to_numpy()[positions], np.flatnonzero(positions < 0)
+    if len(new) and posterior.run.estimate == "mean":
+        for block, draws in draws_by_block(posterior, rows.take(new), NEW_ROW_DRAWS):
+            found[new[block]] = posterior.as_reported(draws).mean(0, dtype=float)
+    elif len(new):
+        floor = posterior.noise().floor(posterior.params["memberships"].to_numpy()[None])
+        mode = fold_in(posterior, rows.take(new))["memberships"]
+        found[new] = posterior.as_reported({"memberships": mode[None], "floor": floor})[0]
     return found
 
 
@@ -62,7 +67,7 @@ def draws_by_block(
     """Yield positions (n,) among ``rows``, and draws (draw, ...) with those rows' parameters and facts.
 
     No ``rows`` means the training rows. A block has at most ``cells`` cells and ``limit`` draws; new rows
-    get fewer draws than training rows do.
+    get fewer draws than training rows do. Each draw has the "floor" of its noise.
     """
     table, draws = posterior.data if rows is None else rows, posterior.pooled(limit)
     values_per_row = len(draws["profiles"]) * posterior.bound.n_components
@@ -72,17 +77,19 @@ def draws_by_block(
     known, new = np.flatnonzero(positions >= 0), np.flatnonzero(positions < 0)
     for first in range(0, len(known), step):
         block = known[first : first + step]
-        yield block, with_facts_of(posterior.axes.at_rows(draws, positions[block]), table, block)
+        found = with_facts_of(posterior.axes.at_rows(draws, positions[block]), table, block)
+        yield block, found | {"floor": posterior.floors(limit)}
+    limit = min(limit or NEW_ROW_DRAWS, NEW_ROW_DRAWS)
     for first in range(0, len(new), step):
         block = new[first : first + step]
         found = _new_row_draws(posterior, table.take(block), keys[block], limit)
-        yield block, with_facts_of(found, table, block)
+        yield block, with_facts_of(found, table, block) | {"floor": posterior.floors(limit)}
 
 
 def _new_row_draws(posterior: Posterior, rows: BinaryMatrix, keys: np.ndarray, limit: int | None) -> Arrays:
     """Draw the rows' parameters under each draw of the shared ones, which new rows do not inform."""
     bound, start = posterior.bound, fold_in(posterior, rows)
-    shared = posterior.axes.shared(posterior.pooled(min(limit or NEW_ROW_DRAWS, NEW_ROW_DRAWS)))
+    shared = posterior.axes.shared(posterior.pooled(limit))
     n_draws = len(shared["profiles"])
     names = [name for name, parameter in bound.parameters.items() if parameter.per_row]
     own = {name: np.repeat(start[name][None], n_draws, 0) for name in names}

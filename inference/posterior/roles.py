@@ -54,7 +54,12 @@ def may_pin_phantoms(bound: Bound) -> bool:
     if bound.likelihood != Likelihood.of(AspectBernoulli):
         return False
     usual = Joint(
-        AspectBernoulli(bound.n_components), bound.n_attributes, bound.density, bound.known, bound.terms
+        AspectBernoulli(bound.n_components),
+        bound.n_attributes,
+        bound.density,
+        bound.known,
+        bound.terms,
+        bound.of_format_2,
     )
     return bound.parameters == usual.parameters
 

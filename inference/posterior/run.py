@@ -35,9 +35,11 @@ class Run:
     priors_r_hat, priors_ess
         For chains, the worst R-hat and bulk effective sample size of the learned priors.
     thin
-        Under `Gibbs`, the sweeps between draws.
+        The sweeps between the draws of a chain.
     selected_chains, chains_run
         After `Fit.select_chains`, the first numbers of the chains that were kept, and how many there were.
+    estimate
+        What `Fit.transform` gives a new row: the "mean" of its draws, or without any its "mode".
     """
 
     kind: DrawKind
@@ -56,3 +58,4 @@ class Run:
     thin: int | None = None
     selected_chains: tuple[int, ...] = ()
     chains_run: int | None = None
+    estimate: Literal["mode", "mean"] = "mode"

@@ -1,7 +1,6 @@
 """A model's account of noise, applied to a fit's draws block by block."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ..runtime.memory import work_values
 from ..solvers import solver_for
 from ..solvers.contract import Arrays
 from .draws import Posterior
-from .prediction import NEW_ROW_DRAWS, draws_by_block
+from .prediction import draws_by_block
 from .screening import at_cells, probability_at
 
 NOISE_DRAWS = 400
@@ -33,7 +32,7 @@ class Truth:
     def all_draws(self) -> Arrays:
         """Those of `blocks`, for all the training rows."""
         draws = self._posterior.pooled(NOISE_DRAWS)
-        return draws | {"floor": self._floors[len(draws["profiles"])]}
+        return draws | {"floor": self._posterior.floors(NOISE_DRAWS)}
 
     def at(self, draws: Arrays, rows: np.ndarray, columns: np.ndarray, recorded: int) -> np.ndarray:
         """The probabilities (draw, cell) of cells that have one recorded value."""
@@ -48,13 +47,7 @@ class Truth:
         """Yield positions (n,), codes (n, T) and those rows' draws. No ``rows`` means the training rows."""
         table = self._posterior.data if rows is None else rows
         for block, draws in draws_by_block(self._posterior, rows, NOISE_DRAWS, cells):
-            yield block, table.codes(block), draws | {"floor": self._floors[len(draws["profiles"])]}
-
-    @cached_property
-    def _floors(self) -> dict[int, np.ndarray]:
-        """The phantoms' shares (draw, 2) in the cleanest training rows, by the number of draws in a block."""
-        by_limit = (self._posterior.pooled(limit)["memberships"] for limit in (NOISE_DRAWS, NEW_ROW_DRAWS))
-        return {len(draws): self.noise.floor(draws) for draws in by_limit}
+            yield block, table.codes(block), draws
 
     def chances(self, draws: Arrays) -> np.ndarray:
         """P(x = 1) of shape (draw, n, T) where nothing is missed."""

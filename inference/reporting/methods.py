@@ -46,9 +46,10 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
     if method == "MAP" and issubclass(solver_type(result.bound), RunsEM):
         method = "EM"
     versions = ", ".join(f"{package} {version}" for package, version in result.versions.items())
+    size = result.bound.n_components
     selected = list(result.run.selected_chains)
     sentences = [
-        f"We fitted {name}, with {model.n_components} component{'s' * (model.n_components > 1)}, to a binary "
+        f"We fitted {name}, with {size} component{'s' * (size > 1)}, to a binary "
         f"table of {n_rows:,} observations by {n_columns:,} attributes, "
         f"by {METHOD_NAMES.get(method, method)}.",
         "Missing cells were left out of the likelihood." * (result.data.n_observed < n_rows * n_columns),
@@ -123,13 +124,18 @@ def _estimates(result: Fit) -> str:
         "the posterior mode" if getattr(result.method, "use_prior", True) else "the maximum-likelihood values"
     )
     starts = len(result.run.restart_objectives)
-    mode = f"Estimates are {best}, from the best of {starts} start{'s' * (starts > 1)}"
-    intervals = "equal-tailed 90% intervals"
+    mode, intervals = (
+        f"{best}, from the best of {starts} start{'s' * (starts > 1)}",
+        "equal-tailed 90% intervals",
+    )
+    chain = f"means of {draws:,} draws of a Markov chain"
+    guide = f"{chain} begun at the guide" if result.run.thin else f"means of {draws:,} variational draws"
     return {
-        "point": f"{mode}, without intervals.",
-        "around_mode": f"{mode}. Values with approximate {intervals} are means of {draws:,} draws of a "
-        "Markov chain begun there.",
-        "variational": f"Estimates are means of {draws:,} variational draws, with approximate {intervals}.",
+        "point": f"Estimates are {mode}, without intervals.",
+        "around_mode": f"Estimates, with {intervals}, are {chain} begun at {mode}."
+        if result.run.estimate == "mean"
+        else f"Estimates are {mode}. Values with {intervals} are {chain} begun there.",
+        "variational": f"Estimates, with {intervals}, are {guide}.",
         "given": f"Estimates are means of {draws:,} draws, with {intervals}.",
         "mcmc": f"Estimates are posterior means, with {intervals}, from "
         f"{chains} chain{'s' * (chains > 1)} of {draws:,} draws, after components were aligned across draws.",

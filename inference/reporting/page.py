@@ -70,7 +70,7 @@ def _sections(
     except ValueError as reason:
         checked, checks = None, [_excuse(reason)]
     return {
-        "Verdict": _made(sections.verdict(result, checked)),
+        "Verdict": _made(sections.verdict(result, checked, comparison)),
         "Data": _made(sections.data(result)),
         "Components": _made(sections.components(result)),
         "Memberships": _made(sections.memberships(result, order_by, group_by)),

@@ -7,12 +7,14 @@ import pandas as pd
 
 from .. import plots
 from ..analysis.checks import check
+from ..analysis.comparison import cautions
 from ..analysis.effects import covariates_of
 from ..analysis.noise import phantoms
 from ..analysis.occupancy import detectability, richness
-from ..analysis.suspects import BY_MODEL, BY_PHANTOM, suspect_cells
+from ..analysis.suspects import BY_MODEL, BY_PHANTOM, surprising_cells, suspect_cells
 from ..diagnostics.display import overview, stable_intervals
 from ..diagnostics.stability import SAME_COMPONENT, n_runs, stability_table
+from ..diagnostics.verdict import FULLNESS
 from ..plots.appearance import component_key, terms
 from ..plots.rows import MOST_BARS
 from ..posterior.character import is_signed
@@ -29,11 +31,13 @@ RANKINGS = {
 }
 
 
-def verdict(result: Fit, checked: pd.DataFrame | None) -> Iterator[Block]:
+def verdict(result: Fit, checked: pd.DataFrame | None, comparison: pd.DataFrame | None) -> Iterator[Block]:
     found = result.diagnostics()
     if found.ok:
         yield Paragraph("The diagnostics found no problems with the fitting.", "good")
     yield from (Paragraph(f"Problem: {text}", "problem") for text in found.problems)
+    if comparison is not None:
+        yield from (Paragraph(f"Warning: {each}", "problem") for each in cautions(comparison))
     if checked is not None:
         tone = "good" if checked["ok"].all() else "problem"
         yield from (Paragraph(line, tone) for line in checked.attrs["advice"].splitlines())
@@ -47,11 +51,11 @@ def data(result: Fit) -> Iterator[Block]:
 
 def components(result: Fit) -> Iterator[Block]:
     summary = (
-        overview(result.core)
+        overview(result.core.reported)
         .set_axis(pd.Index(component_key(result)["name"], name="component"))
         .reset_index()
     )
-    are_images, too_many = result.data.image_shape is not None, result.model.n_components > MOST_PANELS
+    are_images, too_many = result.data.image_shape is not None, result.bound.n_components > MOST_PANELS
     caption = "A share is the mean membership."
     caption += " Coherence is 0 if the leading attributes meet by chance, and 1 if always." * (not are_images)
     yield table(caption, summary)
@@ -84,7 +88,7 @@ def _stability(result: Fit) -> Iterator[Block]:
         "and is neither empty, a duplicate nor noise. Do not interpret the others.",
         found[["agreement", "found_in", "stable"]].reset_index(),
     )
-    if len(intervals := stable_intervals(result.core, QUOTED_ATTRIBUTES)):
+    if len(intervals := stable_intervals(result.core.reported, QUOTED_ATTRIBUTES)):
         yield table("The stable components' leading attributes, with 90% intervals.", intervals)
 
 
@@ -92,7 +96,7 @@ def memberships(result: Fit, order_by: Any, group_by: Any) -> Iterator[Block]:
     caption = f"{terms(result).membership} of each observation, by component."
     caption += " Each bar is the mean of neighbouring rows." * (result.core.data.shape[0] > MOST_BARS)
     yield picture(caption, plots.memberships, result, order_by=order_by, group_by=group_by)
-    if 0 < len(phantoms(result)) < result.model.n_components - 1:
+    if 0 < len(phantoms(result)) < result.bound.n_components - 1:
         caption = "The same with the phantoms left out."
         yield picture(caption, plots.memberships, result, order_by=order_by, group_by=group_by, clean=True)
 
@@ -123,6 +127,14 @@ def phantom_noise(result: Fit) -> Iterator[Block]:
             "others."
         )
         return
+    elif not result.bound.is_noisy:
+        yield Paragraph(str(FULLNESS))
+        yield table(
+            "The phantoms: an absence phantom empties rows, and a presence phantom fills them.",
+            found.reset_index(),
+        )
+        yield picture("Each row's share of them against its number of ones.", plots.noise_share, result)
+        return
     else:
         yield Paragraph(
             "A phantom is a component that stands for noise: an absence phantom erases ones, and a presence "
@@ -151,7 +163,7 @@ def _missed(result: Fit) -> Iterator[Block]:
 
 
 def suspects(result: Fit) -> Iterator[Block]:
-    cells = suspect_cells(result, top=SUSPECTS)
+    cells = (suspect_cells if result.bound.is_noisy else surprising_cells)(result, SUSPECTS)
     if cells.empty:
         yield Paragraph("No recorded cell is suspect.")
     for ranking, rows in cells.groupby("ranked_by"):

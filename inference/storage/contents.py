@@ -11,6 +11,9 @@ from ..methods.method import Method
 from ..posterior.run import Run
 from ..solvers.contract import Arrays
 
+#: The datasets that many fits leave empty.
+FURTHER = ("mode", "raw_estimate", "raw_posterior")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Contents:
@@ -26,4 +29,8 @@ class Contents:
     run: Run
     versions: dict[str, str]
     priors: xr.Dataset
+    mode: xr.Dataset
+    #: The model's own values of those variables that are reported on another scale.
+    raw_estimate: xr.Dataset
+    raw_posterior: xr.Dataset
     encoder: Arrays

@@ -19,12 +19,12 @@ from ppl_models.data.description import Reading
 from ppl_models.data.storage import row_slices, sparse_rows
 from ppl_models.description import is_whole, rebuilt
 
+from ..methods.choice import METHODS
 from ..methods.given import Given
-from ..methods.pairing import METHODS
 from ..posterior.draws import arrays_of
 from ..posterior.run import Run
 from ..runtime.memory import work_values
-from .contents import Contents
+from .contents import FURTHER, Contents
 from .metadata import read_metadata
 from .saving import FORMAT_VERSION, RECORD_ATTRIBUTE, VERSION_ATTRIBUTE
 
@@ -69,7 +69,7 @@ def _read(tree: xr.DataTree, record: dict[str, Any], model: Model | None) -> Con
     posterior = group("posterior")
     trace = pd.DataFrame(group("trace")["objective"].to_numpy())
     data = _read_data(tree["observed_data"], group, record["data"])
-    bound, method = _bound(record, model, data, posterior.sizes["component"]), record["method"]
+    bound, method = _bound(record, model, data), record["method"]
     priors = group("learned_priors")
     if "learned_priors" not in tree.children:
         # Format 1 has only the draws of any that were sampled. Those that it lacks take their usual values.
@@ -88,14 +88,15 @@ def _read(tree: xr.DataTree, record: dict[str, Any], model: Model | None) -> Con
         run=Run(**rebuilt(record["run"])),
         versions=record["versions"],
         priors=priors.assign_coords({dim: posterior[dim] for dim in ("attribute", "component")}),
+        **{name: group(name) for name in FURTHER},
         encoder=arrays_of(group("encoder")),
     )
 
 
-def _bound(record: dict[str, Any], given: Model | None, data: BinaryMatrix, size: int) -> Bound:
+def _bound(record: dict[str, Any], given: Model | None, data: BinaryMatrix) -> Bound:
     """Format 2 has the model as "declared", and with found phantoms as "target". Format 1 has one."""
     saved = record.get("declared", record["model"])
-    model = _rebuilt_model(saved) if given is None else _checked_model(given, saved, size)
+    model = _rebuilt_model(saved) if given is None else _checked_model(given, saved)
     bound = model.bind(data, Bases.restored(record.get("bases")))
     fitted = record.get("target", saved)["arguments"].get("phantoms", ())
     found = record.get("found", fitted[: len(fitted) - len(bound.known.phantoms)])
@@ -112,9 +113,10 @@ def _rebuilt_model(saved: dict[str, Any]) -> Model:
     )
 
 
-def _checked_model(model: Model, saved: dict[str, Any], size: int) -> Model:
+def _checked_model(model: Model, saved: dict[str, Any]) -> Model:
     """The user's model, with the saved arguments if the file has them all."""
-    if not isinstance(model, Model) or model.n_components != size:
+    size = saved["arguments"].get("model", saved)["arguments"].get("n_components")
+    if not isinstance(model, Model) or size not in (None, model.n_components):
         raise ValueError(f"model must be a {saved['class']} with {size} components, not {model!r}.")
     with suppress(LookupError):
         if type(model).__qualname__ == saved["class"] and is_whole(saved):

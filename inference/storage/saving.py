@@ -16,7 +16,7 @@ from ppl_models.description import described
 from ..runtime.files import replacing
 from ..runtime.memory import work_values
 from ..solvers.cells import is_kept_as_entries
-from .contents import Contents
+from .contents import FURTHER, Contents
 from .metadata import metadata_group
 
 FORMAT_VERSION = 3
@@ -41,6 +41,7 @@ def as_bytes(result: Contents) -> memoryview:
         "sample_stats": result.sample_stats,
         "estimate": result.params,
         "learned_priors": result.priors,
+        **{name: getattr(result, name) for name in FURTHER},
         "trace": xr.Dataset({"objective": (("iteration", "run"), result.trace.to_numpy())}),
         "metadata": metadata_group(data.metadata),
         "attribute_metadata": metadata_group(data.attribute_metadata),

@@ -2,6 +2,7 @@
 
 from .betas import Betas, ColumnBetas
 from .concentrations import Adaptive, Setting
+from .humps import TwoHumps
 from .shares import NestedDirichlet, Shares
 
-__all__ = ["Adaptive", "Betas", "ColumnBetas", "NestedDirichlet", "Setting", "Shares"]
+__all__ = ["Adaptive", "Betas", "ColumnBetas", "NestedDirichlet", "Setting", "Shares", "TwoHumps"]

@@ -43,10 +43,6 @@ class Betas(Adaptive):
     worth: float = 1.0
     low: float = 0.0
 
-    #: For a guide, the least sum of the two. Smaller ones split the posterior into many spikes. A sampler
-    #: averages over them, but a guide settles on one and overfits.
-    least_total: ClassVar[float] = 0.5
-
     @property
     def names(self) -> tuple[str, ...]:
         """Those of the two concentrations."""
@@ -80,21 +76,12 @@ class Betas(Adaptive):
         low = alpha.new_tensor(self.low)
         return dist.AffineBeta(alpha, beta, loc=low, scale=1 - low)
 
-    def softened(self, given: Params) -> Params:
-        if not self.learns or "component" not in self.setting.dims:
-            return {}
-        factor = (self.least_total / (given[self.names[0]] + given[self.names[1]])).clamp(min=1)
-        return {name: given[name] * factor for name in self.names}
-
 
 @dataclass(frozen=True)
 class ColumnBetas(Betas):
     """Value (k, t) has Beta(alpha[k] w[t], beta[k] v[t]). The weights let columns differ in prevalence."""
 
     weights: ClassVar[tuple[str, ...]] = ("attribute_alpha", "attribute_beta")
-    # The weights spread the concentrations, so their typical sum needs a higher floor. Too high a one pulls
-    # sure presences down, and fewer false absences are then claimed.
-    least_total: ClassVar[float] = 0.75
 
     def latent(self) -> dict[str, Parameter]:
         weight = Parameter(("attribute",), dist.LogNormal(0.0, WEIGHT_LOG_SD))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
+from .humps import BetaPair
 from .shares import NestedDirichlet, log_beta
 
 BETAS = (dist.Beta, dist.AffineBeta)
@@ -25,6 +26,8 @@ def unwrapped(prior: dist.TorchDistribution) -> dist.TorchDistribution:
 def sample_exactly(site_prior: dist.TorchDistribution, shape: tuple[int, ...] = ()) -> Tensor:
     """Draw in float64. Under tiny concentrations torch's own Gamma draws all underflow, to equal shares."""
     prior = unwrapped(site_prior)
+    if isinstance(prior, BetaPair):
+        return sample_exactly(prior.one_of_them(shape))
     if isinstance(prior, NestedDirichlet):
         inner, outer = (_shares(each, shape) for each in prior.levels())
         return torch.cat([inner * outer[..., :1], outer[..., 1:]], -1)
@@ -65,6 +68,8 @@ def free_log_density(
     prior = unwrapped(site_prior)
     if type(prior) in BETAS:
         terms = log_density_of_logits(prior, free)
+    elif type(prior) is BetaPair:
+        terms = prior.log_prob_of_logits(free)
     elif type(prior) in DIRICHLETS:
         breaks = free - torch.arange(free.shape[-1], 0, -1, device=free.device).to(free.dtype).log()
         logs = pad(logsigmoid(breaks), (0, 1)) + pad(logsigmoid(-breaks).cumsum(-1), (1, 0))

@@ -16,8 +16,6 @@ from .concentrations import Adaptive, concentrations, moved
 #: A labelled row's Dirichlet has this for its component and 1 for the others, which leaves each a millionth.
 #: A tiny value for the others would not do: enough cells overrule it, and a mode ignores it.
 MEMBER_CONCENTRATION = 1e6
-#: The least concentration for a guide. See `Betas.least_total`.
-LEAST_GAMMA = 0.1
 
 
 @dataclass(frozen=True)
@@ -68,18 +66,6 @@ class Shares(Adaptive):
             return None
         real = slice(self.setting.known.n_real)
         return (given["labels"][..., real] * self._moved(given)[..., real].log().log_softmax(-1)).sum(-1)
-
-    def softened(self, given: Params) -> Params:
-        if self.fixed:
-            return {}
-        gamma = given[self.gamma].clone()
-        real = gamma[: self.setting.known.n_real]
-        if "covariate_effect" in given:
-            # One factor for all keeps the shares that the covariates predict.
-            real *= (LEAST_GAMMA / real.mean()).clamp(min=1)
-        else:
-            real.clamp_(min=LEAST_GAMMA)
-        return {self.gamma: gamma}
 
     def _moved(self, given: Params) -> Tensor:
         pull = pull_of(self.setting.terms, given)

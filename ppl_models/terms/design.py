@@ -130,6 +130,12 @@ class Design:
             mixed[:, target] += weight * columns[:, source]
         return mixed
 
+    def distances(self, metadata: pd.DataFrame) -> np.ndarray:
+        """How far (row,) the rows lie past the training range, in about the variables' own sd."""
+        rows = Rows(metadata, self.variables, self._state, training=False)
+        _expanded(self._formula, rows)
+        return np.linalg.norm([np.zeros(len(metadata)), *rows.beyond.values()], axis=0)
+
     def is_category(self, variable: str) -> bool:
         """Whether a column enters by its levels, so that it has no values between those that it had."""
         return key_of(ast.Name(variable)) in self._state["levels"]

@@ -45,6 +45,8 @@ class Rows:
         self.columns = {name: _checked_column(metadata, name) for name in variables}
         self.index, self.learned, self.training = metadata.index, learned, training
         self.notes: list[str] = []
+        #: By key, how far each row lies past the training range, in standard deviations of an even spread.
+        self.beyond: dict[str, np.ndarray] = {}
         if training and len(metadata) < 2:
             raise Refusal("A formula needs at least two rows.")
 
@@ -175,6 +177,7 @@ class Rows:
         # A grid from one end of the range to the other may overshoot by a rounding error.
         slack = 1e-9 * high - 1e-9 * low
         if (outside := (values < low - slack) | (values > high + slack)).any():
+            self.beyond[key_of(node)] = (values - values.clip(low, high)) * 12**0.5 / ((high - low) or 1)
             span = f"{show(low)} to {show(high)}"
             self.notes.append(f"{name} is outside the training range, {span}, in {self.named(outside)}.")
         return values

@@ -1,8 +1,8 @@
 """A term: columns of numbers for each row, and the prior of their coefficients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import pyro.distributions as dist
 import torch
@@ -48,6 +48,10 @@ class Term(Prior):
     def declared(self) -> dict[str, Parameter]:
         return {self.coefficient: Parameter(self.dims, self)}
 
+    def among(self, n_components: int) -> Self:
+        """For a model that has gained components."""
+        return self
+
     def by_component(self, coefficients: Tensor) -> Tensor:
         """Of shape (..., component, column)."""
         return coefficients
@@ -69,6 +73,9 @@ class Shrunk(Term):
     n_components: int
 
     dims: ClassVar[tuple[str, ...]] = ("component", "covariate")
+
+    def among(self, n_components: int) -> Self:
+        return self if n_components == self.n_components else replace(self, n_components=n_components)
 
     def distribution(self, given: Params) -> "ColumnsStudentT":
         shape = self.n_components, self.width

@@ -23,7 +23,7 @@ class Given(Method):
         run = Run("around_mode" if self.draws else "point", "log posterior")
         draws = {name: np.float32(value)[None] for name, value in (self.draws or {}).items()}
         mode = {name: np.array(value, float) for name, value in self.params.items()}
-        return Outcome(bound, job.seed, run, draws, [np.zeros(1)], mode)
+        return Outcome(bound, job.seed, run, draws, [np.zeros(1)], mode=mode, estimate=mode)
 
 
 @dataclass(frozen=True)

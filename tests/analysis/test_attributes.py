@@ -78,7 +78,7 @@ def test_intervals_are_quantiles_of_the_draws(noisy):
 def test_a_query_gets_its_topics_other_words_unthinned_by_the_phantom(topics):
     found = expand_query(topics, ["key", "code"], top=2)
     assert list(found.index) == ["the", "public key"]
-    fullest = 1 - np.quantile(topics.params["memberships"].sel(component="brevity"), 0.05)
+    fullest = 1 - np.quantile(topics.params["memberships"].sel(component="brevity"), 0.025)
     assert found["the"] == pytest.approx(0.95 * fullest)
 
 

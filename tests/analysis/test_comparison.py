@@ -91,7 +91,7 @@ def test_folds_spread_over_a_cluster(small):
 
 @pytest.mark.slow
 def test_one_warning_covers_all_the_fits_that_did_not_converge(small):
-    with pytest.warns(ConvergenceWarning, match="10 of 10 fits") as caught:
+    with pytest.warns(ConvergenceWarning, match="Some fits did not converge") as caught:
         found = compare([AspectBernoulli(2), AspectBernoulli(3)], small, EM(1, 0, max_iterations=1))
     assert sum(warning.category is ConvergenceWarning for warning in caught) == 1
     assert not found["converged"].any()

@@ -35,15 +35,17 @@ def assert_summarises(table, draws):
 
 def test_the_bounds_are_quantiles_of_the_draws(result, cells):
     shares, profiles = (
-        result.posterior[name].to_numpy()[0].astype(float) for name in ("memberships", "profiles")
+        result.raw_posterior[name].to_numpy()[0].astype(float) for name in ("memberships", "profiles")
     )
-    assert_summarises(result.transform(cells, interval=0.8), shares)
+    assert_summarises(result.transform(cells, interval=0.8), result.posterior["memberships"].to_numpy()[0])
     assert_summarises(result.predict(interval=0.8), shares @ profiles)
     clean = shares[..., :2] / shares[..., :2].sum(-1, keepdims=True)
     assert_summarises(clean_memberships(result, interval=0.8), clean)
-    level = np.quantile(shares[..., 2], 0.05, axis=1, keepdims=True)
+    level = np.quantile(shares[..., 2], 0.025, axis=1, keepdims=True)
     lost = ((shares[..., 2] - level) / (1 - level)).clip(min=0)
     assert_summarises(noise_share(result, interval=0.8).xs("absence", axis=1, level=1), lost)
+    np.testing.assert_allclose(result.posterior["memberships"][0, ..., 2], lost, atol=1e-6)
+    np.testing.assert_allclose(result.posterior["profiles"][0], profiles * (1 - level[..., None]), atol=1e-6)
 
 
 def test_the_estimates_are_the_answers_without_an_interval(result):

@@ -41,7 +41,7 @@ def enumerated_draws(result, detection=1.0):
     shares, profiles = (
         result.posterior[name][0].to_numpy().astype(float) for name in ("memberships", "profiles")
     )
-    codes, truth, floors = result.data.codes(), np.empty((30, 40, 12)), np.quantile(shares[..., 2:], 0.05, 1)
+    codes, truth, floors = result.data.codes(), np.empty((30, 40, 12)), np.quantile(shares[..., 2:], 0.025, 1)
     for draw, row, column in np.ndindex(truth.shape):
         truth[draw, row, column] = enumerated_truth(
             shares[draw, row], floors[draw], profiles[draw, :, column], codes[row, column], detection

@@ -53,7 +53,7 @@ def test_noise_is_measured_from_the_fullest_rows(fit_at):
     lost = np.linspace(0.3, 0.9, 21)
     params = {"profiles": [[0.9, 0.6], [0, 0]], "memberships": np.c_[1 - lost, lost]}
     result = fit_at(AspectBernoulli(2, "absence"), np.eye(21, 2), params)
-    relative = np.maximum(lost - 0.33, 0) / 0.67
+    relative = np.maximum(lost - 0.315, 0) / 0.685
     np.testing.assert_allclose(noise_share(result)["absence"], relative, atol=1e-9)
     np.testing.assert_allclose(noise_share(result, detection=0.8)["absence"], 1 - 0.8 * (1 - relative))
 

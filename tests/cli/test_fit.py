@@ -9,6 +9,7 @@ import pytest
 
 from inference import MAP, denoise, fit, load
 from inference.cli import corrections, training
+from inference.fitting import run_method
 from inference.methods.checkpoint import Checkpoint
 from ppl_models import MCMM, AspectBernoulli, read_table
 
@@ -95,12 +96,12 @@ def test_results_are_replaced_only_by_force(run, blank_report):
 
 def test_a_second_command_cannot_write_in_the_same_folder(run, blank_report, monkeypatch):
     def fit_beside_another(*arguments, **options):
-        monkeypatch.setattr(training, "fit", fit)
+        monkeypatch.setattr(training, "run_method", run_method)
         others.append(run(QUICK + " --seed 1 --force"))
-        return fit(*arguments, **options)
+        return run_method(*arguments, **options)
 
     others = []
-    monkeypatch.setattr(training, "fit", fit_beside_another)
+    monkeypatch.setattr(training, "run_method", fit_beside_another)
     assert (run(QUICK).exit_code, others[0].exit_code, load("out/fit.nc").seed) == (0, 1, 0)
     assert "Another command is writing in out" in others[0].stderr
 
@@ -184,7 +185,7 @@ def test_an_interrupted_svi_run_resumes_to_the_same_result(run, blank_report, mo
         ("sites.csv -k 0", "--components must be a whole number"),
         ("sites.csv -k 5-2", "rising range"),
         ("sites.csv -k 2 --mixing sigmoid", "--mixing does not apply to --model aspect-bernoulli"),
-        ("sites.csv -k 2 --chains 2", "use --method gibbs or nuts"),
+        ("sites.csv -k 2 --method map --chains 2", "use --method gibbs or nuts"),
         ("sites.csv -k 2 --draws 0 --method gibbs", "--draws must be"),
         ("sites.csv -k 2 --model mcmm --method em", "EM cannot fit MCMM"),
         ("sites.csv -k 2 --folds 3", "--folds applies only to a range"),

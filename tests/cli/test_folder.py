@@ -89,7 +89,7 @@ def test_a_kill_at_any_stage_is_made_good_by_the_same_command(run, both_runs, mo
     with monkeypatch.context() as patch:
         before_each_change(patch, lambda: stages.append(shutil.copytree("out", f"stage-{len(stages)}")))
         run(line)
-    fits = calls(monkeypatch, training, "fit")
+    fits = calls(monkeypatch, training, "run_method")
     # The last is the removal of the lock, when the command has ended.
     for stage in stages[:-1]:
         restore(stage)

@@ -9,7 +9,7 @@ import pytest
 from inference.cli import options
 from inference.cli.arguments import MODELS, whole_numbers
 from inference.cli.messages import spelled
-from inference.methods.pairing import METHODS
+from inference.methods.choice import METHODS
 from ppl_models import RepeatVisits, read_table
 from ppl_models.errors import Message, Option, OptionError
 

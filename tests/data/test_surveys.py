@@ -19,9 +19,8 @@ from inference.cli.commands import app
 from ppl_models import AspectBernoulli, RepeatVisits, read_table
 
 SURVEYS = Path(__file__).parent / "inputs" / "surveys"
-NEEDS_NO_EFFORT = pytest.mark.xfail(strict=True, reason="RepeatVisits asks for the effort of a blank visit")
 CASES = [
-    pytest.param(case, id=f"{n}-{case['file']}", marks=[NEEDS_NO_EFFORT] * ("not_made" in case["file"]))
+    pytest.param(case, id=f"{n}-{case['file']}")
     for n, case in enumerate(json.loads((SURVEYS / "cases.json").read_text()))
 ]
 

@@ -177,13 +177,13 @@ def test_the_prior_plots_and_psens_work(az, by_gibbs):
     )
     assert set(idata["prior"].data_vars) == set(idata["log_prior"].data_vars) == set(by_gibbs.posterior)
     if hasattr(az, "plot_ppc"):
-        az.plot_dist_comparison(idata, var_names=["profile_alpha"])
+        az.plot_dist_comparison(idata, var_names=["high_share"])
         az.plot_ppc(idata, group="prior", num_pp_samples=5)
-        found = az.psens(idata, var_names=["profile_alpha"], component="prior")
+        found = az.psens(idata, var_names=["high_share"], component="prior")
     else:
-        az.plot_prior_posterior(idata, var_names=["profile_alpha"])
+        az.plot_prior_posterior(idata, var_names=["high_share"])
         az.plot_ppc_dist(idata, group="prior_predictive", num_samples=5)
-        found = az.psense(idata, var_names=["profile_alpha"], group="prior")["profile_alpha"]
+        found = az.psense(idata, var_names=["high_share"], group="prior")["high_share"]
     plt.close("all")
     assert np.isfinite(found).all()
 
@@ -194,7 +194,8 @@ def test_the_log_prior_is_the_programs_and_the_prior_follows_the_covariates(site
     result = fit(model, sites, Gibbs(1, 2, 2), seed=0, progress=False)
     idata = result.to_arviz(prior=True, log_prior=True)
     values = {
-        name: torch.tensor(result.posterior[name].values[0, 1]) for name in idata["log_prior"].data_vars
+        name: torch.tensor(result.posterior.assign(result.raw_posterior)[name].values[0, 1])
+        for name in idata["log_prior"].data_vars
     }
     trace = poutine.trace(poutine.condition(model.hierarchical, values)).get_trace(sites)
     trace.compute_log_prob()

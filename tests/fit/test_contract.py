@@ -13,7 +13,7 @@ from scipy import sparse
 
 import ppl_models
 from inference import EM, MAP, NUTS, SVI, ConvergenceWarning, Gibbs, fit, load
-from inference.methods.pairing import methods_for
+from inference.methods.choice import methods_for
 from ppl_models import MCMM, AspectBernoulli, LogisticPCA, Model, Parameter
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -128,12 +128,10 @@ def test_missing_cells_are_not_zeros(sites):
 
 
 def test_priors_left_unset_are_recorded_and_given_ones_are_kept(sites, by_em, by_gibbs):
-    logs = np.log(by_em.priors).mean()
-    typical = np.exp([logs[f"profile_{side}"] + logs[f"attribute_{side}"] for side in ("alpha", "beta")])
     assert by_em.model == AspectBernoulli(3)
-    assert typical == pytest.approx((0.3, 0.3), rel=0.6)
-    assert np.exp(logs["membership_alpha"].item()) == pytest.approx(0.3, rel=0.6)
-    assert by_gibbs.posterior["profile_alpha"].dims == ("chain", "draw", "component")
+    assert by_em.priors["profile_level"].item() == pytest.approx(0, abs=0.6)
+    assert by_em.priors["membership_alpha"].mean().item() == pytest.approx(0.3, rel=0.6)
+    assert by_gibbs.posterior["high_share"].dims == ("chain", "draw", "component")
     half_set = fit(AspectBernoulli(3, membership_prior=2.0), sites, QUICK["Gibbs"], seed=0, progress=False)
     assert half_set.model.membership_prior == 2.0
     assert "membership_alpha" not in half_set.posterior

@@ -72,8 +72,8 @@ def result(sites):
 
 
 def concentrations(result, elev, soil):
-    """Of shape (draw, component), straight from the draws that ArviZ sees."""
-    draws, known = result.idata["posterior"], result.data.metadata
+    """Of shape (draw, component), straight from the model's own draws."""
+    draws, known = result.posterior.assign(result.raw_posterior), result.data.metadata
     is_lime = known["soil"] == "lime"
     terms = (
         (elev - known["elev"].mean()) / known["elev"].std(ddof=0),
@@ -116,7 +116,7 @@ def test_a_row_without_cells_is_predicted_from_its_covariates(result):
 
 @pytest.mark.arviz
 def test_covariates_and_some_cells_give_the_posterior_that_importance_sampling_does(result):
-    new, rng = unvisited(elev=[1700.0] * 20, soil=["lime"] * 20), np.random.default_rng(0)
+    new, rng = unvisited(elev=1700 + np.arange(20) / 100, soil=["lime"] * 20), np.random.default_rng(0)
     cells, seen = new.to_frame(), [0, 1, 16, 17]
     cells.iloc[:, seen] = [0, 0, 1, 1]
     profiles, expected = result.posterior["profiles"].to_numpy().reshape(-1, 3, 24), []

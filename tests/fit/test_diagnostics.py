@@ -18,9 +18,9 @@ def with_restarts(result, objectives, distances):
 def test_sound_fits_pass_and_say_what_their_intervals_are(by_em, by_gibbs):
     assert (by_em.diagnostics().ok, by_gibbs.diagnostics().ok) == (True, True)
     assert "8 of 8 restarts reached the best mode" in str(by_em.diagnostics())
-    assert "approximate" in str(by_em.diagnostics())
+    assert "one chain" in str(by_em.diagnostics())
     assert "R-hat" not in str(by_em.diagnostics())
-    assert "approximate" not in str(by_gibbs.diagnostics())
+    assert "one chain" not in str(by_gibbs.diagnostics())
 
 
 def test_a_lone_best_restart_and_a_close_rival_are_problems(by_em):
@@ -56,9 +56,3 @@ def test_no_draws_means_no_intervals(sites):
     result = fit(AspectBernoulli(3), sites, EM(restarts=1, draws=0), seed=0, progress=False)
     assert np.isnan(result.summary()[["sd", "lower", "upper"]]).all(axis=None)
     assert "no intervals" in str(result.diagnostics())
-
-
-def test_a_mode_far_from_its_draws_is_remarked_on(by_em):
-    typical = by_em.posterior.median(("chain", "draw"))
-    assert "mode lies outside" not in str(replace(by_em, params=typical).diagnostics())
-    assert "mode lies outside" in str(replace(by_em, params=typical / 4).diagnostics())

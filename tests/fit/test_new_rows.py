@@ -30,7 +30,7 @@ def table(n_rows, n_columns, density, seed):
         (BernoulliMixture(2), 20, 0.4),
         (LogisticPCA(2), 20, 0.4),
     ],
-    ids=str,
+    ids=["aspects", "covariates", "sparse", "causes", "sparse causes", "classes", "any model"],
 )
 def test_a_row_gets_the_same_answer_alone_in_company_and_in_any_order(model, n_columns, density):
     result = fit(model, table(40, n_columns, density, 0), QUICK, seed=0, progress=False, n_jobs=1)

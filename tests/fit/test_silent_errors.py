@@ -33,7 +33,8 @@ def thin_rows():
 def test_an_estimate_and_its_interval_come_from_the_same_draws(thin_rows):
     result = quiet_fit(AspectBernoulli(3), thin_rows, EM())
     means = result.posterior["profiles"].astype(float).mean(("chain", "draw"))
-    assert np.abs(means - result.params["profiles"]).max() > 0.05
+    assert np.abs(means - result.mode["profiles"]).max() > 0.05
+    np.testing.assert_allclose(result.params["profiles"], means)
     np.testing.assert_allclose(result.summary("profiles")["estimate"], means.to_numpy().ravel())
     leading = top_attributes(result, 3)
     np.testing.assert_allclose(
@@ -170,38 +171,3 @@ def test_chains_that_come_back_from_processes_as_read_only_maps_go_on(sites):
         spread = fit(AspectBernoulli(3), sites, method, seed=0, progress=False, n_jobs=2)
     assert "Each draw is 4 sweeps" not in spread.run.notes[0]
     assert spread.posterior.identical(quiet_fit(AspectBernoulli(3), sites, method).posterior)
-
-
-def blocks(low, high, concentration):
-    rng = np.random.default_rng(0)
-    profiles = low + (high - low) * np.eye(3).repeat(15, 1)
-    return rng.random((200, 45)) < rng.dirichlet([concentration] * 3, 200) @ profiles
-
-
-def is_called_extreme(result):
-    return any("too extreme" in problem for problem in result.diagnostics().problems)
-
-
-def test_profiles_that_the_learned_prior_stretched_are_reported_and_the_advice_mends_them():
-    learned, flat = (
-        fit(AspectBernoulli(3, profile_prior=prior), blocks(0.1, 0.75, 0.2), EM(1), seed=0, progress=False)
-        for prior in (None, (1, 1))
-    )
-    highs = [each.posterior["profiles"].max("component").mean().item() for each in (learned, flat)]
-    assert is_called_extreme(learned)
-    assert not is_called_extreme(flat)
-    assert highs[0] > 0.85
-    assert highs[1] == pytest.approx(0.75, abs=0.05)
-
-
-def test_profiles_that_pure_rows_show_to_be_extreme_are_not_reported():
-    result = fit(AspectBernoulli(3), blocks(0, 1, 0.1), EM(1), seed=0, progress=False)
-    assert result.posterior["profiles"].max("component").mean() > 0.97
-    assert not is_called_extreme(result)
-
-
-def test_beside_a_phantom_profiles_at_the_bounds_are_no_problem():
-    kept = np.random.default_rng(1).uniform(0.4, 1, (200, 1)) > np.random.default_rng(2).random((200, 45))
-    result = quiet_fit(AspectBernoulli(4, "absence"), blocks(0, 0.9, 0.5) & kept, EM(1))
-    assert any("too extreme" in note for note in result.diagnostics().notes)
-    assert not is_called_extreme(result)

@@ -33,7 +33,7 @@ class Drifting:
 def coverage(chain, n_rows=1000, **job):
     solver = solver_for(AspectBernoulli(2).bind(BinaryMatrix(np.eye(n_rows, 5))), backend=Backend())
     solver.chain, solver.sweeps_per_draw = lambda *_: chain, 1
-    [draws] = draws_around(solver, {}, 200, Job(0, **job))["profiles"]
+    [draws] = draws_around(solver, {}, 200, Job(0, **job))[0]["profiles"]
     assert len(np.unique(draws[:, 0, 0])) == 200
     return np.diff(norm.cdf(np.quantile(draws, (0.05, 0.95), axis=0)), axis=0).mean()
 
@@ -43,11 +43,11 @@ def test_a_slow_chain_runs_until_its_intervals_cover():
     assert coverage(Drifting(0.97)) == pytest.approx(0.9, abs=0.02)
 
 
-def test_a_quick_chain_is_not_lengthened_nor_one_on_a_short_table():
+def test_a_quick_chain_is_not_lengthened_and_one_on_a_short_table_only_twice():
     quick, slow = Drifting(0.3), Drifting(0.97)
     assert coverage(quick) == pytest.approx(0.9, abs=0.02)
     coverage(slow, n_rows=50)
-    assert quick.n_sweeps == slow.n_sweeps == 250
+    assert (quick.n_sweeps, slow.n_sweeps) == (250, 250 + 150 * 2 + 150 * 4)
 
 
 def test_a_chain_that_stays_too_short_is_a_problem():

@@ -1,8 +1,10 @@
 import numpy as np
+import pyro.distributions as dist
 import pytest
+import torch
 
 from inference import EM, NUTS, SVI, Gibbs, fit, phantoms
-from inference.methods.pilot import Pilot, for_a_guide
+from inference.methods.pilot import Pilot
 from inference.runtime.job import Job
 from ppl_models import AspectBernoulli
 
@@ -12,11 +14,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 @pytest.mark.parametrize(("profile_prior", "membership_prior"), [((0.05, 0.15), 0.05), ((1.0, 0.5), 0.3)])
 def test_chosen_priors_are_near_those_that_made_the_table(profile_prior, membership_prior):
     data = AspectBernoulli(3, (), profile_prior, membership_prior).simulate(300, 200, seed=0).data
-    chosen = Pilot(AspectBernoulli(3).bind(data), Job(0)).priors()
-    logs = {name: np.log(value).mean() for name, value in chosen.items()}
-    typical = np.exp([logs[f"profile_{side}"] + logs[f"attribute_{side}"] for side in ("alpha", "beta")])
-    assert typical == pytest.approx(profile_prior, rel=0.4)
-    assert np.exp(logs["membership_alpha"]) == pytest.approx(membership_prior, rel=0.4)
+    bound = AspectBernoulli(3).bind(data)
+    chosen = Pilot(bound, Job(0)).priors()
+    law = bound.prior_of("profiles", {name: torch.tensor(value) for name, value in chosen.items()})
+    true = dist.Beta(*profile_prior)
+    assert law.mean.mean() == pytest.approx(true.mean, abs=0.05)
+    assert law.variance.mean() == pytest.approx(true.variance, rel=0.2)
+    assert np.exp(np.log(chosen["membership_alpha"]).mean()) == pytest.approx(membership_prior, rel=0.4)
 
 
 def test_column_weights_follow_the_columns_prevalence():
@@ -24,21 +28,10 @@ def test_column_weights_follow_the_columns_prevalence():
     weights = np.exp(rng.normal(size=80))
     profiles = rng.beta(0.5 * weights, 1.0, (6, 80))
     data = rng.random((300, 80)) < rng.dirichlet([0.2] * 6, 300) @ profiles
-    learned = Pilot(AspectBernoulli(6).bind(data), Job(0)).priors()
-    assert np.corrcoef(np.log(learned["attribute_alpha"]), np.log(weights))[0, 1] > 0.7
-
-
-def test_a_guide_gets_floors_under_the_free_components():
-    learned = {
-        "profile_alpha": [0.02, 1, 1],
-        "profile_beta": [0.08, 2, 1],
-        "membership_alpha": [0.01, 0.3, 0.02],
-    }
-    raised = for_a_guide(
-        AspectBernoulli(3, "absence").bind(np.eye(2)),
-        {name: np.array(each) for name, each in learned.items()},
-    )
-    np.testing.assert_allclose(list(raised.values()), [[0.15, 1, 1], [0.6, 2, 1], [0.1, 0.3, 0.02]])
+    bound = AspectBernoulli(6).bind(data)
+    learned = Pilot(bound, Job(0)).priors()
+    law = bound.prior_of("profiles", {name: torch.tensor(value) for name, value in learned.items()})
+    assert np.corrcoef(law.mean.mean(0).logit(), np.log(weights))[0, 1] > 0.7
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +53,7 @@ def test_every_method_gives_a_found_phantom_its_own_rate_and_says_how_it_set_the
     assert phantoms(result)[["kind", "pinned"]].to_numpy().tolist() == [["absence", False]]
     assert result.model.phantoms == ()
     assert ("held" in result.run.priors) == isinstance(method, EM | SVI)
-    assert ("signal_alpha" in result.posterior) == (not isinstance(method, SVI))
+    assert "signal_alpha" in result.posterior
 
 
 def test_priors_that_the_user_sets_are_used_as_given(thinned):

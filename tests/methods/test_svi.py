@@ -90,7 +90,9 @@ def test_every_guide_fits_every_model_on_an_awkward_table(model, guide):
 @pytest.mark.slow
 def test_the_amortised_guide_encodes_new_rows_and_is_saved(tmp_path):
     data, truth = MODEL.simulate(330, 40, seed=1)
-    result = quiet_fit(data=data.take(slice(300)), steps=250, batch_size=100, guide="amortized")
+    # After an early stop the draws are the guide's own, whose mean the encoder must give.
+    method = {"callback": lambda step, _: step == 250, "batch_size": 100, "guide": "amortized"}
+    result = quiet_fit(data=data.take(slice(300)), **method)
     new = data.to_frame()[300:]
     found = result.transform(new)
     assert abs(np.corrcoef(found[0], truth["memberships"][300:, 0])[0, 1]) > 0.9
@@ -193,7 +195,7 @@ def test_ctrl_c_inside_a_step_returns_the_fit_so_far(monkeypatch):
     result = quiet_fit()
     assert result.run.interrupted
     assert not _PYRO_STACK
-    assert result.posterior.identical(quiet_fit(steps=6).posterior)
+    assert result.posterior.identical(quiet_fit(callback=lambda step, _: step == 6).posterior)
 
 
 @dataclass(frozen=True)
@@ -242,7 +244,9 @@ def test_the_seed_alone_decides_the_result_and_global_state_is_left_alone():
 def test_no_draws_still_gives_the_mean():
     result = quiet_fit(steps=5, draws=0)
     assert result.run.kind == "point"
-    np.testing.assert_allclose(result.params["profiles"], quiet_fit(steps=5).params["profiles"], atol=1e-6)
+    np.testing.assert_allclose(
+        result.params["profiles"], quiet_fit(callback=lambda step, _: step == 5).params["profiles"], atol=1e-6
+    )
 
 
 def test_the_plain_torch_path_fits():

@@ -74,14 +74,23 @@ def test_aspect_bernoullis_density_is_the_one_in_the_manual(x, float64):
     bound = model.bind(table)
     sites = random_point(solver_for(bound))[2]
     v = {name: value.numpy() for name, value in sites.items()}
-    expected = sum(
-        stats.lognorm(2, scale=0.3).logpdf(v[name]).sum()
-        for name in ("profile_alpha", "profile_beta", "membership_alpha", "signal_alpha")
+    laws = dict.fromkeys(["membership_alpha", "signal_alpha"], stats.lognorm(2, scale=0.3))
+    laws |= dict.fromkeys(["attribute_alpha", "attribute_beta", "attribute_odds"], stats.lognorm(1))
+    laws |= dict.fromkeys(["low_sharpness", "high_sharpness"], stats.lognorm(1.5, scale=np.exp(2)))
+    laws |= dict.fromkeys(["attribute_spread", "odds_spread"], stats.lognorm(1, scale=np.exp(-0.7)))
+    laws |= {"profile_level": stats.norm(special.logit(table.density), 2), "high_share": stats.beta(2, 2)}
+    laws |= {"profile_gap": stats.lognorm(0.7, scale=np.exp(1.2)), "effort_effect": stats.norm()}
+    expected = sum(law.logpdf(v[name]).sum() for name, law in laws.items())
+    weights = np.array([v["attribute_alpha"], v["attribute_beta"]]) ** v["attribute_spread"]
+    odds = (v["high_share"] / (1 - v["high_share"]))[:, None] * v["attribute_odds"] ** v["odds_spread"]
+    low, high = (
+        stats.beta(*(2 + sharpness) * special.expit([[mean], [-mean]]) * weights).pdf(v["profiles"])
+        for sharpness, mean in (
+            (v["low_sharpness"], v["profile_level"] - v["profile_gap"] / 2),
+            (v["high_sharpness"], v["profile_level"] + v["profile_gap"] / 2),
+        )
     )
-    expected += stats.lognorm(1).logpdf([v["attribute_alpha"], v["attribute_beta"]]).sum()
-    expected += stats.norm.logpdf(v["effort_effect"]).sum()
-    betas = (np.outer(v[f"profile_{side}"], v[f"attribute_{side}"]) for side in ("alpha", "beta"))
-    expected += stats.beta(*betas).logpdf(v["profiles"]).sum()
+    expected += np.log((low + odds * high) / (1 + odds)).sum()
     lost, gamma = v["memberships"][:, 2], v["membership_alpha"]
     rates = gamma[2] * np.exp(v["effort_effect"] * stats.zscore(FACTS["hours"]))
     expected += stats.beta(rates, v["signal_alpha"]).logpdf(lost).sum()

@@ -26,7 +26,9 @@ class Planted(Method):
         draws["profiles"] *= rng.uniform(0.8, 1.05, draws["profiles"].shape)
         run = Run("around_mode" if self.draws else "point", "log posterior")
         traces = [-100 - gap - 1000 / np.arange(1, 40 + gap) ** 2 for gap in (0, 3, 7)]
-        return Outcome(bound, job.seed, run, draws if self.draws else {}, traces, self.params)
+        return Outcome(
+            bound, job.seed, run, draws if self.draws else {}, traces, mode=self.params, estimate=self.params
+        )
 
 
 def planted_fit(n_rows, n_columns, n_components, *, draws=20, labels=None, height=0.9):

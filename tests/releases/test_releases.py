@@ -118,12 +118,17 @@ def test_a_checkpoint_of_7f37f89_keeps_its_work_and_goes_on(case, tmp_path):
     path = shutil.copy(LATEST / "checkpoints" / f"{case}.npz", tmp_path)
     if case.startswith("interactions"):
         as_if_written_here(path, model.bind(data).data)
+    unused = shutil.copy(path, tmp_path / "unused.npz")
     result = fit(model, data, cases.going_on(method, path), seed=3, progress=False, n_jobs=1)
     expected, description = recorded(LATEST / "resumed" / f"{case}.npz")
     assert described(result) | {"length": len(result.trace)} == description
     kept = cases.kept_part(result, len(expected["kept"]["trace"]))
     for name, values in expected["kept"].items():
         np.testing.assert_array_equal(kept[name], values, name)
+    if isinstance(method, SVI):
+        # That release gave the guide's own draws, which today takes an early stop.
+        last = replace(cases.going_on(method, unused), callback=lambda step, _: step == len(result.trace))
+        result = fit(model, data, last, seed=3, progress=False, n_jobs=1)
     answers = cases.resumed_answers(result, new)
     # The release's 16 runs drew their new rows from one stream, so its spread lacks that error. Add it.
     others = [cases.numbers({0: replace(result, seed=seed).predict(new)})[0] for seed in range(3)]

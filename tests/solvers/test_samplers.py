@@ -1,26 +1,33 @@
 """The hand-written samplers against exact posteriors and by calibration, each also with a planted bug."""
 
+from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 from numba import njit
+from pyro import poutine
 from scipy import stats
 from scipy.special import betaln, gammaln, xlogy
 
 from inference.diagnostics.convergence import ess_bulk
 from inference.runtime.backend import Backend
 from inference.solvers import solver_for
-from inference.solvers.aspect import chains
+from inference.solvers.aspect import chains, row_chains
 from inference.solvers.generic.coordinates import Coordinates
 from inference.solvers.generic.solver import Solver
 from inference.solvers.kernels.draws import log_gammas
 from inference.solvers.kernels.lanes import WIDTH, load, random_stream, store
+from inference.solvers.kernels.row_generator import RowGenerator
 from inference.solvers.updaters import columns, conjugate
 from inference.solvers.updaters import shares as concentrations
+from inference.solvers.updaters.humps import HumpsFromCounts
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix
+from ppl_models.priors import ColumnBetas
 from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
+from ppl_models.priors.exact import sample_exactly
 
 ALPHA, BETA, GAMMA = 0.6, 1.1, 0.7
 PRIORS = {"profile_prior": (ALPHA, BETA), "membership_prior": GAMMA}
@@ -75,12 +82,12 @@ def standard_errors_off(solver, n_draws, learned=None, exact=None, kind="chain")
     start, held = solver.start(rng, 1) | (learned or {}), None
     if kind == "row_chain":
         held = start["profiles"] = HELD[: solver.bound.n_components].copy()
-    chain = getattr(solver, kind)(start, rng)
+    chain = getattr(solver, kind)(start, rng if held is None else RowGenerator.fresh(3, rng))
     chain.sweep(100, tuning=True)
     chances = []
     for _ in range(n_draws):
         chain.sweep(1)
-        draw = chain.draw()
+        draw = start | chain.draw()
         chances.append((draw["memberships"] if "memberships" in draw else draw["weights"]) @ draw["profiles"])
     chances = np.reshape(chances, (n_draws, -1))
     # A chain that hardly moves must not pass on the strength of its wide errors.
@@ -97,8 +104,8 @@ def plant_wrong_prior(monkeypatch):
 
 def plant_uncollapsed_counts(monkeypatch):
     """Let the kernel ignore the other cells' aspects."""
-    redraw = chains.redraw
-    monkeypatch.setattr(chains, "redraw", lambda *arguments: redraw(*arguments[:6], 0, *arguments[7:]))
+    redraw = row_chains._redraw
+    monkeypatch.setattr(row_chains, "_redraw", lambda *arguments: redraw(*arguments[:8], 0, arguments[9]))
 
 
 def plant_blind_move(name):
@@ -162,6 +169,30 @@ def test_the_collapsed_chain_matches_the_exact_posterior(model):
     assert off < MOST_STANDARD_ERRORS
 
 
+@pytest.mark.parametrize("shape", [1, 1.05, 7.5, 1e5])
+def test_the_rows_own_gamma_draws_follow_their_law(shape):
+    draws = RowGenerator.fresh(100, np.random.default_rng(0)).standard_gamma(np.full((100, 100), shape))
+    assert stats.kstest(draws.ravel(), stats.gamma(shape).cdf).pvalue > 1e-3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("planted", [False, True])
+def test_the_chain_under_two_humps_matches_importance_sampling_from_the_program(planted, monkeypatch):
+    bound = AspectBernoulli(2, membership_prior=GAMMA).bind(TINY)
+    with poutine.seed(rng_seed=0):
+        latent = {name: bound.site_prior(name, {}).sample((200_000,)).double() for name in bound.learned}
+        profiles = sample_exactly(bound.prior_of("profiles", latent)).numpy()
+    chances = np.random.default_rng(0).dirichlet([GAMMA] * 2, (200_000, 3)) @ profiles
+    weights = np.nanprod(TINY * chances + (1 - TINY) * (1 - chances), axis=(1, 2))
+    if planted:
+        summed = HumpsFromCounts.summed
+        monkeypatch.setattr(HumpsFromCounts, "summed", lambda self: summed(self)[:2])
+    solver = solver_for(bound)
+    solver.chain = partial(solver.chain, priors="per_component")
+    off = standard_errors_off(solver, 8000, exact=np.average(chances, 0, weights))
+    assert (off > MOST_STANDARD_ERRORS) == planted
+
+
 @pytest.mark.parametrize("shape", [1e-4, 0.05, 1, 7.5, 1e5])
 def test_the_logarithms_of_gamma_draws_follow_their_law(shape):
     logs = log_gammas(np.full(1000 * WIDTH, shape, np.float32), random_stream(np.random.default_rng(0)))
@@ -198,6 +229,15 @@ def test_the_chain_for_any_model_matches_the_exact_posterior(planted, monkeypatc
     assert (off > MOST_STANDARD_ERRORS) == planted
 
 
+def draw_humps(bound, learning, rng):
+    """By the Pyro program, which tests/models ties to the manual."""
+    with poutine.seed(rng_seed=int(rng.integers(2**31))):
+        latent = bound.draw(bound.latent_of("profiles"), {})
+        if learning == "shared":
+            latent["high_share"][: bound.known.n_free] = latent["high_share"][0].item()
+        return {name: value.numpy() for name, value in bound.draw(["profiles"], latent).items()}
+
+
 def draw_world(model, learning, shape, rng):
     """Learned priors, parameters and a table, drawn straight from the definition of the model."""
     size, n_free = model.n_components, model.n_components - len(getattr(model, "phantoms", ()))
@@ -211,6 +251,8 @@ def draw_world(model, learning, shape, rng):
         w, v = truth["attribute_alpha"], truth["attribute_beta"] = rng.lognormal(0, 1, (2, shape[1]))
     pinned = [np.full(shape[1], float(kind == "presence")) for kind in getattr(model, "phantoms", ())]
     truth["profiles"] = np.vstack([rng.beta(alpha[:n_free, None] * w, beta[:n_free, None] * v), *pinned])
+    if "high_share" in (blank := model.bind(BinaryMatrix(np.tri(*shape), metadata=metadata))).learned:
+        truth |= draw_humps(blank, learning, rng)
     if isinstance(model, BernoulliMixture):
         truth["weights"] = rng.dirichlet(gamma)
         shares = rng.multinomial(1, truth["weights"], shape[0])
@@ -239,8 +281,9 @@ def calibration_p_value(model, learning, n_worlds=400, n_sweeps=9):
     rng, changes, bound = np.random.default_rng(0), [], None
     for _ in range(n_worlds):
         truth, data = draw_world(model, learning, (19, 21), rng)
-        bound = bound or model.bind(data)
-        solver = solver_for(bound.on(data))
+        # The priors must not follow the table's density, since the truth was drawn before the table.
+        bound = bound or replace(model.bind(data), density=np.tri(19, 21).mean())
+        solver = solver_for(bound, bound.units(data))
         chain = solver.chain(truth, rng, learning)
         chain.sweep(n_sweeps)
         before, after = (statistics(solver, params) for params in (truth, chain.draw()))
@@ -259,14 +302,14 @@ def statistics(solver, params):
     for name, declared in solver.bound.learned.items():
         value = np.atleast_1d(params[name])
         value = value[: len(value) - len(declared.pinned)]
-        free = value if name == "effort_effect" else np.log(value)
+        free = value if name in ("effort_effect", "profile_level") else np.log(value)
         found += [free.mean(), (free**2).mean(), free[-1]]
     return found
 
 
 LEARNERS = [
     AspectBernoulli(3),
-    AspectBernoulli(4, ("absence", "presence")),
+    AspectBernoulli(4, ("absence", "presence"), ColumnBetas("profile")),
     AspectBernoulli(3, "absence", effort="hours"),
     BernoulliMixture(3),
 ]
@@ -286,13 +329,19 @@ def plant_forgotten_ones(monkeypatch):
         whole(betas, weights, counts * np.float32([[[0]], [[1]]]), *rest)
 
     monkeypatch.setattr(columns, "update_column_priors", update)
+    humps = HumpsFromCounts.update
+    monkeypatch.setattr(
+        HumpsFromCounts,
+        "update",
+        lambda self, counts, *rest: humps(self, counts * np.float32([[[0]], [[1]]]), *rest),
+    )
 
 
 def plant_one_dirichlet(monkeypatch):
     """Let the kernels forget that the phantoms have a rate of their own."""
     monkeypatch.setattr(chains.SummedChain, "_n_inner", property(lambda chain: len(chain.by_row)))
-    redraw = chains.redraw
-    monkeypatch.setattr(chains, "redraw", lambda *given: redraw(*given[:8], chains.NO_NESTING, given[9]))
+    redraw = row_chains._redraw
+    monkeypatch.setattr(row_chains, "_redraw", lambda *given: redraw(*given[:6], 0, 0.0, *given[8:]))
 
 
 def plant_equal_effort(monkeypatch):
@@ -357,7 +406,7 @@ def test_the_row_chain_matches_quadrature():
     chances = shares * profiles[0] + (1 - shares) * profiles[1]
     weights = np.nanprod(TINY * chances + (1 - TINY) * (1 - chances), axis=2)
     start = {"profiles": 1 - profiles, "memberships": np.full((3, 2), 0.5)}
-    chain = solver_for(model.bind(TINY)).row_chain(start, np.random.default_rng(0))
+    chain = solver_for(model.bind(TINY)).row_chain(start, RowGenerator.fresh(3, np.random.default_rng(0)))
     chain.hold({"profiles": profiles})
     draws = np.array([(chain.sweep(2), chain.draw()["memberships"][:, 0])[1] for _ in range(3000)])
     errors = draws.std(0) / np.sqrt(ess_bulk(draws[None]))

@@ -14,6 +14,7 @@ from inference.solvers.updaters import FROM_COUNTS, FROM_LOGITS, Conjugate, Plac
 from inference.solvers.updaters.by_density import ByDensity
 from inference.solvers.updaters.conjugate import draw_log_shares
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, Parameter, Prior, RepeatVisits
+from ppl_models.priors import ColumnBetas
 
 ROWS = pd.DataFrame({"elev": np.linspace(0, 1, 6), "hours": np.arange(6) % 4, "site": np.arange(6) // 2})
 TABLE = BinaryMatrix(np.eye(6, 5), metadata=ROWS)
@@ -38,7 +39,8 @@ class Even(Prior):
 
 CASES = {
     "Betas": (BernoulliMixture(2), "profiles", FROM_COUNTS),
-    "ColumnBetas": (AspectBernoulli(3, "absence"), "profiles", FROM_COUNTS),
+    "TwoHumps": (AspectBernoulli(3, "absence"), "profiles", FROM_COUNTS),
+    "ColumnBetas": (AspectBernoulli(3, "absence", ColumnBetas("profile")), "profiles", FROM_COUNTS),
     "Shares": (AspectBernoulli(3), "memberships", FROM_COUNTS),
     "Shares with terms": (
         AspectBernoulli(3, "absence", covariates="elev", effort="hours"),
@@ -80,7 +82,7 @@ def p_value(case, n_worlds=150):
 
     def statistics(values):
         free = [
-            value if "effect" in name else np.log(value)
+            value if "effect" in name or "level" in name else np.log(value)
             for name, value in values.items()
             if name in place.latent
         ]
@@ -96,7 +98,12 @@ def p_value(case, n_worlds=150):
             for _ in range(3):
                 updater.update(evidence)
             changes.append(np.subtract(statistics(updater.learned()), statistics(truth)))
-            if updater.is_exact:
+            if case == "TwoHumps":
+                logs = np.log([grid := rng.uniform(0.02, 0.98, (2, 2, 5)), 1 - grid]).swapaxes(0, 1)
+                stated = place.law(updater.learned()).log_prob_of_logits(torch.tensor(special.logit(grid)))
+                own = np.subtract(*map(updater.log_heights, logs))
+                np.testing.assert_allclose(own, stated[0] - stated[1], rtol=1e-3, atol=1e-2)
+            elif updater.is_exact:
                 stated, own = Conjugate(place, updater.learned()), updater.concentration()
                 np.testing.assert_allclose(*np.broadcast_arrays(own, stated.concentration()), rtol=1e-5)
                 assert updater.signal == pytest.approx(stated.signal)
@@ -119,6 +126,7 @@ def test_an_updater_keeps_the_law_that_its_prior_states(case):
 @pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("any")])
 def test_a_prior_that_is_changed_without_its_updater_is_exposed(case, monkeypatch):
     monkeypatch.setattr("ppl_models.priors.concentrations.HYPERPRIOR_LOG_MEDIAN", 3.0)
+    monkeypatch.setattr("ppl_models.priors.humps.LOG_EXCESS", (4.0, 0.2))
     assert p_value(case) < 1e-3
 
 

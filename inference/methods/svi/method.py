@@ -15,12 +15,12 @@ from ...runtime.backend import backend_on
 from ...runtime.isolation import isolated_pyro, one_thread
 from ...runtime.job import Job
 from ...solvers import solver_for
-from ...solvers.contract import Arrays
+from ...solvers.contract import Arrays, RunsGibbs
 from ...solvers.generic.solver import Solver
 from ..checkpoint import Checkpoint, path_of, resumed_seed
 from ..method import Outcome, count_draws, keep_draw
-from ..pilot import Pilot, for_a_guide
-from ..short_chains import EFFECTS_DRAWN, with_effect_draws
+from ..pilot import Pilot
+from ..short_chains import draws_around
 from .amortized import AmortizedGuide, encode
 from .guide import Batches, Guide, in_memory, usual_batch_size
 from .normal import NormalGuide
@@ -36,7 +36,8 @@ MOST_WINDOWS = 200
 RANK = 10
 # On a batch this small torch's threads mostly wait for one another, which a busy machine makes dear.
 FEW_CELLS = 2**19
-HELD = "The learned priors were held at their centre in a short chain, with the smallest raised to floors."
+HELD = "For the guide, the learned priors were held at their centre in a short chain."
+SAMPLED = " The draws sample them."
 #: The settings that decide the course of training, and so must be those of a checkpoint.
 DECISIVE = ("batch_size", "guide", "learning_rate", "restarts", "tolerance")
 
@@ -47,6 +48,8 @@ class SVI(Settings):
 
     It starts from the best mode of several restarts, lowers its learning rate whenever the ELBO stops
     rising, and ends by itself. Ctrl-C during training returns the fit so far, with ``run.interrupted`` set.
+    The draws are those of a short exact chain from the guide's mean, as under `MAP`. They are the guide's own
+    only for a model that has neither `Gibbs` nor learned priors.
 
     Parameters
     ----------
@@ -57,7 +60,7 @@ class SVI(Settings):
         The most rows in a step. None takes about 4 million cells, or 16 million where the step is compiled,
         within 256 to 4,096 rows; with a guide of your own it takes all rows.
     draws
-        Draws from the guide; 0 keeps only their mean. None stands for 500, or fewer if memory is short.
+        Draws to keep; 0 keeps only the guide's mean. None stands for 500, or fewer if memory is short.
     checkpoint
         A file that is written during training. If it exists, training goes on from it with its seed, and
         ends as an unbroken run would have.
@@ -128,7 +131,7 @@ def run_svi(settings: Settings, bound: Bound, job: Job) -> Outcome:
         if isinstance(settings.guide, str) or is_factory(settings.guide):
             start = find_start(solver, pilot.priors(), settings.restarts, settings.guide != "amortized", job)
         else:
-            start = Start(for_a_guide(pilot.bound, pilot.priors()), {})
+            start = Start(pilot.priors(), {})
         batch_size = settings.batch_size or usual_batch_size(solver, settings.guide)
         learned = {name: value.tolist() for name, value in solver.learned_in(start.params).items()}
         plan = Plan(job.seed, batch_size, {}, start.record, learned)
@@ -153,10 +156,13 @@ def run_svi(settings: Settings, bound: Bound, job: Job) -> Outcome:
         with job.progress("Training", settings.steps) as progress:
             progress.advance(training.schedule.step)
             interrupted = training.run(limit, settings.callback, save, settings.checkpoint_every, progress)
-        draws, mean = _draws_and_mean(training.guide, n_draws, job)
+        # A guide settles on one peak, and holds the learned priors. A chain from it has neither fault.
+        corrects = n_draws > 0 and not interrupted and (isinstance(solver, RunsGibbs) or bool(bound.learned))
+        draws, mean = _draws_and_mean(training.guide, 0 if corrects else n_draws, job)
         encoder = training.guide.encoder()
-    if has_effects := bool(draws and bound.effects):
-        draws = with_effect_draws(solver, draws, priors, job)
+    thin = None
+    if corrects:
+        (draws, thin), mean = draws_around(solver, mean | priors, n_draws, job), {}
     search: dict[str, Any] = {name: tuple(value) for name, value in plan.search.items()}
     search["notes"] = search.get("notes", ()) + notes + training.schedule.notes()
     run = Run(
@@ -164,11 +170,19 @@ def run_svi(settings: Settings, bound: Bound, job: Job) -> Outcome:
         "ELBO",
         training.schedule.converged,
         interrupted,
-        priors=HELD * bool(priors) + EFFECTS_DRAWN * has_effects,
+        priors=(HELD + SAMPLED * corrects) * bool(priors),
+        thin=thin,
         **search,
     )
     return Outcome(
-        solver.bound, job.seed, run, draws, [np.array(training.trace)], mean, encoder=encoder, priors=priors
+        solver.bound,
+        job.seed,
+        run,
+        draws,
+        [np.array(training.trace)],
+        estimate=mean,
+        encoder=encoder,
+        priors=priors,
     )
 
 
@@ -193,7 +207,7 @@ def _checkpoint(settings: Settings, bound: Bound) -> Checkpoint | None:
     return Checkpoint("SVI", path_of(settings.checkpoint), bound, {name: plain[name] for name in DECISIVE})
 
 
-def _draws_and_mean(guide: Guide, n_draws: int, job: Job) -> tuple[Arrays, Arrays | None]:
+def _draws_and_mean(guide: Guide, n_draws: int, job: Job) -> tuple[Arrays, Arrays]:
     """Draws (1, draw, ...), and the guide's mean if they are too few to give it."""
     kept: Arrays = {}
     mean: Arrays = {}
@@ -209,4 +223,4 @@ def _draws_and_mean(guide: Guide, n_draws: int, job: Job) -> tuple[Arrays, Array
         raise Breakdown(
             "SVI ended with a guide whose draws are not finite. Lower ", Option("learning_rate"), "."
         )
-    return {name: value[None] for name, value in kept.items()}, mean or None
+    return {name: value[None] for name, value in kept.items()}, mean

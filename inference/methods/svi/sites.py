@@ -24,6 +24,7 @@ from torch.nn.functional import logsigmoid
 
 from ppl_models.priors import NestedDirichlet
 from ppl_models.priors.exact import BETAS, DIRICHLETS, log_density_of_log_shares, unwrapped
+from ppl_models.priors.humps import BetaPair
 
 from ...solvers.generic.ascent import FREE_LIMIT
 from ...solvers.generic.coordinates import Coordinates
@@ -108,6 +109,16 @@ class BetaSite(Site):
         return self._for_each_coordinate(self._total)
 
 
+class BetaPairSite(BetaSite):
+    def __init__(self, name: str, coordinates: Coordinates, prior: dist.TorchDistribution) -> None:
+        Site.__init__(self, name, coordinates, prior)
+        pair = unwrapped(prior)
+        self._total = pair.mean * (1 - pair.mean) / pair.variance - 1
+
+    def log_prob(self, free: Tensor) -> Tensor:
+        return unwrapped(self.prior).log_prob_of_logits(free).sum()
+
+
 class SimplexSite(Site):
     """A coordinate for every share, since stick-breaking would treat the components unequally.
 
@@ -144,8 +155,8 @@ class DirichletSite(SimplexSite):
         return self._for_each_coordinate(total)
 
 
-CLOSED_FORMS: dict[type, type[Site]] = dict.fromkeys(BETAS, BetaSite) | dict.fromkeys(
-    DIRICHLETS, DirichletSite
+CLOSED_FORMS: dict[type, type[Site]] = (
+    {BetaPair: BetaPairSite} | dict.fromkeys(BETAS, BetaSite) | dict.fromkeys(DIRICHLETS, DirichletSite)
 )
 
 

@@ -15,7 +15,7 @@ from ...posterior.axes import Axes
 from ...runtime.job import Job
 from ...solvers.contract import Arrays, Ascent
 from ...solvers.generic.solver import Solver
-from ..pilot import centre_of_priors, for_a_guide, settled_draws, some_rows
+from ..pilot import centre_of_priors, settled_draws, some_rows
 from ..searches import search_modes
 from .sites import CENTRE, LOG_SCALE, N_PARTS, SKEW, STARTING_TIE, TIE, BetaSite, DirichletSite, Site
 
@@ -71,7 +71,7 @@ def _settled(solver: Solver, mode: Arrays, job: Job) -> Arrays:
     """
     draws = settled_draws(solver, mode, "per_component", job.rng("own priors"), job, SETTLING_ROUNDS)
     means = {name: value.mean(0) for name, value in draws.items()}
-    return means | for_a_guide(solver.bound, centre_of_priors(solver, draws))
+    return means | centre_of_priors(solver, draws)
 
 
 def first_weights(site: Site, mode: np.ndarray, solver: Solver) -> np.ndarray:

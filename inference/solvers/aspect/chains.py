@@ -170,7 +170,7 @@ class SummedChain(Counts):
         self._logs = log_gammas(shapes, self._stream)
         self._column_prior[:, :, :n_columns] = priors.columns.concentration()
         ones, zeros = log_gammas(self._column_prior + self.by_column[:, :n_free], self._stream)
-        self._odds = ones - zeros
+        self._odds, self._summed_prior = ones - zeros, priors.columns.summed()
         self._settle_rows()
         self._settle_columns()
 
@@ -211,7 +211,7 @@ class SummedChain(Counts):
         move_rows(*rows, self._chances[0], lines, self._stream, self._memberships)
 
     def _column_kernel(self, lines: np.ndarray) -> None:
-        columns = self._by_columns, self._odds, self._column_prior
+        columns = self._by_columns, self._odds, self._summed_prior
         move_columns(*columns, self._memberships, lines, self._stream, self._chances)
 
 

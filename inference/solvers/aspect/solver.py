@@ -47,6 +47,7 @@ class AspectSolver(Solver):
         if self.cells.skips_zeros:
             # The sparse chain's sweeps move less far than those that sum the aspects out, and cost less.
             self.sweep_passes, self.sweeps_per_draw = 2, 1 if self._is_large else 4
+            self.most_sampled_terms //= 4
 
     def can_skip_zeros(self) -> bool:
         return has_updater(self.columns) and has_updater(self.rows)

@@ -23,6 +23,7 @@ from ..kernels.lanes import (
     load,
     load_one,
     log,
+    log_sum,
     registers,
     smaller,
     spread,
@@ -229,7 +230,7 @@ def move_columns(
 ) -> None:
     """Move the log-``odds`` (free component, padded column) that ``lines`` names, and fill in their chances.
 
-    ``prior`` is (ones or zeros, free component, padded column), ``chances`` the same for all components,
+    ``prior`` is as `Conjugate.summed` gives it, ``chances`` are (ones or zeros, component, padded column),
     and ``signs`` (group, padded row, lane).
     """
     (n_components, width), edge = chances[0].shape, _edge(memberships.shape[1])
@@ -241,10 +242,29 @@ def move_columns(
             for k in range(n_components):
                 store(base, k * WIDTH, load(chances, k * width + group * WIDTH) * (k != moved))
             at = moved * width + group * WIDTH
-            propose(load(odds, at), load(prior, at), load(prior, prior[0].size + at), edge, stream, scratch)
+            alpha, beta = load(prior, at), load(prior, odds.size + at)
+            if len(prior) > 2:
+                alpha = smaller(alpha, load(prior, 2 * odds.size + at))
+                beta = smaller(beta, load(prior, 3 * odds.size + at))
+            propose(load(odds, at), alpha, beta, edge, stream, scratch)
+            if len(prior) > 2:
+                _weigh_by_humps(prior, at, alpha, beta, scratch)
             score(signs[group], base, memberships, moved, (spread(1), spread(0), spread(0)), scratch)
             store(odds, at, chosen_odds(stream, scratch))
             _set_chances(chances, odds, at)
+
+
+@inlined
+def _weigh_by_humps(prior: np.ndarray, at: int, alpha: Any, beta: Any, scratch: np.ndarray) -> None:
+    """Turn heights under the Beta with the heavier of each tail into those under the two Betas."""
+    size = prior.size // len(prior)
+    for field in range(0, len(scratch), N_FIELDS):
+        odds = load(scratch, field + ODDS)
+        rounding = log(1 + exp(larger(smaller(odds, 0 - odds), LEAST_LOG)))
+        on, off = smaller(odds, 0) - rounding, smaller(0 - odds, 0) - rounding
+        low = (load(prior, at) - alpha) * on + (load(prior, size + at) - beta) * off
+        high = (load(prior, 2 * size + at) - alpha) * on + (load(prior, 3 * size + at) - beta) * off
+        add_to(scratch, field + HEIGHT, log_sum(low, high + load(prior, 4 * size + at)))
 
 
 @inlined

@@ -46,6 +46,8 @@ class Solver:
     sweeps_per_draw: int = 1
     #: What one sweep costs, in passes over the table.
     sweep_passes: int = 1
+    #: Up to this many N x T x K terms a pass, `Gibbs` takes a few minutes at most.
+    most_sampled_terms: int = 10_000_000
     #: The tolerance of an `Ascent` whose user gave none.
     usual_tolerance: ClassVar[float] = Ascent.tolerance
 

@@ -224,6 +224,12 @@ def exp(value: Any) -> Any:
     return power * (1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720)))))))
 
 
+@inlined
+def log_sum(first: Any, second: Any) -> Any:
+    """log(exp(first) + exp(second))."""
+    return larger(first, second) + log(1 + exp(larger(smaller(first - second, second - first), -30)))
+
+
 @intrinsic
 def uniform(_: Any, stream: Any) -> Any:
     """Lanes uniform in (0, 1), from a state made by `random_stream`: xoshiro128+ in each lane."""

@@ -32,6 +32,7 @@ class MultipleCauseSolver(Solver):
     """
 
     sweeps_per_draw = 3
+    most_sampled_terms = 1_000_000
 
     def __init__(self, bound: Bound, data: BinaryMatrix, backend: Backend) -> None:
         assert isinstance(bound.model, MCMM)

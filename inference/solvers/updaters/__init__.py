@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppl_models.priors import Betas, ColumnBetas, Shares
+from ppl_models.priors import Betas, ColumnBetas, Shares, TwoHumps
+from ppl_models.priors.humps import BetaPair
 
 from ..contract import Arrays, PriorLearning
 from .by_density import ByDensity
 from .columns import BetasFromCounts
-from .conjugate import SWEEPS_PER_PRIOR_UPDATE, Conjugate, Place, Priors, Pseudocounts
+from .conjugate import SWEEPS_PER_PRIOR_UPDATE, Conjugate, Place, Priors, Pseudocounts, is_conjugate
+from .humps import HeldHumps, HumpsFromCounts
 from .logits import BetasFromLogits
 from .shares import SharesFromCounts
 
@@ -29,7 +31,12 @@ __all__ = [
 Updaters = dict[type, Callable[[Place, Arrays, bool, np.random.Generator], Conjugate]]
 
 #: For solvers that count cells by component. A subclass of one of these may be another distribution.
-FROM_COUNTS: Updaters = {Betas: BetasFromCounts, ColumnBetas: BetasFromCounts, Shares: SharesFromCounts}
+FROM_COUNTS: Updaters = {
+    Betas: BetasFromCounts,
+    ColumnBetas: BetasFromCounts,
+    TwoHumps: HumpsFromCounts,
+    Shares: SharesFromCounts,
+}
 #: For solvers that hold the values' log-odds.
 FROM_LOGITS: Updaters = {Betas: BetasFromLogits}
 
@@ -41,7 +48,10 @@ def has_updater(place: Place, updaters: Updaters = FROM_COUNTS) -> bool:
 
 def held(place: Place, given: Arrays) -> Conjugate:
     """The prior under the latent values among ``given``, for an ascent."""
-    return (Conjugate if place.is_conjugate else ByDensity)(place, given)
+    law = place.law(given)
+    return (Conjugate if is_conjugate(law) else HeldHumps if type(law) is BetaPair else ByDensity)(
+        place, given
+    )
 
 
 def sampled(

@@ -117,6 +117,13 @@ def _series(x: Any) -> Any:
 
 
 @inlined
+def log_gamma(x: Any) -> Any:
+    """Less a constant."""
+    near = x + SHIFT
+    return (near - 0.5) * log(near) - near + _series(near) - log(x * (x + 1) * (x + 2))
+
+
+@inlined
 def _log1p(x: Any) -> Any:
     rounded = 1 + x
     return log(rounded) + (x - (rounded - 1)) / rounded
@@ -135,7 +142,7 @@ def log_rising(start: Any, count: Any) -> Any:
 
 
 @inlined
-def _evidence(counts: np.ndarray, k: int, column: int, alpha: Any, beta: Any) -> Any:
+def evidence_at(counts: np.ndarray, k: int, column: int, alpha: Any, beta: Any) -> Any:
     at = k * counts.shape[2] + column
     ones, zeros = load(counts, at), load(counts, counts[0].size + at)
     return log_rising(alpha, ones) + log_rising(beta, zeros) - log_rising(alpha + beta, ones + zeros)
@@ -164,7 +171,7 @@ def _walk(
             gain = (log_w * log_w + log_v * log_v - new_w * new_w - new_v * new_v) * (0.5 / WEIGHT_LOG_SD**2)
             w, v = exp(new_w), exp(new_v)
             for k in range(n_free):
-                evidence = _evidence(counts, k, column, w * betas[0, k], v * betas[1, k])
+                evidence = evidence_at(counts, k, column, w * betas[0, k], v * betas[1, k])
                 store(trial, k * WIDTH, evidence)
                 gain += evidence - load(present, k * width + column)
             accepted = log(uniform(stream)) < (gain if move >= 0 else spread(1))
@@ -198,7 +205,7 @@ def _walk(
             for k in range(first, last):
                 for column in range(0, width, WIDTH):
                     w, v = load(weights, column), load(weights, width + column)
-                    evidence = _evidence(counts, k, column, w * alpha, v * beta)
+                    evidence = evidence_at(counts, k, column, w * alpha, v * beta)
                     store(trial, k * width + column, evidence)
                     change += total(evidence - load(present, k * width + column))
             if noise[group, turn, 2] < math.exp(change):

@@ -22,9 +22,14 @@ from ppl_models.priors.exact import BETAS, DIRICHLETS, unwrapped
 from ...runtime.backend import Backend
 from ..blocks import library_of, on_device
 from ..contract import Arrays, Random, as_tensors, prefixed
+from ..kernels.lanes import padded
 
 # Updating the concentrations can cost more than a sweep, and they move little faster than the counts do.
 SWEEPS_PER_PRIOR_UPDATE = 4
+
+
+def is_conjugate(law: TorchDistribution) -> bool:
+    return type(law) in (*BETAS, *DIRICHLETS) and (np.asarray(getattr(law, "high", 1)) == 1).all().item()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +59,9 @@ class Place:
     @cached_property
     def is_conjugate(self) -> bool:
         """Whether the prior is a Beta or a Dirichlet once its latent values are given."""
-        law = unwrapped(self.bound.site_prior(self.name, {}))
-        return type(law) in (*BETAS, *DIRICHLETS) and (np.asarray(getattr(law, "high", 1)) == 1).all().item()
+        return is_conjugate(
+            unwrapped(self.bound.site_prior(self.name, as_tensors(self.declared(self.free_values({})))))
+        )
 
     def given(self, arrays: Arrays) -> dict[str, Any]:
         """What the prior reads, as tensors: its latent values among the arrays, and the rows' facts."""
@@ -67,9 +73,8 @@ class Place:
     def free_values(self, arrays: Arrays) -> Arrays:
         """Copies of the latent values, usual ones where the arrays have none, without pinned components."""
         own = as_tensors({name: arrays[name] for name in self.latent if name in arrays})
-        return {
-            name: np.array(each.numpy(), float) for name, each in self.bound.completed(self.name, own).items()
-        }
+        values = self.bound.medians(self.latent) | dict(self.bound.completed(self.name, own))
+        return {name: np.array(each.numpy(), float) for name, each in values.items()}
 
     def declared(self, free: Arrays) -> Arrays:
         """The reverse of `free_values`. A pinned component holds 1."""
@@ -155,6 +160,22 @@ class Conjugate:
     def concentration(self) -> np.ndarray:
         """In the shape of the values; for rows that are all alike, with a last axis of length 1."""
         return self._concentration
+
+    def summed(self) -> np.ndarray:
+        """A prior of profiles as float32 (n, component, padded column), with any choice of Beta summed out.
+
+        The first axis holds the concentrations of one Beta; or those of two, and then the logarithm of the
+        second one's constant factor over the first one's.
+        """
+        return padded(np.broadcast_to(self.concentration(), self._free_shape), 1)
+
+    def log_heights(self, logs: np.ndarray) -> np.ndarray:
+        """The log density of each value's log-odds under `summed`, from log shares, up to a constant."""
+        return (self.concentration() * logs).sum(0)
+
+    @property
+    def _free_shape(self) -> tuple[int, ...]:
+        return 2, self.place.bound.known.n_free, self.place.bound.n_attributes
 
     def allowed(self, shares: np.ndarray) -> np.ndarray:
         """The nearest shares at which the prior has a density."""

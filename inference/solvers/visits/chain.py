@@ -109,14 +109,16 @@ class SurveyChain:
             self._community.n_free,
             self._params["profiles"],
         )
-        free, betas, shift = old[:n_free], columns.concentration(), shift * columns.is_exact
+        free, shift = old[:n_free], shift * columns.is_exact
         stretch = 1 - free + np.exp(shift) * free
         profiles, logits = (
             np.concatenate([np.exp(shift) * free / stretch, old[n_free:]]),
             self._logits + jump,
         )
         trial = self._terms(profiles, logits, self._effect).by_column
-        gain = trial - heights + (betas[0] * shift - betas.sum(0) * np.log(stretch)).sum(0)
+        logs = np.log(np.stack([free, 1 - free]).clip(min=1e-300))
+        moved = logs - np.log(stretch) + np.stack([shift, 0 * shift])[:, None]
+        gain = trial - heights + (columns.log_heights(moved) - columns.log_heights(logs)).sum(0)
         changes = log_expit([logits, -logits]) - log_expit([self._logits, -self._logits])
         gain += (self._prior.concentration()[:, 0] * changes).sum(0)
         wins = -self.rng.standard_exponential(len(gain)) < gain

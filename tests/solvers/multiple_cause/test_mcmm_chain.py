@@ -11,6 +11,7 @@ import torch
 from scipy import special, stats
 
 from inference.solvers import solver_for
+from inference.solvers.kernels.row_generator import RowGenerator
 from inference.solvers.multiple_cause import chain as chain_module
 from inference.solvers.updaters import logits
 from ppl_models import MCMM, BinaryMatrix
@@ -84,7 +85,7 @@ def tiny_statistics(draw):
 
 def tiny_errors(model):
     solver, rng = solver_for(model.bind(BinaryMatrix(COLUMN[:, None]))), np.random.default_rng(0)
-    chain = solver.chain(solver.start(rng), rng)
+    chain = solver.chain(solver.start(rng), RowGenerator.fresh(solver.data.shape[0], rng))
     return errors(batch_means(chain, tiny_statistics), exact_moments(model.mixing))
 
 
@@ -102,7 +103,7 @@ def test_row_chain_follows_the_weights_and_hyperparameters_that_it_holds(simulat
     model = replace(model, membership_prior=None)
     held |= {"membership_alpha": np.array([0.05, 2.0]), "membership_beta": np.array([0.1, 3.0])}
     solver, rng = solver_for(model.bind(data)), np.random.default_rng(0)
-    chain = solver.row_chain(solver.start(rng), rng)
+    chain = solver.row_chain(solver.start(rng), RowGenerator.fresh(solver.data.shape[0], rng))
     chain.hold(held)
     activities, mass = grid(beta_rule(0.05, 0.1, 40), beta_rule(2.0, 3.0, 40))
     one, codes = probability(model, held | {"memberships": activities}), data.codes()

@@ -1,0 +1,282 @@
+"""Moves of the latent values of `TwoHumps`, with the profiles and their humps summed out."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl_models.priors.humps import (
+    LEAST_CONCENTRATION,
+    LEVEL_SD,
+    LIMITS,
+    LOG_EXCESS,
+    LOG_GAP,
+    LOG_SPREAD,
+    SHARE_COUNT,
+)
+
+from ..kernels.lanes import (
+    WIDTH,
+    aligned_zeros,
+    exp,
+    inlined,
+    kernel,
+    larger,
+    load,
+    log,
+    log_sum,
+    smaller,
+    spread,
+    store,
+    total,
+    uniform,
+    where,
+)
+from .columns import evidence_at, log_gamma
+
+#: Places in a point. A joint step has one more, which shifts all the odds.
+SPREAD, ODDS_SPREAD, N_JOINT = 4, 5, 7
+NUDGE = 0.02
+
+
+class State(NamedTuple):
+    #: The logarithms of the low hump's two concentrations, of the high hump's, and of the two spreads.
+    point: np.ndarray
+    #: The high hump's log-odds (component,).
+    odds: np.ndarray
+    #: What each column adds to the logarithms of alpha, of beta and of the odds: float32 (3, padded column).
+    weights: np.ndarray
+    #: The prior mean of the level, the number of columns, and whether the components share their odds.
+    usual_level: float
+    n_columns: int
+    tied: bool
+
+
+@inlined
+def _within(concentration: Any) -> Any:
+    return smaller(larger(concentration, LIMITS[0]), LIMITS[1])
+
+
+@inlined
+def _normal(value: float, law: tuple[float, float]) -> float:
+    return -(((value - law[0]) / law[1]) ** 2) / 2
+
+
+@kernel
+def _log_prior(point: np.ndarray, usual_level: float) -> float:
+    low, high, height = point[0] - point[1], point[2] - point[3], 0.0
+    for at in (0, 2):
+        excess = math.exp(point[at]) + math.exp(point[at + 1]) - LEAST_CONCENTRATION
+        if high <= low or excess <= 0:
+            return -math.inf
+        height += _normal(math.log(excess), LOG_EXCESS) + math.log1p(LEAST_CONCENTRATION / excess)
+    height += _normal(point[SPREAD], LOG_SPREAD) + _normal(point[ODDS_SPREAD], LOG_SPREAD)
+    height += _normal((low + high) / 2, (usual_level, LEVEL_SD))
+    return height + _normal(math.log(high - low), LOG_GAP) - math.log(high - low)
+
+
+@inlined
+def _of_share(odds: float) -> float:
+    return -SHARE_COUNT * (abs(odds) + 2 * math.log1p(math.exp(-abs(odds))))
+
+
+@inlined
+def _mixed(evidence: np.ndarray, at: int, odds: Any) -> Any:
+    """From the humps' evidence, whose first axis is theirs."""
+    return log_sum(load(evidence, at), load(evidence, evidence.size // 2 + at) + odds) - log_sum(
+        spread(0), odds
+    )
+
+
+@kernel
+def _score(
+    state: State, step: np.ndarray, counts: np.ndarray, evidence: np.ndarray, heights: np.ndarray
+) -> None:
+    """Fill in the ``evidence`` (hump, component, column) and its mixture, after a joint step."""
+    (n_free, width), betas, weights = heights.shape, np.exp(state.point + step[:-1]), state.weights
+    power, odds_power = math.exp(step[SPREAD]), math.exp(step[ODDS_SPREAD])
+    for column in range(0, width, WIDTH):
+        w, v = exp(power * load(weights, column)), exp(power * load(weights, width + column))
+        shift = odds_power * load(weights, 2 * width + column) + step[-1]
+        for k in range(n_free):
+            at = k * width + column
+            store(evidence, at, evidence_at(counts, k, column, _within(w * betas[0]), _within(v * betas[1])))
+            store(
+                evidence,
+                heights.size + at,
+                evidence_at(counts, k, column, _within(w * betas[2]), _within(v * betas[3])),
+            )
+            store(heights, at, _mixed(evidence, at, shift + state.odds[k]))
+
+
+@inlined
+def _room(state: State) -> tuple[np.ndarray, np.ndarray]:
+    shape = len(state.odds), state.weights.shape[1]
+    return np.empty((2, *shape), np.float32), np.empty(shape, np.float32)
+
+
+@kernel
+def information(state: State, counts: np.ndarray) -> np.ndarray:
+    """The sum (N_JOINT, N_JOINT) of the values' slopes times themselves, which shapes the joint steps."""
+    (evidence, present), found = _room(state), np.zeros((N_JOINT, N_JOINT))
+    slopes = np.empty((N_JOINT, *present.shape), np.float32)
+    _score(state, np.zeros(N_JOINT), counts, evidence, present)
+    for axis in range(N_JOINT):
+        _score(state, NUDGE * (np.arange(N_JOINT) == axis), counts, evidence, slopes[axis])
+        for at in range(0, present.size, WIDTH):
+            store(slopes[axis], at, (load(slopes[axis], at) - load(present, at)) * (1 / NUDGE))
+            for other in range(axis + 1):
+                found[axis, other] += total(load(slopes[axis], at) * load(slopes[other], at))
+    return found + np.tril(found, -1).T
+
+
+@kernel
+def walk(
+    state: State,
+    counts: np.ndarray,
+    steps: np.ndarray,
+    noise: np.ndarray,
+    stream: np.ndarray,
+    is_high: np.ndarray,
+) -> int:
+    """Rounds of all the moves, and then a draw of the humps. Returns how many joint steps were taken.
+
+    ``steps`` is (round, step, N_JOINT), and ``noise`` (round, at least step + 4 + component, 2) is uniform.
+    """
+    (evidence, heights), (new_evidence, new_heights), n_taken = _room(state), _room(state), 0
+    point, odds, weights = state.point, state.odds, state.weights
+    _score(state, np.zeros(N_JOINT), counts, evidence, heights)
+    for turn in range(len(steps)):
+        _move_weights(state, counts, evidence, heights, stream)
+        for index, step in enumerate(steps[turn]):
+            gain = _log_prior(point + step[:-1], state.usual_level) - _log_prior(point, state.usual_level)
+            if gain == -math.inf:
+                continue
+            _score(state, step, counts, new_evidence, new_heights)
+            for old in odds[: 1 if state.tied else len(odds)]:
+                gain += _of_share(old + step[-1]) - _of_share(old)
+            for at in range(0, heights.size, WIDTH):
+                gain += total(load(new_heights, at) - load(heights, at))
+            if math.log(noise[turn, index, 0]) < gain:
+                evidence, new_evidence, heights, new_heights = new_evidence, evidence, new_heights, heights
+                point += step[:-1]
+                odds += step[-1]
+                weights[:2] *= np.float32(math.exp(step[SPREAD]))
+                weights[2] *= np.float32(math.exp(step[ODDS_SPREAD]))
+                n_taken += 1
+        _move_unseen(state, noise[turn, steps.shape[1] :][:4])
+        if not state.tied:
+            _move_shares(state, evidence, heights, noise[turn, -len(odds) :])
+    width = heights.shape[1]
+    for at in range(0, is_high.size, WIDTH):
+        lead = load(evidence, is_high.size + at) - load(evidence, at) + load(weights, 2 * width + at % width)
+        store(is_high, at, where(uniform(stream) * (1 + exp(0 - lead - odds[at // width])) < 1, spread(1), 0))
+    return n_taken
+
+
+@kernel
+def _move_weights(
+    state: State, counts: np.ndarray, evidence: np.ndarray, heights: np.ndarray, stream: np.ndarray
+) -> None:
+    """Each column's weight of alpha, of beta, of both, which keeps the means, and twice that of its odds."""
+    (n_free, width), betas, weights = heights.shape, np.exp(state.point), state.weights
+    trial, mixed = aligned_zeros(2 * n_free * WIDTH), aligned_zeros(n_free * WIDTH)
+    for column in range(0, width, WIDTH):
+        log_w, log_v, shift = (
+            load(weights, column),
+            load(weights, width + column),
+            load(weights, 2 * width + column),
+        )
+        for move in range(5):
+            sd = betas[SPREAD if move < 3 else ODDS_SPREAD]
+            step = min(1.0, 1.5 * sd) * (0.2 + 1.6 * uniform(stream)) * where(uniform(stream) < 0.5, -1, 1)
+            new_w, new_v = log_w + step * (move == 0 or move == 2), log_v + step * (0 < move < 3)
+            new_shift = shift + step * (move >= 3)
+            gain = (log_w * log_w - new_w * new_w) + (log_v * log_v - new_v * new_v)
+            gain = (gain + (shift * shift - new_shift * new_shift)) * (0.5 / sd**2)
+            w, v = exp(new_w), exp(new_v)
+            for k in range(n_free):
+                for hump in range(2):
+                    found = load(evidence, hump * heights.size + k * width + column)
+                    if move < 3:
+                        found = evidence_at(
+                            counts, k, column, _within(w * betas[2 * hump]), _within(v * betas[2 * hump + 1])
+                        )
+                    store(trial, (hump * n_free + k) * WIDTH, found)
+                store(mixed, k * WIDTH, _mixed(trial, k * WIDTH, new_shift + state.odds[k]))
+                gain += load(mixed, k * WIDTH) - load(heights, k * width + column)
+            wins = log(uniform(stream)) < gain
+            log_w, log_v, shift = (
+                where(wins, new_w, log_w),
+                where(wins, new_v, log_v),
+                where(wins, new_shift, shift),
+            )
+            for k in range(2 * n_free):
+                at = k * width + column
+                store(evidence, at, where(wins, load(trial, k * WIDTH), load(evidence, at)))
+                if k < n_free:
+                    store(heights, at, where(wins, load(mixed, k * WIDTH), load(heights, at)))
+        for side, value in enumerate((log_w, log_v, shift)):
+            store(weights, side * width + column, value)
+
+
+@kernel
+def _move_unseen(state: State, noise: np.ndarray) -> None:
+    """Steps that the counts do not feel: each weight's level against the humps', and each spread."""
+    point, weights, n_columns = state.point, state.weights, state.n_columns
+    for move, (size, level) in enumerate(noise):
+        new, jump = point.copy(), (2 * size - 1) / math.sqrt(n_columns)
+        if move < 2:
+            sd = math.exp(point[SPREAD])
+            new[move:SPREAD:2] += 3 * sd * jump
+            gain = 3 * jump * (weights[move, :n_columns].sum() / sd - 1.5 * n_columns * jump)
+        else:
+            own, at = (weights[:2], SPREAD) if move == 2 else (weights[2:], ODDS_SPREAD)
+            new[at] += 2 * jump
+            squares = (own[:, :n_columns].astype(np.float64) ** 2).sum()
+            gain = (
+                squares * (math.exp(-2 * point[at]) - math.exp(-2 * new[at])) / 2
+                - len(own) * n_columns * 2 * jump
+            )
+        if math.log(level) < gain + _log_prior(new, state.usual_level) - _log_prior(point, state.usual_level):
+            if move < 2:
+                weights[move] -= np.float32(new[move] - point[move])
+            point[:] = new
+
+
+@kernel
+def _move_shares(state: State, evidence: np.ndarray, heights: np.ndarray, noise: np.ndarray) -> None:
+    width = heights.shape[1]
+    trial = aligned_zeros(width)
+    for k, (size, level) in enumerate(noise):
+        new = state.odds[k] + (2 * size - 1) * 12 / math.sqrt(state.n_columns)
+        gain = _of_share(new) - _of_share(state.odds[k])
+        for column in range(0, width, WIDTH):
+            store(
+                trial,
+                column,
+                _mixed(evidence, k * width + column, load(state.weights, 2 * width + column) + new),
+            )
+            gain += total(load(trial, column) - load(heights, k * width + column))
+        if math.log(level) < gain:
+            state.odds[k], heights[k] = new, trial
+
+
+@kernel
+def humps_by_value(state: State, out: np.ndarray) -> None:
+    """Fill in ``out`` (5, component, padded column), as `Conjugate.summed` describes it."""
+    (_, n_free, width), betas, weights = out.shape, np.exp(state.point), state.weights
+    for column in range(0, width, WIDTH):
+        w, v, lead = (
+            exp(load(weights, column)),
+            exp(load(weights, width + column)),
+            load(weights, 2 * width + column),
+        )
+        for hump in range(2):
+            alpha, beta = _within(w * betas[2 * hump]), _within(v * betas[2 * hump + 1])
+            lead += (2 * hump - 1) * (log_gamma(alpha + beta) - log_gamma(alpha) - log_gamma(beta))
+            for k in range(n_free):
+                store(out, (2 * hump * n_free + k) * width + column, alpha)
+                store(out, ((2 * hump + 1) * n_free + k) * width + column, beta)
+        for k in range(n_free):
+            store(out, (4 * n_free + k) * width + column, lead + state.odds[k])

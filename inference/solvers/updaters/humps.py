@@ -1,0 +1,136 @@
+"""The updaters of `TwoHumps`. Given which hump each value has, its prior is a Beta."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import betaln, expit, log_expit, logit
+
+from ppl_models.priors import TwoHumps
+from ppl_models.priors.humps import LEAST_CONCENTRATION
+
+from ...runtime.backend import Backend
+from ..cells import Cells, is_nearly_empty
+from ..contract import Arrays
+from ..kernels.lanes import padded, random_stream
+from . import hump_moves as moves
+from .conjugate import Conjugate, Place, Pseudocounts, Pull
+
+#: A round of moves costs about as much as a sweep of this many rows, and a sweep's overhead this many cells.
+ROWS_PER_ROUND, OVERHEAD_CELLS = 100, 20_000
+MOST_ROUNDS, STEPS_PER_ROUND = 4, 6
+TARGET_ACCEPTANCE = 0.25
+#: The share of each new measurement in the steps' shape and length, while they are tuned.
+ADAPTATION = 0.1
+#: About the curvature that the priors alone give.
+LEAST_INFORMATION = 0.7
+
+
+class _Humps(NamedTuple):
+    """The `Pull`: each value's hump is missing data. The arrays are (hump, ones or zeros, 1, attribute)."""
+
+    concentration: np.ndarray
+    #: Of shape (hump, component, attribute).
+    constant: np.ndarray
+
+    def at(self, units: slice, backend: Backend) -> "_Humps":
+        return self
+
+    def _heights(self, shares: np.ndarray) -> np.ndarray:
+        logs = np.log(shares, dtype=float)
+        return self.constant + self.concentration[:, 0] * logs[0] + self.concentration[:, 1] * logs[1]
+
+    def log_density(self, shares: Any) -> float:
+        return float(np.logaddexp(*self._heights(shares)).sum())
+
+    def added_to(self, counts: Any, shares: Any) -> Any:
+        (low, high), (of_low, of_high) = self._heights(shares), self.concentration
+        return (counts + of_low + expit(high - low) * (of_high - of_low)).astype(counts.dtype)
+
+
+class HeldHumps(Conjugate):
+    """For an ascent. `concentration` is the Beta with the same mean and variance, which guides the starts."""
+
+    def _read(self, law: Any) -> None:
+        pairs, shares = np.stack([law.alpha.numpy(), law.beta.numpy()]), law.log_shares.numpy()
+        pairs = np.moveaxis(pairs, -1, 0).astype(float)
+        self._humps = _Humps(pairs, np.moveaxis(shares, -1, 0) - betaln(pairs[:, 0], pairs[:, 1]))
+        mean = law.mean.numpy()
+        self._concentration = np.stack([mean, 1 - mean]) * (mean * (1 - mean) / law.variance.numpy() - 1)
+
+    def pull(self, use_prior: bool) -> Pull:
+        return self._humps if use_prior else Pseudocounts(0 * self._concentration)
+
+    def log_normaliser(self) -> float:
+        return 0.0
+
+
+class HumpsFromCounts(Conjugate):
+    """The counts are float32, with their last axis padded. ``tied`` keeps one share for all components."""
+
+    def __init__(self, place: Place, start: Arrays, tied: bool, rng: np.random.Generator) -> None:
+        super().__init__(place, {})
+        prior, values, self._n_columns = place.prior, place.free_values(start), place.data.shape[1]
+        assert isinstance(prior, TwoHumps)
+        level, gap, low, high, *spreads = (values[name] for name in prior.scalars)
+        ends = np.array([[level - gap / 2], [level + gap / 2]]) * [1, -1]
+        betas = np.log(LEAST_CONCENTRATION + np.array([[low], [high]])) + log_expit(ends)
+        weights = np.take(spreads, [[0], [0], [1]]) * np.log([values[name] for name in prior.weights])
+        arrays = np.r_[betas.ravel(), np.log(spreads)], logit(values[prior.share]), padded(weights, 0)
+        self._state = moves.State(*arrays, prior.usual_level, self._n_columns, tied)
+        self._rng, self._stream = rng, random_stream(rng)
+        cost = Cells(place.data, is_nearly_empty(place.data)).cost.cells + OVERHEAD_CELLS
+        self._n_rounds = int(np.clip(cost // (self._n_columns * ROWS_PER_ROUND), 1, MOST_ROUNDS))
+        self._information, self._length = np.zeros((moves.N_JOINT,) * 2), np.array(1.0)
+        self._is_high = padded(start["profiles"][: len(arrays[1])] > expit(level), 0)
+        self._humps = np.empty((5, *self._is_high.shape), np.float32)
+        self.resume()
+
+    def concentration(self) -> np.ndarray:
+        either = np.where(self._is_high > 0, self._humps[2:4], self._humps[:2])
+        return either[..., : self._n_columns].astype(float)
+
+    def summed(self) -> np.ndarray:
+        return self._humps
+
+    def log_heights(self, logs: np.ndarray) -> np.ndarray:
+        humps = self._humps[..., : self._n_columns]
+        return np.logaddexp((humps[:2] * logs).sum(0), (humps[2:4] * logs).sum(0) + humps[4])
+
+    def update(self, evidence: np.ndarray, tuning: bool = False) -> None:
+        state, rng, is_first = self._state, self._rng, not self._information.any()
+        if is_first or (tuning and rng.random() < 1 / 3):
+            found = moves.information(state, evidence)
+            self._information += (1 if is_first else ADAPTATION) * (found - self._information)
+            self._read_information()
+        steps = (
+            self._length * rng.standard_normal((self._n_rounds, STEPS_PER_ROUND, moves.N_JOINT)) @ self._root
+        )
+        noise = 1 - rng.random((self._n_rounds, STEPS_PER_ROUND + 4 + len(state.odds), 2))
+        taken = moves.walk(state, evidence, steps, noise, self._stream, self._is_high) / steps[..., 0].size
+        self._length *= math.exp(tuning * 3 * ADAPTATION * (taken - TARGET_ACCEPTANCE))
+        moves.humps_by_value(state, self._humps)
+
+    def learned(self) -> Arrays:
+        point, odds, weights, *_ = self._state
+        pairs, spreads = point[: moves.SPREAD].reshape(2, 2), np.exp(point[moves.SPREAD :])
+        low, high = pairs[:, 0] - pairs[:, 1]
+        scalars = (low + high) / 2, high - low, *np.exp(pairs).sum(1) - LEAST_CONCENTRATION, *spreads
+        values = *scalars, *np.exp(weights[:, : self._n_columns] / spreads[[0, 0, 1], None]), expit(odds)
+        return self.place.declared(
+            dict(zip((*TwoHumps.scalars, *TwoHumps.weights, TwoHumps.share), values, strict=True))
+        )
+
+    def state(self) -> Arrays:
+        own = {name: getattr(self._state, name) for name in ("point", "odds", "weights")}
+        tuned = {"information": self._information, "length": self._length}
+        return own | tuned | {"is_high": self._is_high, "stream": self._stream}
+
+    def resume(self) -> None:
+        moves.humps_by_value(self._state, self._humps)
+        self._read_information()
+
+    def _read_information(self) -> None:
+        self._root = np.linalg.inv(
+            np.linalg.cholesky(self._information + LEAST_INFORMATION * np.eye(moves.N_JOINT))
+        )
