@@ -41,6 +41,22 @@ def test_profiles_are_at_0_and_1_only_where_the_truth_is(low, high, method):
     assert np.abs(result.params["profiles"][order] - truth).mean() < 0.03
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("mixing", "idle", "active"), [("signed", -0.6, 0.6), ("signed", -1, 1), ("noisy_or", 0, 0.6)]
+)
+def test_weights_are_at_their_bounds_only_where_the_truth_is(mixing, idle, active):
+    rng, model = np.random.default_rng(0), MCMM(2, mixing)
+    truth = rng.choice([idle, active], (2, 40)).astype(float)
+    params = {"profiles": truth, "memberships": 1.0 * (rng.random((150, 2)) < 0.4)}
+    params |= {"leak": np.full(40, 0.03)} if mixing == "noisy_or" else {}
+    result = quiet_fit(model, model.simulate(150, 40, params=params, seed=0).data, MAP(restarts=2))
+    order = (truth @ result.params["profiles"].to_numpy().T).argmax(1)
+    lower, upper = np.quantile(result.posterior["profiles"][:, :, order], (0.05, 0.95), axis=(0, 1))
+    assert ((lower - 0.01 <= truth) & (truth <= upper + 0.01)).mean() >= 0.85
+    assert np.abs(result.params["profiles"][order] - truth).mean() < 0.08
+
+
 @pytest.mark.parametrize(
     ("model", "most_terms", "chosen"),
     [

@@ -18,8 +18,8 @@ def test_chosen_priors_are_near_those_that_made_the_table(profile_prior, members
     chosen = Pilot(bound, Job(0)).priors()
     law = bound.prior_of("profiles", {name: torch.tensor(value) for name, value in chosen.items()})
     true = dist.Beta(*profile_prior)
-    assert law.mean.mean() == pytest.approx(true.mean, abs=0.05)
-    assert law.variance.mean() == pytest.approx(true.variance, rel=0.2)
+    assert float(law.mean.mean()) == pytest.approx(float(true.mean), abs=0.05)
+    assert float(law.variance.mean()) == pytest.approx(float(true.variance), rel=0.2)
     assert np.exp(np.log(chosen["membership_alpha"]).mean()) == pytest.approx(membership_prior, rel=0.4)
 
 
