@@ -14,6 +14,7 @@ NAMES = (
     "held_out",
     "other_tables",
     "default_answer",
+    "causes",
     "coverage",
     "tall_coverage",
     "modes",

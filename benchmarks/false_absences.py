@@ -8,12 +8,12 @@ import joblib
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from inference import EM, SVI, Gibbs, denoise
+from inference import EM, SVI, denoise
 from ppl_models import AspectBernoulli, datasets
 
 from .measuring import Row, quiet_fit
 
-METHODS = {"`EM`": EM(), "`SVI`": SVI(), "`Gibbs`": Gibbs()}
+METHODS = {"Default": None, "`EM`": EM(), "`SVI`": SVI()}
 
 
 def pure(rng: np.random.Generator) -> np.ndarray:
@@ -35,7 +35,7 @@ def gradient(rng: np.random.Generator) -> np.ndarray:
 CASES = {
     "Three pure faunas, 150 x 45": (pure, 4, (0, 0.4, 0.7)),
     "Three blended faunas, 300 x 60": (blended, 4, (0, 0.4, 0.7)),
-    "A gradient, 200 x 80": (gradient, 6, (0, 0.7)),
+    "A gradient, 200 x 80": (gradient, 6, (0, 0.4, 0.7)),
 }
 
 

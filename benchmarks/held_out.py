@@ -57,6 +57,7 @@ def shrunk(peer: Callable[[BinaryMatrix], Iterable[np.ndarray]], train: BinaryMa
 
 #: Each gives one or more tables of P(x = 1). Among several, the val cells choose.
 ENTRANTS: dict[str, Callable[[BinaryMatrix], Iterable[np.ndarray]]] = {
+    "`AspectBernoulli(20)`": partial(ours, AspectBernoulli(20), None),
     "`AspectBernoulli(20)`, `Gibbs(chains=2)`": partial(ours, AspectBernoulli(20), Gibbs(chains=2)),
     "`AspectBernoulli(16)`, `SVI()`": partial(ours, AspectBernoulli(16), SVI()),
     "`AspectBernoulli(16)`, `EM()`": partial(ours, AspectBernoulli(16), EM()),
@@ -67,7 +68,7 @@ ENTRANTS: dict[str, Callable[[BinaryMatrix], Iterable[np.ndarray]]] = {
     "StepMix, K tuned on `val`": partial(shrunk, stepmix),
     "Column means": baseline,
 }
-TARGETS = dict(zip(ENTRANTS, ((0.418, 0.0905, 0.1435), (0.435, 0.094, 0.148)), strict=False))
+TARGETS = dict.fromkeys(list(ENTRANTS)[:2], (0.398, 0.0879, 0.1417))
 
 
 def score(entrant: str, data: BinaryMatrix, split: np.ndarray, target: float = np.inf) -> str:

@@ -18,7 +18,7 @@ TABLES = (
     "digits_semeion",
     "aravo",
 )
-SHOWN = {"Gibbs": 0, "SVI": 1, "EM": 2, "nbmf-mm": 6, "StepMix": 7, "Column means": 8}
+SHOWN = {"Default": 0, "Gibbs": 1, "SVI": 2, "EM": 3, "nbmf-mm": 7, "StepMix": 8, "Column means": 9}
 
 
 def run() -> Iterator[Row]:

@@ -28,10 +28,10 @@ def default_fits() -> Iterator[Row]:
     fits = [
         (name, AspectBernoulli(size), data, method)
         for name, size, data in (
-            ("paleo_501x139", 4, datasets.paleo("501x139")),
+            ("paleo_501x139", 5, datasets.paleo("501x139")),
             ("news4_400x100", 5, datasets.newsgroups("400x100")),
         )
-        for method in (EM(), SVI())
+        for method in (None, EM(), SVI())
     ]
     fits += [
         ("squares", MCMM(6), datasets.squares(), MAP()),
@@ -39,7 +39,7 @@ def default_fits() -> Iterator[Row]:
         ("letters", MCMM(14), datasets.letters(), MAP()),
     ]
     for name, model, data, method in fits:
-        work = f"{name}, {type(model).__name__}({model.n_components}), {type(method).__name__}()"
+        work = f"{name}, {type(model).__name__}({model.n_components}), {type(method).__name__ if method else 'default'}"
         yield row(work, median_seconds(partial(quiet_fit, model, data, method), 1), 20)
 
 

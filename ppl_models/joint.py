@@ -12,7 +12,7 @@ from torch import Tensor
 from .errors import Option, OptionError
 from .known import Known
 from .parameter import Parameter, Params, Prior, median_of
-from .priors import Adaptive, ColumnBetas, Setting, Shares, TwoHumps
+from .priors import Adaptive, Betas, ColumnBetas, Setting, Shares, ThreeHumps, TwoHumps
 from .priors.exact import sample_exactly
 from .statement import Likelihood, Statement
 from .terms import Term
@@ -32,7 +32,7 @@ class Joint:
     density: float
     known: Known
     terms: tuple[Term, ...] = ()
-    #: Fits and checkpoints of formats 1 and 2 were made under `ColumnBetas`, in place of `TwoHumps`.
+    #: Fits and checkpoints of formats 1 and 2 were made under priors without humps.
     of_format_2: bool = False
 
     @property
@@ -51,7 +51,7 @@ class Joint:
         if self.known.pinned:
             declared["profiles"] = replace(declared["profiles"], pinned=self.known.pinned)
         for name, each in declared.items():
-            prior = ColumnBetas("profile") if self.of_format_2 and type(each.part) is TwoHumps else each.part
+            prior = _without_humps(each.part) if self.of_format_2 else each.part
             if isinstance(prior, Adaptive):
                 terms = tuple(term for term in self.terms if term.moves == name)
                 prior = prior.settled(Setting(each.dims, self.known, terms, self.density))
@@ -270,3 +270,9 @@ class _Stated(Prior):
     def distribution(self, given: Params) -> TorchDistribution:
         stated = self.model.priors_given(given) if given.keys() & self.values.keys() else {}
         return stated.get(self.name) or self.declared.distribution(self.declared.usual())
+
+
+def _without_humps(prior: Prior) -> Prior:
+    if type(prior) is ThreeHumps:
+        return Betas(prior.subject, mean=prior.mean, low=prior.low)
+    return ColumnBetas("profile") if type(prior) is TwoHumps else prior

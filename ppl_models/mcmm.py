@@ -11,7 +11,7 @@ from torch import Tensor
 from .arguments import one_of, settle
 from .informed import Informed
 from .parameter import Parameter, Params
-from .priors import Betas
+from .priors import Betas, ThreeHumps
 from .priors.given import WHOLE, beta_prior
 
 MIXING_FUNCTIONS = ("signed", "sigmoid", "noisy_or")
@@ -29,8 +29,8 @@ class MCMM(Informed):
 
     ::
 
-        memberships  m[n, k]           ~ Beta         activities in [0, 1]  (observation, component)
-        profiles     (c[k, t] + 1) / 2 ~ Beta         weights in [-1, 1]    (component, attribute)
+        memberships  m[n, k] ~ Beta          activities in [0, 1]  (observation, component)
+        profiles     c[k, t] ~ ThreeHumps    weights in [-1, 1]    (component, attribute)
 
     Over the positive and the negative weights in turn, S = sum_k m |c| and O = 1 - prod_k (1 - m |c|).
     Saund's (1994) "signed" mixing is r = (S+ O+ - S- O-) / (S+ + S-), and P(x = 1) = (1 + r) / 2. The
@@ -43,10 +43,10 @@ class MCMM(Informed):
         The number of causes.
     mixing
         "signed"; "sigmoid", P = sigmoid(6 sum_k m c), the weighted sum that the paper argues against; or
-        "noisy_or", P = 1 - (1 - leak[t]) prod_k (1 - m c), with c ~ Beta in [0, 1] and a third parameter,
+        "noisy_or", P = 1 - (1 - leak[t]) prod_k (1 - m c), with c in [0, 1] and a third parameter,
         "leak" (attribute,) ~ Beta(0.5, 5).
     profile_prior, membership_prior
-        Each a Beta's (alpha, beta), or None to learn them for each cause. One number stands for a
+        Each a Beta's (alpha, beta), or None to learn the prior. One number stands for a
         symmetric Beta, and a signed weight's Beta is stretched over [-1, 1]. Each may also be one pair for
         each cause, or a Pyro distribution or `Prior` of the values themselves.
     covariates
@@ -76,7 +76,8 @@ class MCMM(Informed):
         has_leak = self.mixing == "noisy_or"
         if not isinstance(of_weights, WHOLE):
             # Signed weights start from a symmetric prior, so one that is left free centres on "don't care".
-            of_weights = Betas("profile", of_weights, mean=None if has_leak else 0.5, low=has_leak - 1.0)
+            family = Betas if of_weights else ThreeHumps
+            of_weights = family("profile", of_weights, mean=None if has_leak else 0.5, low=has_leak - 1.0)
         if not isinstance(of_activities, WHOLE):
             of_activities = Betas("membership", of_activities, mean=min(0.5, 2 / self.n_components))
         return {

@@ -4,5 +4,15 @@ from .betas import Betas, ColumnBetas
 from .concentrations import Adaptive, Setting
 from .humps import TwoHumps
 from .shares import NestedDirichlet, Shares
+from .weights import ThreeHumps
 
-__all__ = ["Adaptive", "Betas", "ColumnBetas", "NestedDirichlet", "Setting", "Shares", "TwoHumps"]
+__all__ = [
+    "Adaptive",
+    "Betas",
+    "ColumnBetas",
+    "NestedDirichlet",
+    "Setting",
+    "Shares",
+    "ThreeHumps",
+    "TwoHumps",
+]

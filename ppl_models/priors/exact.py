@@ -11,8 +11,10 @@ from torch.nn.functional import logsigmoid, pad
 
 from .humps import BetaPair
 from .shares import NestedDirichlet, log_beta
+from .weights import LogitNormals
 
 BETAS = (dist.Beta, dist.AffineBeta)
+MIXTURES = (BetaPair, LogitNormals)
 DIRICHLETS = (dist.Dirichlet, NestedDirichlet)
 # Where concentrations sum to c, all of a draw's Gammas underflow with probability exp(-708 c).
 UNDERFLOWS = 0.025
@@ -68,7 +70,7 @@ def free_log_density(
     prior = unwrapped(site_prior)
     if type(prior) in BETAS:
         terms = log_density_of_logits(prior, free)
-    elif type(prior) is BetaPair:
+    elif type(prior) in MIXTURES:
         terms = prior.log_prob_of_logits(free)
     elif type(prior) in DIRICHLETS:
         breaks = free - torch.arange(free.shape[-1], 0, -1, device=free.device).to(free.dtype).log()

@@ -10,11 +10,11 @@ from scipy import special, stats
 
 from inference.solvers.contract import as_tensors
 from inference.solvers.kernels.lanes import padded
-from inference.solvers.updaters import FROM_COUNTS, FROM_LOGITS, Conjugate, Place, sampled
+from inference.solvers.updaters import FROM_COUNTS, FROM_LOGITS, Conjugate, Place, held, sampled
 from inference.solvers.updaters.by_density import ByDensity
 from inference.solvers.updaters.conjugate import draw_log_shares
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, Parameter, Prior, RepeatVisits
-from ppl_models.priors import ColumnBetas
+from ppl_models.priors import ColumnBetas, ThreeHumps
 
 ROWS = pd.DataFrame({"elev": np.linspace(0, 1, 6), "hours": np.arange(6) % 4, "site": np.arange(6) // 2})
 TABLE = BinaryMatrix(np.eye(6, 5), metadata=ROWS)
@@ -47,7 +47,8 @@ CASES = {
         "memberships",
         FROM_COUNTS,
     ),
-    "logits": (MCMM(2), "profiles", FROM_LOGITS),
+    "ThreeHumps": (MCMM(2), "profiles", FROM_LOGITS),
+    "logits": (MCMM(2), "memberships", FROM_LOGITS),
     "logits with terms": (MCMM(2, covariates="elev"), "memberships", FROM_LOGITS),
     "detection": (RepeatVisits(AspectBernoulli(2)), "detection", FROM_LOGITS),
     "any profiles": (AspectBernoulli(3, "absence", Bent()), "profiles", FROM_COUNTS),
@@ -65,6 +66,8 @@ def world(place, updaters, rng):
     """The latent values and the parameter as the prior draws them, and the evidence that a solver gives."""
     drawn = place.bound.draw([*place.latent, place.name], as_tensors(place.facts), place.data.shape[0])
     truth = {name: drawn[name].numpy() for name in (*place.latent, place.name)}
+    if isinstance(place.prior, ThreeHumps):
+        return truth, 2 * np.arctanh(truth[place.name].clip(-1 + 1e-15, 1 - 1e-15))
     if updaters is FROM_LOGITS:
         return truth, np.subtract(*draw_log_shares(Conjugate(place, truth).concentration(), rng))
     values = place.parameter.without_pinned(drawn[place.name]).numpy()
@@ -103,6 +106,8 @@ def p_value(case, n_worlds=150):
                 stated = place.law(updater.learned()).log_prob_of_logits(torch.tensor(special.logit(grid)))
                 own = np.subtract(*map(updater.log_heights, logs))
                 np.testing.assert_allclose(own, stated[0] - stated[1], rtol=1e-3, atol=1e-2)
+            elif case == "ThreeHumps":
+                np.testing.assert_allclose(updater.humps, held(place, updater.learned()).humps, rtol=1e-6)
             elif updater.is_exact:
                 stated, own = Conjugate(place, updater.learned()), updater.concentration()
                 np.testing.assert_allclose(*np.broadcast_arrays(own, stated.concentration()), rtol=1e-5)
@@ -127,6 +132,7 @@ def test_an_updater_keeps_the_law_that_its_prior_states(case):
 def test_a_prior_that_is_changed_without_its_updater_is_exposed(case, monkeypatch):
     monkeypatch.setattr("ppl_models.priors.concentrations.HYPERPRIOR_LOG_MEDIAN", 3.0)
     monkeypatch.setattr("ppl_models.priors.humps.LOG_EXCESS", (4.0, 0.2))
+    monkeypatch.setattr("ppl_models.priors.weights.LOG_WIDTHS", ((2.0, 0.2), (2.0, 0.2)))
     assert p_value(case) < 1e-3
 
 

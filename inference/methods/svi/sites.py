@@ -13,7 +13,7 @@ the skew and the tie, intervals are too narrow.
 
 import math
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyro.distributions as dist
@@ -23,8 +23,7 @@ from torch.distributions import constraints
 from torch.nn.functional import logsigmoid
 
 from ppl_models.priors import NestedDirichlet
-from ppl_models.priors.exact import BETAS, DIRICHLETS, log_density_of_log_shares, unwrapped
-from ppl_models.priors.humps import BetaPair
+from ppl_models.priors.exact import BETAS, DIRICHLETS, MIXTURES, log_density_of_log_shares, unwrapped
 
 from ...solvers.generic.ascent import FREE_LIMIT
 from ...solvers.generic.coordinates import Coordinates
@@ -109,11 +108,11 @@ class BetaSite(Site):
         return self._for_each_coordinate(self._total)
 
 
-class BetaPairSite(BetaSite):
+class MixtureSite(BetaSite):
     def __init__(self, name: str, coordinates: Coordinates, prior: dist.TorchDistribution) -> None:
         Site.__init__(self, name, coordinates, prior)
-        pair = unwrapped(prior)
-        self._total = pair.mean * (1 - pair.mean) / pair.variance - 1
+        law: Any = unwrapped(prior)
+        self._total = (law.mean - law.support.lower_bound) * (1 - law.mean) / law.variance - 1
 
     def log_prob(self, free: Tensor) -> Tensor:
         return unwrapped(self.prior).log_prob_of_logits(free).sum()
@@ -156,7 +155,9 @@ class DirichletSite(SimplexSite):
 
 
 CLOSED_FORMS: dict[type, type[Site]] = (
-    {BetaPair: BetaPairSite} | dict.fromkeys(BETAS, BetaSite) | dict.fromkeys(DIRICHLETS, DirichletSite)
+    dict.fromkeys(MIXTURES, MixtureSite)
+    | dict.fromkeys(BETAS, BetaSite)
+    | dict.fromkeys(DIRICHLETS, DirichletSite)
 )
 
 

@@ -39,7 +39,7 @@ class Climber:
 
     def __init__(self, values: np.ndarray, prior: Prior, use_prior: bool, device: str) -> None:
         self.prior = prior
-        alpha, beta, _ = prior
+        alpha, beta, *_ = prior
         self._alpha, self._beta = (torch.tensor(each * use_prior, device=device) for each in (alpha, beta))
         self._normaliser = float(betaln(alpha, beta).mean(1).sum()) * use_prior
         self._logits = torch.tensor(np.ascontiguousarray(prior.logits(values)), device=device)

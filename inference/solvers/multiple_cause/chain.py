@@ -1,5 +1,6 @@
 """Metropolis-within-Gibbs chains: the activities given the weights, and the weights given the activities."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -14,13 +15,17 @@ from ..contract import Arrays, prefixed
 from ..kernels.lanes import WIDTH, padded
 from ..kernels.row_generator import RowGenerator
 from ..updaters import Conjugate
+from ..updaters.regression import LOGIT_LIMIT
 from .factors import Prior, cells_of, joined_weights, named_weights, read_blocks, slices, transposed
+from .likelihood import Likelihood
 from .metropolis import update_units
 from .sparse_kernels import moments_of, update_sparse_units
 
 # Enough work for one call to outweigh its overhead.
 TASK_CELLS = 2**15
 SPARSE_TASKS = 32
+#: The share of the sweeps after which the priors move together with their values.
+JOINT_SHARE = 1 / 3
 
 
 class _Factor:
@@ -46,13 +51,29 @@ class _Factor:
 
     def read_prior(self) -> None:
         self.prior = Prior.of(*self.updaters)
-        self._lanes = padded(self.prior.alpha, 1), padded(self.prior.beta, 1), self.prior.low
+        alpha, beta, low, humps = self.prior
+        self._lanes = padded(alpha, 1), padded(beta, 1), low, humps.astype(np.float32)
 
     def update_prior(self, n_causes: int) -> None:
         """The leak's prior is never learned."""
         if self.updaters[0].state():
             self.updaters[0].update(self.logits[:n_causes])
             self.read_prior()
+
+    def move_with_prior(self, n_causes: int, score: Callable[[], float], tuning: bool) -> None:
+        """``score`` gives the log-likelihood of the values as they stand in `packed`."""
+
+        def hold(logits: np.ndarray) -> None:
+            shares = expit(logits.clip(-LOGIT_LIMIT, LOGIT_LIMIT))
+            self.packed[:n_causes, : self.table.shape[0]] = self.prior.stretched(shares)
+
+        def scored(logits: np.ndarray) -> float:
+            hold(logits)
+            return score()
+
+        self.updaters[0].move_with(self.logits[:n_causes], scored, tuning)
+        hold(self.logits[:n_causes])
+        self.read_prior()
 
     def state(self) -> Arrays:
         own = {"logits": self._logits, "values": self.packed, "steps": self._steps, "streams": self._streams}
@@ -157,3 +178,13 @@ class FullChain(ActivityChain):
         self._columns.update(self._model.mixing, self._rows.packed, adaptation, self._backend)
         self._columns.update_prior(self._model.n_components)
         self._rows.update_prior(self._model.n_components)
+        if len(self._columns.prior.humps) and self.rng.random() < JOINT_SHARE:
+            for factor in self._columns, self._rows:
+                factor.move_with_prior(self._model.n_components, self._score, adaptation > 0)
+
+    def _score(self) -> float:
+        (data, skips), weights = self._cells, self._columns.packed[:, : self._cells.data.shape[1]]
+        activities = self._rows.packed[: self._model.n_components, : data.shape[0]]
+        blocks = data.stored_codes if skips else read_blocks(data)
+        rows, _ = Likelihood(self._model, self._backend).compiled(blocks, activities, weights, False)
+        return float(rows.totals.sum())

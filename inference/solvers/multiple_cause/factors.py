@@ -20,17 +20,18 @@ from ..updaters.regression import LOGIT_LIMIT
 
 
 class Prior(NamedTuple):
-    """Betas stretched over [low, 1]. ``alpha`` and ``beta`` are (cause, unit)."""
+    """Betas (cause, unit) stretched over [low, 1]. The first causes may have `Conjugate.humps` instead."""
 
     alpha: np.ndarray
     beta: np.ndarray
     low: float
+    humps: np.ndarray
 
     @classmethod
     def of(cls, *updaters: Conjugate) -> "Prior":
         """Those of a factor's parameters, one under another."""
         alpha, beta = np.concatenate([each.concentration() for each in updaters], 1)
-        return cls(alpha, beta, updaters[0].low)
+        return cls(alpha, beta, updaters[0].low, updaters[0].humps)
 
     def logits(self, values: np.ndarray) -> np.ndarray:
         shares = (np.asarray(values, np.float64) - self.low) / (1 - self.low)

@@ -19,6 +19,7 @@ from ..kernels.lanes import (
     load,
     load_one,
     log,
+    log_sum,
     smaller,
     spread,
     store,
@@ -97,18 +98,55 @@ def _rounding_off(logit: Any, alpha: Any, beta: Any) -> Any:
 
 
 @inlined
-def propose(move: int, logit: Any, step: Any, alpha: Any, beta: Any, stream: np.ndarray) -> Any:
+def _normal(stream: np.ndarray) -> Any:
+    """Box and Muller's, with the series of the sine."""
+    angle, radius = (uniform(stream) - 0.5) * np.pi, exp(0.5 * log(larger(-2 * log(uniform(stream)), 1e-30)))
+    square = angle * angle
+    tail = 1 - square * (1 / 42) * (1 - square * (1 / 72) * (1 - square * (1 / 110)))
+    return radius * angle * (1 - square * (1 / 6) * (1 - square * (1 / 20) * tail))
+
+
+@inlined
+def _of_hump(logit: Any, humps: np.ndarray, at: int) -> Any:
+    width = load_one(humps, at + 3)
+    gap = (logit - load_one(humps, at)) / width
+    return log(larger(load_one(humps, at + 6), 1e-30) / width) - 0.5 * gap * gap
+
+
+@inlined
+def _of_humps(logit: Any, humps: np.ndarray, at: int) -> Any:
+    two = log_sum(_of_hump(logit, humps, at), _of_hump(logit, humps, at + 1))
+    return log_sum(two, _of_hump(logit, humps, at + 2))
+
+
+@inlined
+def _chosen(side: Any, humps: np.ndarray, at: int, part: int) -> Any:
+    """The centre or the width of the hump into whose share ``side`` falls."""
+    first, own = load_one(humps, at + 6), at + 3 * part
+    later = where(side < first + load_one(humps, at + 7), load_one(humps, own + 1), load_one(humps, own + 2))
+    return where(side < first, load_one(humps, own), later)
+
+
+@inlined
+def propose(move: int, logit: Any, step: Any, prior: Any, cause: int, at: int, stream: np.ndarray) -> Any:
     """New logits, and the log of the prior ratio times the Hastings ratio."""
-    side, size = uniform(stream), uniform(stream)
-    if move == LEAP:
-        # A fresh draw from the prior's tails switches a cause on or off in one move.
-        new = log(size) * where(side < beta / (alpha + beta), 1 / alpha, -1 / beta)
-        ratio = spread(0)
+    alphas, betas, _, humps = prior
+    side, size, alpha, beta = uniform(stream), uniform(stream), load(alphas, at), load(betas, at)
+    # Steps that are never tiny mix faster than Gaussian ones.
+    new, ratio, own = logit + step * (0.5 + size) * where(side < 0.5, -1, 1), spread(0), 9 * cause
+    if cause < len(humps):
+        if move == LEAP:
+            new = _chosen(side, humps, own, 0) + _chosen(side, humps, own, 1) * _normal(stream)
+        else:
+            ratio = _of_humps(new, humps, own) - _of_humps(logit, humps, own)
     else:
-        # Steps that are never tiny mix faster than Gaussian ones.
-        new = logit + step * (0.5 + size) * where(side < 0.5, -1, 1)
-        ratio = _tails(new, alpha, beta) - _tails(logit, alpha, beta)
-    return new, ratio + (_rounding_off(new, alpha, beta) - _rounding_off(logit, alpha, beta))
+        if move == LEAP:
+            # A fresh draw from the prior's tails switches a cause on or off in one move.
+            new = log(size) * where(side < beta / (alpha + beta), 1 / alpha, -1 / beta)
+        else:
+            ratio = _tails(new, alpha, beta) - _tails(logit, alpha, beta)
+        ratio += _rounding_off(new, alpha, beta) - _rounding_off(logit, alpha, beta)
+    return new, ratio
 
 
 @inlined
@@ -132,7 +170,7 @@ def update_units(
     steps: np.ndarray,
     own: np.ndarray,
     theirs: np.ndarray,
-    prior: tuple[np.ndarray, np.ndarray, float],
+    prior: tuple[np.ndarray, np.ndarray, float, np.ndarray],
     streams: np.ndarray,
     adaptation: float,
 ) -> None:
@@ -141,7 +179,7 @@ def update_units(
     ``logits``, ``steps``, the values ``own`` and the prior's two arrays are (cause, padded unit). The other
     factor, ``theirs``, is (padded cell, cause). ``streams`` has one for every WIDTH units.
     """
-    alphas, betas, low = prior
+    low = prior[2]
     n_causes, group_size = len(own), int(np.sqrt(len(own))) + 1
     # Cells are scored in pairs.
     n_cells = codes.shape[1] + codes.shape[1] % 2
@@ -166,11 +204,11 @@ def update_units(
                 _store_tally(tallies, cell, _with_votes(tally, mine, theirs, cell, cause + 1, stop))
 
             at = cause * own.shape[1] + unit
-            logit, step, alpha, beta = load(logits, at), load(steps, at), load(alphas, at), load(betas, at)
+            logit, step = load(logits, at), load(steps, at)
             if cause == 0:
                 rounded, excess = _log_likelihood(mixing, signs, tallies, load(own, at), theirs, cause)
             for move in range(N_MOVES):
-                new, ratio = propose(move, logit, step, alpha, beta, stream)
+                new, ratio = propose(move, logit, step, prior, cause, at, stream)
                 found = _log_likelihood(mixing, signs, tallies, value_of(new, low), theirs, cause)
                 accepted = log(uniform(stream)) < ratio + (found[0] - rounded) - (found[1] - excess)
                 logit = where(accepted, new, logit)

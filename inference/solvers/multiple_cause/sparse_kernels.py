@@ -83,12 +83,12 @@ def update_sparse_units(
     steps: np.ndarray,
     own: np.ndarray,
     theirs: np.ndarray,
-    prior: tuple[np.ndarray, np.ndarray, float],
+    prior: tuple[np.ndarray, np.ndarray, float, np.ndarray],
     streams: np.ndarray,
     adaptation: float,
 ) -> None:
     """`update_units`, for the units whose starts are given. ``moments`` are those of ``theirs``."""
-    (starts, partners, codes), (alphas, betas, low) = cells, prior
+    (starts, partners, codes), low = cells, prior[2]
     values, gains = aligned_zeros(WIDTH), aligned_zeros(WIDTH)
     present, trial = np.zeros(WIDTH), np.zeros(WIDTH)
     for first in range(0, len(starts) - 1, WIDTH):
@@ -104,7 +104,7 @@ def update_sparse_units(
                 silent[entry] = product
         for cause in range(len(logits)):
             at, theirs_now = cause * own.shape[1] + unit, others[cause]
-            logit, step, alpha, beta = load(logits, at), load(steps, at), load(alphas, at), load(betas, at)
+            logit, step = load(logits, at), load(steps, at)
             for lane in range(n_lanes):
                 value = np.float64(own[cause, unit + lane])
                 for entry in range(np.uintp(edges[lane]), np.uintp(edges[lane + 1])):
@@ -112,7 +112,7 @@ def update_sparse_units(
                 present[lane] = silence(moments, cause, value)[0]
                 present[lane] += _of_entries(edges[lane], edges[lane + 1], value, theirs_now, silent)
             for move in range(N_MOVES):
-                new, ratio = propose(move, logit, step, alpha, beta, stream)
+                new, ratio = propose(move, logit, step, prior, cause, at, stream)
                 store(values, 0, value_of(new, low))
                 for lane in range(n_lanes):
                     value = np.float64(values[lane])

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppl_models.priors import Betas, ColumnBetas, Shares, TwoHumps
+from ppl_models.priors import Betas, ColumnBetas, Shares, ThreeHumps, TwoHumps
 from ppl_models.priors.humps import BetaPair
+from ppl_models.priors.weights import LogitNormals
 
 from ..contract import Arrays, PriorLearning
 from .by_density import ByDensity
@@ -14,6 +15,7 @@ from .conjugate import SWEEPS_PER_PRIOR_UPDATE, Conjugate, Place, Priors, Pseudo
 from .humps import HeldHumps, HumpsFromCounts
 from .logits import BetasFromLogits
 from .shares import SharesFromCounts
+from .weights import HeldThreeHumps, ThreeHumpsFromLogits
 
 __all__ = [
     "FROM_LOGITS",
@@ -38,7 +40,8 @@ FROM_COUNTS: Updaters = {
     Shares: SharesFromCounts,
 }
 #: For solvers that hold the values' log-odds.
-FROM_LOGITS: Updaters = {Betas: BetasFromLogits}
+FROM_LOGITS: Updaters = {Betas: BetasFromLogits, ThreeHumps: ThreeHumpsFromLogits}
+HELD: dict[type, type[Conjugate]] = {BetaPair: HeldHumps, LogitNormals: HeldThreeHumps}
 
 
 def has_updater(place: Place, updaters: Updaters = FROM_COUNTS) -> bool:
@@ -49,9 +52,7 @@ def has_updater(place: Place, updaters: Updaters = FROM_COUNTS) -> bool:
 def held(place: Place, given: Arrays) -> Conjugate:
     """The prior under the latent values among ``given``, for an ascent."""
     law = place.law(given)
-    return (Conjugate if is_conjugate(law) else HeldHumps if type(law) is BetaPair else ByDensity)(
-        place, given
-    )
+    return (Conjugate if is_conjugate(law) else HELD.get(type(law), ByDensity))(place, given)
 
 
 def sampled(
@@ -65,6 +66,8 @@ def sampled(
     learns = learning != "fixed" and bool(place.latent)
     if learns and type(place.prior) in updaters:
         return updaters[type(place.prior)](place, start, learning == "shared", rng)
+    if updaters is FROM_LOGITS and type(place.prior) in updaters:
+        return held(place, start)
     return (
         Conjugate(place, start) if place.is_conjugate and not learns else ByDensity(place, start, rng, learns)
     )

@@ -4,6 +4,7 @@ Values are shares along a first axis of categories. Under a Beta that is (ones o
 where a unit is an attribute or a row. Under a Dirichlet it is (component, row), or (component, 1).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -137,6 +138,8 @@ class Conjugate:
     signal: float | None = None
     #: The lower end of a Beta's range.
     low = 0.0
+    #: Where the log-odds are a mixture of normals: (component, centre or width or share, hump).
+    humps = np.zeros((0, 3, 3))
 
     def __init__(self, place: Place, given: Arrays) -> None:
         self.place, self.n_real = place, place.bound.known.n_real
@@ -212,6 +215,9 @@ class Conjugate:
 
     def update(self, evidence: np.ndarray, tuning: bool = False) -> None:
         """Move the latent values, given counts in the shape of the values, or else their log-odds."""
+
+    def move_with(self, logits: np.ndarray, score: Callable[[np.ndarray], float], tuning: bool) -> None:
+        """After `update`, move them together with the log-odds, whose log-likelihood ``score`` gives."""
 
     def accepted(self, logs: np.ndarray) -> np.ndarray:
         """The next values, from the logarithms of shares that were moved under `concentration`."""

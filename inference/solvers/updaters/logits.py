@@ -5,9 +5,11 @@ and the chain would crawl. But the likelihood sees no difference past LOGIT_LIMI
 exponential, so those logits are integrated out and then drawn afresh.
 """
 
+from collections.abc import Callable
 from math import exp, lgamma, log, sqrt
 
 import numpy as np
+from scipy.special import betaln, log_expit
 
 from ppl_models.priors import Betas
 
@@ -18,6 +20,7 @@ from .regression import LOGIT_LIMIT, BetaLogits, Effects, regressed, with_concen
 from .shares import log_hyperprior
 
 N_STEPS = 12
+MOST_JOINT_MOVES, JOINT_STEP = 4, 0.6
 
 
 class BetasFromLogits(Conjugate):
@@ -60,6 +63,31 @@ class BetasFromLogits(Conjugate):
                 self._pairs[:] = self._pairs[:, :1]
         for tail, rates, direction in zip((below, above), self.concentration(), (-1, 1), strict=True):
             evidence[tail] = direction * (LOGIT_LIMIT + rng.standard_exponential(tail.sum()) / rates[tail])
+
+    def move_with(self, logits: np.ndarray, score: Callable[[np.ndarray], float], tuning: bool) -> None:
+        """Small concentrations spread the logits in inverse proportion, which the likelihood hardly sees."""
+        rng, height = self._rng, score(logits)
+
+        def log_prior(own: slice, values: np.ndarray) -> float:
+            (alpha, beta), values = self.concentration()[:, own], values[own].astype(float)
+            terms = (alpha + beta) * log_expit(values) - beta * values - betaln(alpha, beta)
+            pairs = np.log(self._pairs[:, :1] if self._tied else self._pairs[:, own])
+            return terms.sum() + log_hyperprior.py_func(pairs).sum()
+
+        for cause in rng.permutation(len(logits))[: (1 if self._tied else MOST_JOINT_MOVES) * self._learns]:
+            own, step = slice(None) if self._tied else slice(cause, cause + 1), rng.normal(0, JOINT_STEP)
+            before, pairs, trial = log_prior(own, logits), self._pairs.copy(), logits.copy()
+            self._pairs[:, own] *= exp(step)
+            trial[own] /= exp(step)
+            gain = log_prior(own, trial) - before - step * trial[own].size
+            # Where the prior alone is far against the move, the likelihood is not asked (delayed acceptance).
+            if (
+                -rng.standard_exponential() < gain
+                and -rng.standard_exponential() < (found := score(trial)) - height
+            ):
+                logits[:], height = trial, found
+            else:
+                self._pairs[:] = pairs
 
     def learned(self) -> Arrays:
         pairs = self._pairs if "component" in self.place.parameter.dims else self._pairs[:, 0]

@@ -19,7 +19,9 @@ from ppl_models.mcmm import LEAK_PRIOR
 from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
 TOLERANCE = 4.0
-HYPERPARAMETERS = ("profile_alpha", "profile_beta", "membership_alpha", "membership_beta")
+OF_WEIGHTS = ("off_level", "on_level", "idle_width", "active_width", "idle_share", "on_share")
+OF_ACTIVITIES = ("membership_alpha", "membership_beta")
+HYPERPARAMETERS = OF_WEIGHTS + OF_ACTIVITIES
 COLUMN = np.array([1, 1, 1, 1, 1, 0, 1])
 
 
@@ -85,7 +87,7 @@ def tiny_statistics(draw):
 
 def tiny_errors(model):
     solver, rng = solver_for(model.bind(BinaryMatrix(COLUMN[:, None]))), np.random.default_rng(0)
-    chain = solver.chain(solver.start(rng), RowGenerator.fresh(solver.data.shape[0], rng))
+    chain = solver.chain(solver.start(rng), rng)
     return errors(batch_means(chain, tiny_statistics), exact_moments(model.mixing))
 
 
@@ -123,30 +125,43 @@ def beta_logits(alpha, beta, size, rng):
     return first - second
 
 
+def humped_logits(n_sets, n_causes, size, rng):
+    """The latent values of the weights' prior, and logits (cause, size) under them."""
+    off, on = rng.lognormal(0.7, 0.8, (2, n_sets)) * np.ones(n_causes)
+    idle, active = rng.lognormal([-1.2, -0.7], 0.7)
+    shares = rng.dirichlet([1, 1, 1], n_sets) * np.ones((n_causes, 1))
+    humps = np.array([rng.choice(3, size, p=each) for each in shares])
+    centres = np.take_along_axis(np.c_[-off, 0 * on, on], humps, 1)
+    latent = off, on, idle, active, shares[:, 1], shares[:, 2] / (1 - shares[:, 1])
+    return dict(zip(OF_WEIGHTS, latent, strict=True)), rng.normal(centres, np.where(humps == 1, idle, active))
+
+
 def joint_statistics(model, draw, codes):
-    hyperparameters = np.log([draw[name] for name in HYPERPARAMETERS]) - HYPERPRIOR_LOG_MEDIAN
+    hyperparameters = [(np.log(draw[name]) ** power).mean() for name in HYPERPARAMETERS for power in (1, 2)]
     fit = ((probability(model, draw) - codes) ** 2)[codes >= 0].mean()
     values = [(draw[name] ** power).mean() for name in ("profiles", "memberships") for power in (1, 2)]
-    return np.r_[hyperparameters.mean(1), (hyperparameters**2).mean(1), values, fit]
+    return np.r_[hyperparameters, values, fit]
 
 
 def geweke_errors(mixing, priors, n_tables=700, n_causes=5, shape=(6, 5)):
     """Draw hyperparameters, parameters and data, and sweep. A right sampler keeps their joint law."""
     model, rng, changes = MCMM(n_causes, mixing), np.random.default_rng(0), []
+    # This table has half of its cells on, which puts the humps' origin at 0.
+    bound, n_sets = model.bind(np.indices(shape).sum(0) % 2), 1 if priors == "shared" else n_causes
     for _ in range(n_tables):
-        drawn = rng.lognormal(
-            HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD, (4, 1 if priors == "shared" else n_causes)
+        drawn = rng.lognormal(HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD, (2, n_sets)) * np.ones(n_causes)
+        (truth, columns), rows = (
+            humped_logits(n_sets, n_causes, shape[1], rng),
+            beta_logits(*drawn, shape[0], rng),
         )
-        drawn = drawn * np.ones(n_causes)
-        columns, rows = beta_logits(*drawn[:2], shape[1], rng), beta_logits(*drawn[2:], shape[0], rng)
-        truth = dict(zip(HYPERPARAMETERS, drawn, strict=True)) | {"memberships": special.expit(rows.T)}
+        truth |= dict(zip(OF_ACTIVITIES, drawn, strict=True)) | {"memberships": special.expit(rows.T)}
         if mixing == "noisy_or":
             truth |= {"profiles": special.expit(columns), "leak": rng.beta(*LEAK_PRIOR, shape[1])}
         else:
             truth |= {"profiles": np.tanh(columns / 2)}
         codes = (rng.random(shape) < probability(model, truth)).astype(np.int8)
         codes[0, 0] = -1
-        chain = solver_for(model.bind(BinaryMatrix.from_codes(codes))).chain(truth, rng, priors)
+        chain = solver_for(bound).on(BinaryMatrix.from_codes(codes)).chain(truth, rng, priors)
         # A start's values cannot say how far out in a tail they lie.
         chain._rows.logits[:], chain._columns.logits[:n_causes] = rows, columns
         chain.sweep(12)
@@ -156,7 +171,9 @@ def geweke_errors(mixing, priors, n_tables=700, n_causes=5, shape=(6, 5)):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("priors", ["shared", "per_component"])
-def test_sweeps_keep_the_joint_law_of_priors_parameters_and_data(mixing, priors):
+def test_sweeps_keep_the_joint_law_of_priors_parameters_and_data(mixing, priors, monkeypatch):
+    # Untuned steps are too short to show a fault.
+    monkeypatch.setattr("inference.solvers.updaters.weights.FIRST_LENGTH", 1.0)
     assert geweke_errors(mixing, priors).max() < TOLERANCE
 
 
@@ -169,6 +186,13 @@ def test_geweke_catches_tails_that_are_not_integrated_out(monkeypatch):
 
     monkeypatch.setattr(logits, "_walk", forgetful)
     assert geweke_errors("signed", "per_component").max() > TOLERANCE
+
+
+@pytest.mark.slow
+def test_geweke_catches_joint_moves_that_ignore_the_cells(monkeypatch):
+    monkeypatch.setattr(chain_module.FullChain, "_score", lambda _: 0.0)
+    monkeypatch.setattr("inference.solvers.updaters.weights.FIRST_LENGTH", 1.0)
+    assert geweke_errors("signed", "shared", 300, 1, (20, 20)).max() > TOLERANCE
 
 
 @pytest.mark.slow
@@ -187,8 +211,8 @@ def test_geweke_catches_a_dropped_cell(monkeypatch):
     [
         (MCMM(3), "fixed", ()),
         (MCMM(3), "shared", HYPERPARAMETERS),
-        (MCMM(3, profile_prior=(1.0, 1.0)), "per_component", HYPERPARAMETERS[2:]),
-        (MCMM(3, "noisy_or", membership_prior=(1.0, 1.0)), "per_component", HYPERPARAMETERS[:2]),
+        (MCMM(3, profile_prior=(1.0, 1.0)), "per_component", OF_ACTIVITIES),
+        (MCMM(3, "noisy_or", membership_prior=(1.0, 1.0)), "per_component", OF_WEIGHTS),
     ],
 )
 def test_only_unset_priors_are_sampled_and_chains_pickle(simulated, model, priors, expected):
@@ -202,4 +226,4 @@ def test_only_unset_priors_are_sampled_and_chains_pickle(simulated, model, prior
     np.testing.assert_equal(twin.draw(), draw)
     assert set(draw) == {*params, *expected}
     for name in expected:
-        assert len(set(draw[name])) == (1 if priors == "shared" else 3)
+        assert len(np.unique(draw[name])) == (1 if priors == "shared" or "width" in name else 3)
