@@ -17,11 +17,9 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pyro
 import pytest
-from typer.testing import CliRunner
 
 import inference
 import ppl_models
-from inference.cli.commands import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -34,7 +32,7 @@ EXAMPLE = re.compile(
 WIDTH = 120
 
 
-def outputs(page):
+def outputs(page, command):
     """Run a page's examples in the present folder, and yield each with what it printed."""
     names = {"__name__": "__main__"}
     if page.name == "command-line.md":
@@ -46,7 +44,7 @@ def outputs(page):
                 if example["language"] == "python":
                     exec(compile(example["code"], page.name, "exec"), names)
                 else:
-                    done = CliRunner().invoke(app, shlex.split(example["code"])[1:], catch_exceptions=False)
+                    done = command(shlex.split(example["code"])[1:])
                     assert done.exit_code == 0, done.stderr
                     print(done.stdout, end="")
             lines = printed.getvalue().splitlines()
@@ -54,10 +52,10 @@ def outputs(page):
     plt.close("all")
 
 
-def renew(page):
+def renew(page, command):
     text = page.read_text()
     with TemporaryDirectory() as folder, chdir(folder):
-        for example, printed in reversed(list(outputs(page))):
+        for example, printed in reversed(list(outputs(page, command))):
             if example["output"] is not None:
                 text = text[: example.start("output")] + printed + text[example.end("output") :]
         for picture in Path().glob("*.png"):
@@ -76,11 +74,11 @@ def anchors(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
 )
-def test_a_pages_examples_run_in_order(page, request, tmp_path, monkeypatch):
+def test_a_pages_examples_run_in_order(page, command, request, tmp_path, monkeypatch):
     if page.name in NEED_FOSSILS:
         monkeypatch.setenv("PPL_MODELS_DATA", str(request.getfixturevalue("shared_data").resolve()))
     monkeypatch.chdir(tmp_path)
-    for example, printed in outputs(page):
+    for example, printed in outputs(page, command):
         # The digits depend on the processor, so they are not compared.
         assert example["output"] is None or (example["output"] and printed), example["code"]
 
@@ -116,5 +114,7 @@ def test_the_api_page_has_every_public_name():
 
 
 if __name__ == "__main__":
+    from conftest import run_command
+
     for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
-        renew(page)
+        renew(page, run_command)

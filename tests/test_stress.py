@@ -23,9 +23,7 @@ from inference import (
     suspect_cells,
     top_attributes,
 )
-from inference.methods.choice import methods_for
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
-from ppl_models.arguments import CONCENTRATION_RANGE
 
 METHODS = {
     "EM": st.builds(EM, st.just(2), st.sampled_from([0, 3]), st.booleans(), compiled=st.booleans()),
@@ -43,7 +41,8 @@ METHODS = {
 }
 
 sizes = st.sampled_from([1, 2, 3, 9])
-concentrations = st.sampled_from([*CONCENTRATION_RANGE, 1e-3, 0.5, 1.0, 1e3])
+# The first two are the ends of the range that a model accepts.
+concentrations = st.sampled_from([1e-6, 1e6, 1e-3, 0.5, 1.0, 1e3])
 betas = st.none() | st.tuples(concentrations, concentrations)
 MODELS = {
     AspectBernoulli: st.builds(AspectBernoulli, sizes, st.just(()), betas, st.none() | concentrations)
@@ -52,6 +51,7 @@ MODELS = {
     BernoulliMixture: st.builds(BernoulliMixture, sizes, betas, st.none() | concentrations),
     LogisticPCA: st.builds(LogisticPCA, sizes, st.none() | concentrations),
 }
+LACKING = {MCMM: ["EM"], LogisticPCA: ["EM", "Gibbs"]}
 words = st.sampled_from(
     ["", " ", "NA", "=1+1", "$x^$", "<b>", "0", "chain", "北", "a/b", "x" * 300]
 ) | st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=4)
@@ -88,7 +88,7 @@ def assert_probabilities(values):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     ("kind", "method"),
-    [(kind, method) for kind in MODELS for method in methods_for(kind(1).bind(np.eye(2)))],
+    [(kind, method) for kind in MODELS for method in METHODS if method not in LACKING.get(kind, ())],
     ids=lambda value: getattr(value, "__name__", value),
 )
 @given(st.data())

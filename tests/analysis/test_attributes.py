@@ -29,7 +29,7 @@ def test_a_word_common_to_all_topics_is_probable_but_not_distinctive(topics):
 def test_a_printed_fit_leads_with_what_sets_a_component_apart(topics):
     lines = repr(topics).splitlines()
     space = next(place for place, line in enumerate(lines) if line.startswith("space"))
-    most = topics.params["memberships"].sel(component="space").to_pandas().nlargest(3).index
+    most = topics.posterior["memberships"].squeeze().sel(component="space").to_pandas().nlargest(3).index
     assert lines[space].endswith("  orbit, moon")
     assert lines[space + 1].strip() == f"typical rows: {', '.join(map(str, most))}"
     assert lines[space + 2].endswith("(absence phantom)")
@@ -78,7 +78,7 @@ def test_intervals_are_quantiles_of_the_draws(noisy):
 def test_a_query_gets_its_topics_other_words_unthinned_by_the_phantom(topics):
     found = expand_query(topics, ["key", "code"], top=2)
     assert list(found.index) == ["the", "public key"]
-    fullest = 1 - np.quantile(topics.params["memberships"].sel(component="brevity"), 0.025)
+    fullest = 1 - np.quantile(topics.posterior["memberships"].squeeze().sel(component="brevity"), 0.025)
     assert found["the"] == pytest.approx(0.95 * fullest)
 
 

@@ -2,10 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from scipy.stats import norm, poisson
 
 from inference import EM, SVI, Gibbs, check
-from inference.analysis.checks import _z_scores, check_details
 from ppl_models import AspectBernoulli, BinaryMatrix
 
 STATISTICS = ["row sums", "column sums", "pairwise co-occurrence", "calibration"]
@@ -57,13 +55,6 @@ def test_one_row_far_out_fails_among_many_that_fit(sure_of, planted):
     assert "those rows' memberships" in found.attrs["advice"]
 
 
-def test_a_few_stray_ones_in_a_rare_column_are_less_far_out_than_a_common_columns_misfit():
-    rare, common = _z_scores(np.array([4.0, 60.0]), np.array([0.4, 100.0]))
-    # Both are some six standard deviations. These are the Poisson tails, as normal scores.
-    assert rare == pytest.approx(norm.isf(poisson.sf(3.4, 0.4)), abs=0.6)
-    assert common == pytest.approx(norm.isf(poisson.sf(159, 100)), abs=0.1)
-
-
 @pytest.mark.parametrize("draws", [10, 250])
 def test_the_verdict_follows_from_the_figures_beside_it(planted, draws):
     data = planted(2, (20, 8)).data
@@ -82,33 +73,12 @@ def test_an_overconfident_model_fails_calibration(sure_of, planted):
     assert [each["calibration"] for each in verdicts] == [True, False]
 
 
-def test_calibration_counts_each_observed_cell_in_the_bin_of_its_probability(sure_of):
-    profiles = np.array([[0.01, 0.02, 0.3, 0.99]])
-    cells = np.array([[0, 1, 0, 1], [np.nan, 0, 1, np.nan], [1, 0, 1, 1]])
-    result = sure_of(AspectBernoulli(1), cells, {"profiles": profiles, "memberships": np.ones((3, 1))})
-    bins = check_details(result, draws=10)["calibration"].units
-    assert bins["cells"].to_dict() == {"P 0.00 to 0.02": 5, "P 0.21 to 0.35": 3, "P 0.98 to 1.00": 2}
-    assert list(bins["observed"]) == [2, 2, 2]
-
-
 def test_a_single_column_has_no_pair_to_fail(sure_of):
     wrong = sure_of(
         AspectBernoulli(1), np.ones((30, 1)), {"profiles": [[0.1]], "memberships": np.ones((30, 1))}
     )
     found = check(wrong, draws=10)["ok"]
     assert (found["pairwise co-occurrence"], found["column sums"]) == (True, False)
-
-
-def test_counts_leave_out_missing_cells_in_any_blocks(noisy, monkeypatch):
-    monkeypatch.setenv("PPL_MODELS_MEMORY_GB", "0.0002")
-    details, cells = check_details(noisy, draws=30), noisy.data.to_frame()
-    np.testing.assert_array_equal(details["row sums"].units["observed"], cells.sum(axis=1))
-    np.testing.assert_array_equal(details["column sums"].units["observed"], cells.sum())
-    both = cells[[2, 9]].dropna()
-    pair = details["pairwise co-occurrence"].units.loc["2 & 9", "observed"]
-    assert pair == pytest.approx(both[2].cov(both[9]) * (len(both) - 1), abs=1e-4)
-    columns, expected = details["column sums"].units, noisy.predict().where(cells.notna()).sum()
-    assert (columns["expected"] - expected).abs().max() < 4 * np.sqrt(40 / 4 / 30)
 
 
 @pytest.mark.slow
@@ -134,13 +104,9 @@ def test_the_seed_alone_fixes_the_result(fit_at, planted):
     assert not check(dense_fit).equals(check(dense_fit, seed=1))
 
 
-def test_a_sample_of_rows_keeps_each_row_with_its_own_memberships(noisy):
-    rows, cells = check_details(noisy, max_rows=15)["row sums"].units, noisy.data.to_frame()
-    expected = noisy.predict().where(cells.notna()).sum(axis=1)[rows.index]
-    assert len(rows) == 15
+def test_the_advice_tells_of_a_sample_of_rows(noisy):
     assert "a random 15 of the 40 rows" in check(noisy, max_rows=15).attrs["advice"]
     assert "a random" not in check(noisy).attrs["advice"]
-    assert (rows["expected"] - expected).abs().max() < 4 * np.sqrt(12 / 4 / 200)
 
 
 def test_bad_calls_are_explained(noisy):

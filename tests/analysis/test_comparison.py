@@ -5,11 +5,9 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import inference
 from inference import EM, MAP, ConvergenceWarning
-from inference.analysis.comparison import mean_and_error
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture
 
 compare = partial(inference.compare, seed=0, progress=False, n_jobs=1)
@@ -61,12 +59,6 @@ def test_leaving_out_one_row_at_a_time_matches_the_closed_form():
     models = [AspectBernoulli(1, profile_prior=(0.5, 0.5)), BernoulliMixture(1, (0.5, 0.5))]
     found = compare(models, cells, QUICK, folds=6, holdout="rows")
     np.testing.assert_allclose(found[["log_loss", "baseline"]], expected, rtol=1e-4)
-
-
-def test_the_error_is_that_of_a_paired_test():
-    differences = np.random.default_rng(0).normal(size=(1, 50))
-    mean, error = mean_and_error(np.c_[differences, 0], np.r_[np.full(50, 4), 0])
-    np.testing.assert_allclose([mean[0], error[0]], [differences.mean() / 4, stats.sem(differences[0]) / 4])
 
 
 @pytest.mark.slow

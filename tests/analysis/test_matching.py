@@ -4,8 +4,6 @@ import pandas as pd
 import pytest
 
 from inference import EM, compare, fit, match_components, plots
-from inference.analysis import comparison
-from inference.analysis.matching import descent
 from ppl_models import AspectBernoulli, BernoulliMixture
 
 # Three groups of rows. The last two are much alike, and so are one component until there are three.
@@ -28,16 +26,16 @@ def test_components_are_matched_across_other_rows_and_reordered_columns():
 
 @pytest.mark.slow
 def test_a_component_that_splits_is_the_nearest_of_both_its_parts():
-    found = match_components(fitted(2), fitted(3))
-    first = fitted(2).params["memberships"].to_numpy()[0].argmax()
+    two, three = fitted(2), fitted(3)
+    found = match_components(two, three)
+    first = two.params["memberships"].to_numpy()[0].argmax()
     assert dict(zip(found["component_b"], found["component_a"] == first, strict=True)) == {
         0: True,
         1: False,
         2: False,
     }
     assert found["similarity"][found["component_b"] == 0].item() > 0.999 > found["similarity"].median()
-    assert len(match_components(fitted(3), fitted(2))) == 3
-    np.testing.assert_allclose(descent(fitted(2), fitted(3))[first], [1, 0, 0], atol=0.01)
+    assert len(match_components(three, two)) == 3
 
 
 @pytest.mark.slow
@@ -82,7 +80,8 @@ def test_both_goals_find_clear_groups_and_say_what_they_are_for():
 @pytest.mark.slow
 def test_a_model_whose_chains_disagree_gives_way_to_a_smaller_one(monkeypatch):
     monkeypatch.setattr(
-        comparison, "try_chains", lambda model, *_: "agree" if model.n_components < 3 else "disagree"
+        "inference.analysis.comparison.try_chains",
+        lambda model, *_: "agree" if model.n_components < 3 else "disagree",
     )
     found = compare(
         [BernoulliMixture(2), BernoulliMixture(3)], TABLE, EM(draws=20), goal="interpret", **QUICK

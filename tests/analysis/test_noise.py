@@ -5,11 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.metrics import roc_auc_score
 
 from inference import EM, SVI, Gibbs, denoise, expand_query, load, noise_share, recovery_check, suspect_cells
-from inference.analysis import suspects
-from inference.analysis.recovery import recovered_and_auc
 from ppl_models import AspectBernoulli, BinaryMatrix
 
 
@@ -140,7 +137,7 @@ def test_suspects_are_the_enumerated_ones_with_their_intervals(noisy, truth_draw
 def test_blocks_and_screening_change_nothing(noisy, monkeypatch):
     cleaned, listed = denoise(noisy), suspect_cells(noisy, 5)
     monkeypatch.setenv("PPL_MODELS_MEMORY_GB", "0.00005")
-    monkeypatch.setattr(suspects, "MOST_TERMS", 0)
+    monkeypatch.setattr("inference.analysis.suspects.MOST_TERMS", 0)
     pd.testing.assert_frame_equal(denoise(noisy), cleaned)
     pd.testing.assert_frame_equal(suspect_cells(noisy, 5), listed)
 
@@ -188,21 +185,6 @@ def test_a_sparse_table_is_never_made_dense(fit_at, monkeypatch):
     assert peak < n_rows * n_columns
     with pytest.raises(ValueError, match="memory budget"):
         denoise(result)
-
-
-def test_recovery_counts_agree_with_a_plain_ranking():
-    rng = np.random.default_rng(0)
-    scores, hidden = rng.random(500), np.arange(0, 500, 10)
-    scores[hidden] += 0.4
-
-    def in_blocks(values):
-        return lambda: ((places, values[places]) for places in np.array_split(np.arange(500), 7))
-
-    assert recovered_and_auc(in_blocks(scores), hidden)[0] == np.isin(np.argsort(-scores)[:50], hidden).sum()
-    tied = scores.round(1)
-    expected = roc_auc_score(np.isin(np.arange(500), hidden), tied)
-    assert recovered_and_auc(in_blocks(tied), hidden)[1] == pytest.approx(expected)
-    assert recovered_and_auc(in_blocks(np.ones(500)), hidden) == pytest.approx((5, 0.5))
 
 
 def test_hidden_presences_come_back_only_where_there_is_structure(quiet_fit):

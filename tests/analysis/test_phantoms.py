@@ -8,7 +8,9 @@ from ppl_models import AspectBernoulli, BernoulliMixture
 def test_both_kinds_are_found_under_their_names(noisy):
     found = phantoms(noisy.rename_components(["left", "right", "lost", "added"]))
     assert found["kind"].to_dict() == {"lost": "absence", "added": "presence"}
-    np.testing.assert_allclose(found["mean_profile"], [0.03, 0.96])
+    drawn = noisy.posterior["profiles"].astype(float).mean(("chain", "draw", "attribute"))
+    np.testing.assert_allclose(found["mean_profile"], drawn[2:])
+    assert found["mean_profile"].round(2).tolist() == [0.03, 0.96]
     np.testing.assert_allclose(found["share"], noisy.params["memberships"].mean("observation")[2:])
     assert not found["pinned"].any()
 
@@ -50,10 +52,11 @@ def test_memberships_split_into_clean_ones_and_noise(noisy):
 
 
 def test_noise_is_measured_from_the_fullest_rows(fit_at):
-    lost = np.linspace(0.3, 0.9, 21)
-    params = {"profiles": [[0.9, 0.6], [0, 0]], "memberships": np.c_[1 - lost, lost]}
-    result = fit_at(AspectBernoulli(2, "absence"), np.eye(21, 2), params)
-    relative = np.maximum(lost - 0.315, 0) / 0.685
+    # Draws are kept in float32, which holds these exactly.
+    lost = np.linspace(0.25, 0.875, 21)
+    params = {"profiles": [np.linspace(0.9, 0.6, 21), np.zeros(21)], "memberships": np.c_[1 - lost, lost]}
+    result = fit_at(AspectBernoulli(2, "absence"), np.eye(21), params)
+    relative = np.maximum(lost - 0.265625, 0) / 0.734375
     np.testing.assert_allclose(noise_share(result)["absence"], relative, atol=1e-9)
     np.testing.assert_allclose(noise_share(result, detection=0.8)["absence"], 1 - 0.8 * (1 - relative))
 

@@ -2,9 +2,7 @@ import shlex
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from inference.cli.commands import app
 from ppl_models import AspectBernoulli
 
 
@@ -18,14 +16,8 @@ def table():
 
 
 @pytest.fixture
-def run(table, tmp_path, monkeypatch):
+def run(command, table, tmp_path, monkeypatch):
     """Run a command line in a folder that holds sites.csv."""
     monkeypatch.chdir(tmp_path)
     table.to_csv("sites.csv")
-    return lambda line: CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-
-
-@pytest.fixture
-def blank_report(monkeypatch):
-    """Drawing the figures takes longer than all else, so tests of other things leave it out."""
-    monkeypatch.setattr("inference.cli.training.report", lambda result, path, **_: path.write_text("page"))
+    return lambda line: command(shlex.split(line))

@@ -8,10 +8,7 @@ import pandas as pd
 import pytest
 
 from inference import MAP, denoise, fit, load
-from inference.cli import corrections, training
-from inference.fitting import run_method
-from inference.methods.checkpoint import Checkpoint
-from ppl_models import MCMM, AspectBernoulli, read_table
+from ppl_models import MCMM, AspectBernoulli, datasets, read_table
 
 QUICK = "fit sites.csv -k 2 --out out --restarts 1 --draws 10 --jobs 1"
 FILES = {
@@ -94,15 +91,16 @@ def test_results_are_replaced_only_by_force(run, blank_report):
     assert set(contents()) == FILES | {"notes.txt"}
 
 
-def test_a_second_command_cannot_write_in_the_same_folder(run, blank_report, monkeypatch):
-    def fit_beside_another(*arguments, **options):
-        monkeypatch.setattr(training, "run_method", run_method)
-        others.append(run(QUICK + " --seed 1 --force"))
-        return run_method(*arguments, **options)
+def test_a_second_command_cannot_write_in_the_same_folder(run, blank_report, intercepted):
+    def fit_beside_another(go_on, *arguments):
+        if waiting:
+            others.append(run(waiting.pop()))
+        return go_on(*arguments)
 
-    others = []
-    monkeypatch.setattr(training, "run_method", fit_beside_another)
-    assert (run(QUICK).exit_code, others[0].exit_code, load("out/fit.nc").seed) == (0, 1, 0)
+    waiting, others = [QUICK + " --seed 1 --force"], []
+    with intercepted("inference.cli.training.run_method", fit_beside_another):
+        first = run(QUICK)
+    assert (first.exit_code, others[0].exit_code, load("out/fit.nc").seed) == (0, 1, 0)
     assert "Another command is writing in out" in others[0].stderr
 
 
@@ -154,17 +152,10 @@ def test_the_advice_can_be_pasted(run, table, blank_report):
 
 
 @pytest.mark.slow
-def test_an_interrupted_svi_run_resumes_to_the_same_result(run, blank_report, monkeypatch):
+def test_an_interrupted_svi_run_resumes_to_the_same_result(run, blank_report, ctrl_c_after_checkpoint):
     line = QUICK + " --method svi --steps 30 --checkpoint-every 10 -q"
     run(line.replace("--out out", "--out unbroken"))
-    write = Checkpoint.write
-
-    def write_and_stop(*arguments):
-        write(*arguments)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoint, "write", write_and_stop)
+    with ctrl_c_after_checkpoint():
         stopped = run(line)
     assert (stopped.exit_code, set(contents())) == (130, {"checkpoint.npz"})
     assert "resume" in stopped.stderr
@@ -207,12 +198,10 @@ def test_bad_input_gives_one_message_and_no_files(run, table, arguments, words):
 
 @pytest.mark.long
 def test_the_demo_is_repeatable_and_its_sentence_is_true(run, blank_report, monkeypatch):
-    from inference.cli import demonstration
-
-    some_digits = demonstration.datasets.digits().take(slice(200))
-    monkeypatch.setattr(demonstration.datasets, "digits", lambda: some_digits)
-    monkeypatch.setattr(demonstration, "EM", lambda: MAP(2, 20))
-    monkeypatch.setattr(demonstration, "MAP", lambda: MAP(2, 20))
+    some_digits = datasets.digits().take(slice(200))
+    monkeypatch.setattr(datasets, "digits", lambda: some_digits)
+    monkeypatch.setattr("inference.cli.demonstration.EM", lambda: MAP(2, 20))
+    monkeypatch.setattr("inference.cli.demonstration.MAP", lambda: MAP(2, 20))
     for suffix in ("", "-2"):
         done = run("demo --jobs 1")
         folders = [Path("demo-results", name + suffix) for name in ("aspect-bernoulli", "mcmm")]
@@ -229,8 +218,8 @@ def test_the_demo_is_repeatable_and_its_sentence_is_true(run, blank_report, monk
 
 
 def test_fit_counts_the_suspect_cells_and_writes_the_corrected_table(run, table, blank_report, monkeypatch):
-    monkeypatch.setattr(corrections, "FEWEST_LISTED", 2)
-    monkeypatch.setattr(corrections, "FIRST_TRY", 3)
+    monkeypatch.setattr("inference.cli.corrections.FEWEST_LISTED", 2)
+    monkeypatch.setattr("inference.cli.corrections.FIRST_TRY", 3)
     (table * (np.random.default_rng(0).random(table.shape) > np.linspace(0, 0.9, 40)[:, None])).to_csv(
         "thin.csv"
     )
@@ -246,8 +235,8 @@ def test_fit_counts_the_suspect_cells_and_writes_the_corrected_table(run, table,
     assert run("suspects out --above 0 --out all.csv").exit_code == 0
     assert len(pd.read_csv("all.csv")) == (result.data.codes() == 0).sum()
 
-    monkeypatch.setattr(corrections, "MOST_LISTED", 3)
-    monkeypatch.setattr(corrections, "MOST_CORRECTED_CELLS", 100)
+    monkeypatch.setattr("inference.cli.corrections.MOST_LISTED", 3)
+    monkeypatch.setattr("inference.cli.corrections.MOST_CORRECTED_CELLS", 100)
     large = run(line).stdout
     assert "at least 3." in large
     assert "ppl-models denoise out" in large

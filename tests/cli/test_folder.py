@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -14,19 +15,20 @@ from pathlib import Path
 import pytest
 
 from inference import Fit, load
-from inference.analysis import comparison
-from inference.cli import training
 
 EARLIER = "fit sites.csv -k 2 --out out --restarts 1 --draws 10 --jobs 1 -q"
 LATER = EARLIER.replace("-k 2", "-k 3") + " --force"
 RANGE = EARLIER.replace("-k 2", "-k 1-2 --folds 2")
+FOLD_FIT = "inference.analysis.comparison.refit"
 needs_unix = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL and limits on files")
 
 
 @pytest.fixture(autouse=True)
 def places(tmp_path, monkeypatch):
     """A page that tells the runs apart and costs nothing, and a home and a temporary folder of our own."""
-    monkeypatch.setattr(training, "report", lambda result, path, **_: path.write_text(repr(result.model)))
+    monkeypatch.setattr(
+        "inference.cli.training.report", lambda result, path, **_: path.write_text(repr(result.model))
+    )
     for name in "home", "temporary":
         (tmp_path / name).mkdir()
     monkeypatch.setattr(Path, "home", lambda: tmp_path / "home")
@@ -41,10 +43,19 @@ def visible(folder="out"):
     return {name: content for name, content in listing(folder).items() if not name.startswith(".")}
 
 
-def calls(monkeypatch, owner, name):
-    made, function = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *given, **named: made.append(given) or function(*given, **named))
-    return made
+@pytest.fixture
+def calls(intercepted):
+    """Start a list of the calls of a dotted name, to count the fits that a command makes anew."""
+
+    def listed(name):
+        made = []
+        patches.enter_context(
+            intercepted(name, lambda call, *given, **named: made.append(given) or call(*given, **named))
+        )
+        return made
+
+    with ExitStack() as patches:
+        yield listed
 
 
 def before_each_change(monkeypatch, act):
@@ -81,7 +92,7 @@ def assert_one_run(earlier, later):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_forced", [True, False])
-def test_a_kill_at_any_stage_is_made_good_by_the_same_command(run, both_runs, monkeypatch, is_forced):
+def test_a_kill_at_any_stage_is_made_good_by_the_same_command(run, both_runs, calls, monkeypatch, is_forced):
     line, stages = LATER if is_forced else LATER.removesuffix(" --force"), []
     if not is_forced:
         shutil.rmtree("out")
@@ -89,7 +100,7 @@ def test_a_kill_at_any_stage_is_made_good_by_the_same_command(run, both_runs, mo
     with monkeypatch.context() as patch:
         before_each_change(patch, lambda: stages.append(shutil.copytree("out", f"stage-{len(stages)}")))
         run(line)
-    fits = calls(monkeypatch, training, "run_method")
+    fits = calls("inference.cli.training.run_method")
     # The last is the removal of the lock, when the command has ended.
     for stage in stages[:-1]:
         restore(stage)
@@ -151,15 +162,14 @@ def test_another_command_does_not_discard_a_finished_fit_unasked(run, monkeypatc
 
 
 @pytest.mark.parametrize("change", ["", "table", "--seed 1", "--holdout rows", "--profile-prior 1,1"])
-def test_only_the_same_comparison_goes_on_from_its_finished_fits(run, table, monkeypatch, change):
-    def stop_at_the_fourth(*given):
+def test_only_the_same_comparison_goes_on_from_its_finished_fits(run, table, calls, intercepted, change):
+    def stop_at_the_fourth(refit, *given):
         if len(fits) == 3:
             raise KeyboardInterrupt
         return refit(*given)
 
-    fits, refit = calls(monkeypatch, comparison, "refit"), comparison.refit
-    with monkeypatch.context() as patch:
-        patch.setattr(comparison, "refit", stop_at_the_fourth)
+    fits = calls(FOLD_FIT)
+    with intercepted(FOLD_FIT, stop_at_the_fourth):
         assert "again to resume" in run(RANGE).stderr
     if change == "table":
         table.iloc[::-1].to_csv("sites.csv")
@@ -171,16 +181,18 @@ def test_only_the_same_comparison_goes_on_from_its_finished_fits(run, table, mon
 
 
 CHILD = """
-import os, resource, signal, sys
-from inference.analysis import comparison
-from inference.cli import main, training
-training.report = lambda result, path, **_: path.write_text(repr(result.model))
+import os, pkgutil, resource, signal
+from importlib.metadata import entry_points
+from unittest.mock import patch
+main = entry_points(group="console_scripts")["ppl-models"].load()
+patch("inference.cli.training.report", lambda result, path, **_: path.write_text(repr(result.model))).start()
 {}
 main()
 """
-KILLED_AT_THE_THIRD_FIT = """
-refit, fits = comparison.refit, iter(range(9))
-comparison.refit = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(fits) == 2 else refit(*given)
+KILLED_AT_THE_THIRD_FIT = f"""
+refit, fits = pkgutil.resolve_name({FOLD_FIT!r}), iter(range(9))
+die_or_fit = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(fits) == 2 else refit(*given)
+patch({FOLD_FIT!r}, die_or_fit).start()
 """
 
 
@@ -192,9 +204,9 @@ def run_in_child(line, preparation):
 
 @pytest.mark.slow
 @needs_unix
-def test_a_comparison_goes_on_in_another_process_after_a_kill(run, monkeypatch):
+def test_a_comparison_goes_on_in_another_process_after_a_kill(run, calls):
     assert run_in_child(RANGE, KILLED_AT_THE_THIRD_FIT).returncode == -signal.SIGKILL
-    fits = calls(monkeypatch, comparison, "refit")
+    fits = calls(FOLD_FIT)
     assert (run(RANGE).exit_code, len(fits), listing()) == (0, 2, visible())
 
 

@@ -4,10 +4,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 from inference import EM, denoise, fit, load
-from inference.cli.commands import app
 from ppl_models import AspectBernoulli
 
 
@@ -28,12 +26,11 @@ def test_transform_matches_columns_by_name_and_says_what_is_lacking(run, table, 
     assert "lacks 2 of 12 attributes, which count as missing" in done.stderr
 
 
-def test_labels_outside_the_consoles_encoding(run, table, result, blank_report):
-    console = CliRunner(charset="ascii")
-    printed = console.invoke(app, ["transform", "out", "sites.csv"], catch_exceptions=False)
-    assert '"Çorum;=2"'.encode() in printed.stdout_bytes
+def test_labels_outside_the_consoles_encoding(command, table, result, blank_report):
+    printed = command(["transform", "out", "sites.csv"], "ascii")
+    assert '"Çorum;=2"' in printed.stdout
     line = "fit sites.csv -k 2 --restarts 1 --draws 0 --jobs 1 -q --out Łódź"
-    assert "\\u0141" in console.invoke(app, line.split(), catch_exceptions=False).stdout
+    assert "\\u0141" in command(line.split(), "ascii").stdout
 
 
 @pytest.mark.parametrize("file", ["", "sites.csv"])

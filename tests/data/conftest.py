@@ -1,6 +1,6 @@
 import pytest
 
-from ppl_models.data import read_table
+from ppl_models import read_table
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from ppl_models.data import BinaryMatrix, read_table
+from ppl_models import BinaryMatrix, read_table
 
 INPUTS = Path(__file__).parent / "inputs"
 FRAME = pd.DataFrame({"a": [1, 0, np.nan], "b": [0, 1, 1.0]}, index=pd.Index(["NA", "007", "ü"], name="site"))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ppl_models.data import BinaryMatrix
+from ppl_models import BinaryMatrix
 
 LONG, BASKETS = {"layout": "long"}, {"layout": "baskets"}
 

@@ -13,7 +13,7 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from ppl_models.data import BinaryMatrix
+from ppl_models import BinaryMatrix
 
 VALUES = np.array([[1, 0, np.nan], [0, 0, 1], [1, 1, 0], [np.nan, 0, 0], [0, 0, 0]])
 CODES = np.nan_to_num(VALUES, nan=-1).astype(np.int8)
@@ -291,7 +291,7 @@ def test_a_large_sparse_table_takes_little_memory():
 
 @pytest.mark.slow
 def test_dask_is_not_imported_unasked():
-    code = "import sys, ppl_models.data as d; d.BinaryMatrix([[1]]); print('dask' in sys.modules)"
+    code = "import sys, ppl_models as d; d.BinaryMatrix([[1]]); print('dask' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from ppl_models.data import read_table
+from ppl_models import read_table
 
 INPUTS = Path(__file__).parent / "inputs"
 CASES = [

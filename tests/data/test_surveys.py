@@ -12,10 +12,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 from inference import EM, fit, load
-from inference.cli.commands import app
 from ppl_models import AspectBernoulli, RepeatVisits, read_table
 
 SURVEYS = Path(__file__).parent / "inputs" / "surveys"
@@ -55,7 +53,8 @@ class InPython:
 
 
 class OnTheCommandLine:
-    def __init__(self, case, out):
+    def __init__(self, case, out, command):
+        self.command = command
         self.out, options = out, case["options"] | case.get("model", {})
         self.words = ["fit", case["file"], "-k", str(options.pop("n_components", 2)), "--out", str(out)]
         self.words += ["--method", "em", "--restarts", "1", "--draws", "10", "--force", "--quiet"]
@@ -65,7 +64,7 @@ class OnTheCommandLine:
 
     def read(self):
         with warnings.catch_warnings(action="always"):
-            done = CliRunner().invoke(app, self.words, catch_exceptions=False)
+            done = self.command(self.words)
         said = [line for line in done.stderr.splitlines() if self.words[1] in line or "Error" in line]
         return None if done.exit_code else load(self.out / "fit.nc").data, " ".join(said)
 
@@ -78,10 +77,9 @@ class OnTheCommandLine:
 
 
 @pytest.fixture(params=["python", pytest.param("command", marks=pytest.mark.slow)])
-def user(request, case, tmp_path, monkeypatch):
+def user(request, case, command, blank_report, tmp_path, monkeypatch):
     monkeypatch.chdir(SURVEYS)
-    monkeypatch.setattr("inference.cli.training.report", lambda result, path, **_: path.write_text("page"))
-    return InPython(case) if request.param == "python" else OnTheCommandLine(case, tmp_path)
+    return InPython(case) if request.param == "python" else OnTheCommandLine(case, tmp_path, command)
 
 
 def clean(name, **options):

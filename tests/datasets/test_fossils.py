@@ -9,7 +9,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from ppl_models import datasets
-from ppl_models.datasets import fossils
 
 FILES = {
     "g10s2.txt": b"2 3\n1 0 1 * \n0 1 0 \n",
@@ -30,9 +29,12 @@ def served(tmp_path, monkeypatch):
         monkeypatch.delenv("PPL_MODELS_DATA", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(pooch, "os_cache", lambda _: tmp_path / "cache")
-        monkeypatch.setattr(fossils, "_BASE_URL", f"http://127.0.0.1:{server.server_port}/")
         monkeypatch.setattr(
-            fossils, "_SHA256", {name: hashlib.sha256(FILES[name]).hexdigest() for name in FILES}
+            "ppl_models.datasets.fossils._BASE_URL", f"http://127.0.0.1:{server.server_port}/"
+        )
+        monkeypatch.setattr(
+            "ppl_models.datasets.fossils._SHA256",
+            {name: hashlib.sha256(FILES[name]).hexdigest() for name in FILES},
         )
         yield folder
         server.shutdown()

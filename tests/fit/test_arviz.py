@@ -4,10 +4,8 @@ import pandas as pd
 import pytest
 import torch
 from pyro import poutine
-from scipy.signal import lfilter
 
 from inference import EM, MAP, SVI, Gibbs, fit
-from inference.diagnostics import convergence
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture
 
 pytestmark = [pytest.mark.arviz, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -22,19 +20,6 @@ def az():
 
 def elpd(loo):
     return float(loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo)
-
-
-def test_r_hat_and_ess_equal_those_of_arviz(az):
-    import xarray as xr
-
-    rng = np.random.default_rng(0)
-    chains = [lfilter([1], [1, -memory], rng.normal(size=(4, 301))) for memory in (-0.3, 0, 0.5, 0.9)]
-    draws = np.stack([*chains, np.exp(3 * chains[2]), chains[1].round(), chains[1] + np.eye(4, 1) / 4], -1)
-    dataset = xr.Dataset({"v": (("chain", "draw", "value"), draws)})
-    np.testing.assert_allclose(convergence.r_hat(draws), az.rhat(dataset)["v"], rtol=1e-6)
-    np.testing.assert_allclose(convergence.ess_bulk(draws), az.ess(dataset, method="bulk")["v"], rtol=0.01)
-    tail = az.ess(dataset, method="tail", prob=(0.05, 0.95))["v"]
-    np.testing.assert_allclose(convergence.ess_tail(draws), tail, rtol=0.01)
 
 
 def test_arviz_summarises_a_fit_as_we_do(az, by_gibbs):

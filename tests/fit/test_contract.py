@@ -13,8 +13,7 @@ from scipy import sparse
 
 import ppl_models
 from inference import EM, MAP, NUTS, SVI, ConvergenceWarning, Gibbs, fit, load
-from inference.methods.choice import methods_for
-from ppl_models import MCMM, AspectBernoulli, LogisticPCA, Model, Parameter
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA, Model, Parameter
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -50,7 +49,12 @@ QUICK = {
     "Gibbs": Gibbs(chains=2, tune=20, draws=20),
     "NUTS": NUTS(chains=1, tune=10, draws=10, max_tree_depth=3),
 }
-PAIRS = [(model, QUICK[name]) for model in MODELS for name in methods_for(model.bind(np.eye(2)))]
+COMPILED = {AspectBernoulli: ["EM", "Gibbs"], BernoulliMixture: ["EM", "Gibbs"], MCMM: ["Gibbs"]}
+PAIRS = [
+    (model, QUICK[name])
+    for model in MODELS
+    for name in ["MAP", "SVI", "NUTS", *COMPILED.get(type(model), [])]
+]
 
 
 def global_state():

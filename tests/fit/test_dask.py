@@ -9,7 +9,6 @@ import pytest
 from scipy import sparse
 
 from inference import EM, Gibbs, compare, fit, load
-from inference.runtime.job import Progress
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix
 
 da = pytest.importorskip("dask.array")
@@ -18,6 +17,7 @@ distributed = pytest.importorskip("distributed")
 pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")]
 
 MODEL = AspectBernoulli(3, profile_prior=(0.3, 0.3), membership_prior=0.3)
+EACH_SWEEP = "inference.runtime.job.Progress.advance"
 METHOD = EM(restarts=1, draws=0)
 CELLS = MODEL.simulate(400, 60, seed=0).data.codes()
 
@@ -77,8 +77,7 @@ def test_restarts_chains_and_folds_spread_over_the_cluster(client):
 def test_the_schedulers_graph_stays_level(client, monkeypatch):
     sizes = []
     monkeypatch.setattr(
-        Progress,
-        "advance",
+        EACH_SWEEP,
         lambda *_: sizes.append(client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))),
     )
     model, cells = AspectBernoulli(5, (), (1, 1), 1), da.from_array(CELLS, (200, -1))
@@ -110,18 +109,17 @@ def test_sparse_blocks_are_never_made_dense(kind, monkeypatch):
     assert found.run.restart_objectives == pytest.approx(in_memory.run.restart_objectives, rel=1e-5)
 
 
-def test_em_on_a_cluster_survives_a_killed_worker(client, monkeypatch):
-    first_workers, advance, calls = client.run(os.getpid), Progress.advance, []
+def test_em_on_a_cluster_survives_a_killed_worker(client, intercepted):
+    first_workers, calls = client.run(os.getpid), []
 
-    def kill_at_the_fifth_sweep(progress, *arguments):
+    def kill_at_the_fifth_sweep(advance, progress, *arguments):
         calls.append(arguments)
         if len(calls) == 5:
             held = client.has_what()
             os.kill(first_workers[max(held, key=lambda worker: len(held[worker]))], signal.SIGKILL)
         advance(progress, *arguments)
 
-    with client.as_current(), monkeypatch.context() as patch:
-        patch.setattr(Progress, "advance", kill_at_the_fifth_sweep)
+    with client.as_current(), intercepted(EACH_SWEEP, kill_at_the_fifth_sweep):
         result = fit(MODEL, client.persist(da.from_array(CELLS, (100, -1))), METHOD, seed=0, progress=False)
     assert set(first_workers.values()) - set(client.run(os.getpid).values())
     assert_same_mode(result)

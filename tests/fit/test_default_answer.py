@@ -6,7 +6,6 @@ import pytest
 from scipy.special import softmax
 
 from inference import EM, MAP, SVI, BinaryDecomposition, Gibbs, compare, effects, fit, load, phantoms, report
-from inference.solvers.generic.solver import Solver
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -67,7 +66,7 @@ def test_weights_are_at_their_bounds_only_where_the_truth_is(mixing, idle, activ
     ],
 )
 def test_the_method_follows_the_size_is_told_and_repeats_the_fit(model, most_terms, chosen, monkeypatch):
-    monkeypatch.setattr(Solver, "most_sampled_terms", most_terms)
+    monkeypatch.setattr("inference.solvers.generic.solver.Solver.most_sampled_terms", most_terms)
     cells = drawn(np.eye(3).repeat(15, 0), 0.1 + 0.8 * BLOCKS[:, ::2])
     result = quiet_fit(model, cells)
     assert type(result.method) is chosen

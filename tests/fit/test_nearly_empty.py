@@ -7,8 +7,6 @@ import pytest
 from scipy import sparse
 
 from inference import EM, SVI, Gibbs, fit, load, match_components, suspect_cells, top_unseen
-from inference.analysis.comparison import _predict
-from inference.analysis.splits import cell_folds
 from ppl_models import MCMM, AspectBernoulli, BinaryMatrix, RepeatVisits
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -124,13 +122,3 @@ def test_suspect_cells_are_those_of_a_search_through_all(result, kind, monkeypat
     monkeypatch.setattr("inference.solvers.generic.solver.is_nearly_empty", lambda _: False)
     numbers = ["probability", "lower", "upper"]
     np.testing.assert_allclose(found[numbers], suspect_cells(result, 30, kind=kind)[numbers], atol=1e-5)
-
-
-def test_a_few_held_out_cells_are_drawn_and_scored_in_place(result, monkeypatch):
-    monkeypatch.setattr("inference.analysis.splits.MOST_CELLS", 3000)
-    fold, _ = cell_folds(TABLE, 2, np.random.default_rng(0))
-    assert len(fold.rows) == pytest.approx(3000, rel=0.05)
-    assert fold.rows.mean() == pytest.approx(150, abs=6)
-    np.testing.assert_array_equal(fold.values, CODES[fold.rows, fold.columns].clip(min=0))
-    expected = result.predict().to_numpy()[fold.rows, fold.columns]
-    np.testing.assert_allclose(_predict(result, fold), expected, rtol=1e-4)

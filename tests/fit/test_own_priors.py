@@ -11,7 +11,6 @@ import pytest
 import torch
 
 from inference import EM, MAP, NUTS, SVI, Gibbs, check, denoise, fit, load, phantoms
-from inference.diagnostics.convergence import ess_bulk
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, Parameter, Prior, RepeatVisits
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -77,7 +76,7 @@ def test_a_subclass_that_restates_the_profiles_prior_keeps_its_phantom():
 
 
 @pytest.mark.slow
-def test_gibbs_and_nuts_agree_on_the_manuals_prior():
+def test_gibbs_and_nuts_agree_on_the_manuals_prior(ess):
     """The shares' concentration is set, since NUTS sticks in the funnel under a learned one."""
     model, found = SmoothAspects(2, membership_prior=0.7), []
     for method in Gibbs(1, 200, 3000, thin=1), NUTS(1, 200, 1600, max_tree_depth=4):
@@ -85,7 +84,7 @@ def test_gibbs_and_nuts_agree_on_the_manuals_prior():
         logs, profiles = np.log(draws["spread"].to_numpy()), draws["profiles"].to_numpy()
         chances = (draws["memberships"].to_numpy() @ profiles).reshape(len(logs), -1)
         values = np.c_[chances, logs.mean(1), (logs**2).mean(1), profiles.var((1, 2))]
-        sizes = ess_bulk(values[None])
+        sizes = ess(values)
         assert sizes.min() > 100
         found.append((values.mean(0), values.var(0) / sizes))
     (by_gibbs, one), (by_nuts, other) = found

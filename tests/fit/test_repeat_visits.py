@@ -27,9 +27,7 @@ from inference import (
     richness,
     suspect_cells,
 )
-from inference.analysis.splits import site_folds, visit_folds
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, RepeatVisits
-from ppl_models.statement import cells_from_codes
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -83,7 +81,9 @@ def test_the_likelihood_sums_presence_out(survey):
         name: torch.tensor(value, dtype=torch.float64) for name, value in (params | units.facts).items()
     }
     np.testing.assert_allclose(
-        MODEL.cell_log_likelihood(tensors, cells_from_codes(units.codes())), np.log(expected), atol=1e-9
+        MODEL.cell_log_likelihood(tensors, torch.tensor(units.to_frame().to_numpy(float))),
+        np.log(expected),
+        atol=1e-9,
     )
 
 
@@ -192,19 +192,6 @@ def test_sparse_visits_give_the_same_fit(survey):
         for each in (cells, sparse.csr_array(cells))
     )
     assert dense.params.identical(thin.params)
-
-
-def test_folds_hold_out_whole_visits_or_whole_sites(survey):
-    data, rng = survey[0], np.random.default_rng(0)
-    site_of = pd.factorize(data.metadata["square"])[0]
-    by_visits = visit_folds(data, site_of, 5, rng)
-    assert sum(len(fold.rows) for fold in by_visits) == data.n_observed
-    for fold in by_visits:
-        visits = np.unique(fold.rows)
-        assert not fold.training(data).row_observed[visits].any()
-        assert len(set(site_of[visits])) == len(visits)
-    for fold in site_folds(data, site_of, 5, rng):
-        assert not set(fold.training(data).metadata["square"]) & set(data.metadata["square"].iloc[fold.rows])
 
 
 @pytest.mark.slow

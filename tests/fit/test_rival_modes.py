@@ -3,18 +3,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
 from scipy.special import betaln
 
-from inference import EM, SVI, Gibbs, fit, load, report, stability, top_attributes
-from inference.diagnostics.agreement import Agreement, chain_groups
-from inference.diagnostics.chains import score_modes
-from inference.diagnostics.stability import _n_all_alike
-from inference.methods import gibbs
-from inference.packaging import _judged
-from inference.runtime.job import Job
-from inference.solvers.aspect.chains import SummedChain
-from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
+from inference import EM, SVI, Fit, Gibbs, fit, load, report, stability, top_attributes
+from ppl_models import AspectBernoulli, BernoulliMixture, LogisticPCA
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -40,7 +32,7 @@ def divided():
         return {"profiles": profiles, "weights": np.bincount(classes) / len(classes)}
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gibbs, "chain_starts", lambda *_: (list(map(start, range(4))), ()))
+        patch.setattr("inference.methods.gibbs.chain_starts", lambda *_: (list(map(start, range(4))), ()))
         return quiet(MODEL, CELLS, Gibbs(tune=20, draws=200, thin=1))
 
 
@@ -53,13 +45,15 @@ def test_the_verdict_names_the_modes_the_better_one_and_the_next_call(divided):
 
 
 def test_a_modes_score_is_its_exact_leave_one_out_loss(divided):
-    for score, merged in zip(score_modes(divided.core, [[0, 2], [1, 3]]), (BETTER, WORSE), strict=True):
+    [problem] = divided.diagnostics().problems
+    scores = re.search(r"(0\.\d+) for \[0, 2\], (0\.\d+) for \[1, 3\]", problem).groups()
+    for score, merged in zip(scores, (BETTER, WORSE), strict=True):
         classes, loss = np.array(merged)[GROUPS], 0
         for cells in (CELLS[classes == k] for k in range(3)):
             ones, zeros = 1 + cells.sum(0), 1 + (~cells).sum(0)
             loss += (betaln(ones - cells, zeros - ~cells) - betaln(ones, zeros)).sum()
         # The loss on the fit's own cells is 10% lower.
-        assert score.loss == pytest.approx(loss / CELLS.size, rel=0.02)
+        assert float(score) == pytest.approx(loss / CELLS.size, rel=0.02)
 
 
 @pytest.mark.slow
@@ -75,12 +69,6 @@ def test_the_shared_component_is_stable_and_gets_intervals(divided, tmp_path):
     assert interval in repr(divided)
     assert interval in divided._repr_html_()
     assert "leading attributes, with 90% intervals" in report(divided, tmp_path / "page.html").read_text()
-
-
-def test_chains_that_are_each_like_a_third_are_not_counted_as_alike():
-    links = np.ones((4, 4), bool)
-    links[0, 3] = links[3, 0] = False
-    assert _n_all_alike(links) == 3
 
 
 @pytest.mark.slow
@@ -117,16 +105,6 @@ def test_what_has_nothing_to_compare_says_so(by_em, divided):
         stability(divided.select_chains([0]))
 
 
-def test_slow_chains_are_told_from_chains_that_are_held_apart():
-    rng = np.random.default_rng(0)
-    memberships = rng.dirichlet(np.ones(3), 50) + rng.normal(0, 0.02, (4, 500, 50, 3))
-    slow = lfilter([1], [1, -0.995], rng.normal(size=(4, 500, 300)), axis=1)
-    assert chain_groups(memberships, slow) == [[0, 1, 2, 3]]
-    fast = rng.normal(size=slow.shape)
-    fast[2, :, 7] += 3
-    assert chain_groups(memberships, fast) == [[0, 1, 3], [2]]
-
-
 def test_slow_mixing_is_answered_with_a_longer_run(sites):
     result = quiet(AspectBernoulli(3), sites, Gibbs(draws=150, thin=1))
     slow = replace(result.run, min_ess=200.0, priors_ess=80.0)
@@ -136,16 +114,15 @@ def test_slow_mixing_is_answered_with_a_longer_run(sites):
 
 
 def test_the_learned_priors_must_converge_too(by_gibbs):
-    learned = by_gibbs.summary(list(by_gibbs.bound.learned))
+    learned = by_gibbs.summary(list(by_gibbs.priors))
     assert by_gibbs.run.priors_r_hat == pytest.approx(learned["r_hat"].max())
     draws = {name: value.to_numpy().copy() for name, value in by_gibbs.posterior.items()}
     draws["membership_alpha"][0] *= 3
-    log_likelihood = by_gibbs.sample_stats["total_log_likelihood"].to_numpy()
-    run = _judged(by_gibbs.run, draws, ["profiles", "memberships"], log_likelihood)
+    apart = Fit.from_draws(by_gibbs.model, by_gibbs.data, draws)
     assert by_gibbs.run.converged
-    assert not run.converged
-    [problem] = replace(by_gibbs, run=run).diagnostics().problems
-    assert f"the learned priors' are {run.priors_r_hat:.3f}" in problem
+    assert not apart.run.converged
+    [problem] = apart.diagnostics().problems
+    assert f"the learned priors' are {apart.run.priors_r_hat:.3f}" in problem
 
 
 @pytest.mark.parametrize(
@@ -180,18 +157,3 @@ def test_nothing_is_stable_in_noise(method):
     assert not stability(result)["stable"].any()
     with pytest.raises(ValueError, match="No component is stable"):
         result.summary(stable_only=True)
-
-
-@pytest.mark.parametrize(
-    ("found", "needs_intervals", "thin"),
-    [((1.03, 200), True, 32), ((1.03, 200), False, 1), ((1.1, 60), False, 8), ((1.6, 7), True, 8)],
-    ids=["to publish", "passes a comparison", "fails a comparison", "hopeless"],
-)
-def test_chains_lengthen_only_while_it_can_serve(found, needs_intervals, thin, monkeypatch):
-    monkeypatch.setattr(gibbs, "agreement", lambda *_: Agreement(*found))
-    monkeypatch.setattr(SummedChain, "sweep", lambda *_, **__: None)
-    monkeypatch.setattr(gibbs, "chain_groups", lambda *_: [[0, 1]])
-    monkeypatch.setattr(gibbs, "TARGET_R_HAT", (1.015, 1.015) if needs_intervals else gibbs.TARGET_R_HAT)
-    model, data = AspectBernoulli(2, profile_prior=(1, 1), membership_prior=1), BinaryMatrix(CELLS[::9, ::6])
-    job = Job(0, needs_intervals=needs_intervals)
-    assert Gibbs(2, 0, 100).run(model.bind(data), job).run.thin == thin

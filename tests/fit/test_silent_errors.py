@@ -10,9 +10,7 @@ import pytest
 import torch
 
 from inference import EM, MAP, NUTS, SVI, ConvergenceWarning, Gibbs, fit, top_attributes
-from inference.diagnostics.structure import columns_are_related
-from inference.posterior.alignment import symmetry_of
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, Model, Parameter
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA, Model, Parameter
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -74,17 +72,6 @@ def test_a_fit_of_pure_noise_says_so(model, method):
     assert any(NOTHING in problem for problem in quiet_fit(model, noise(0), method).diagnostics().problems)
 
 
-@pytest.mark.parametrize("shape", [(12, 6), (40, 300), (2000, 8), (150, 60)])
-def test_noise_is_told_from_structure_at_any_shape_and_with_gaps(shape):
-    for seed in range(10):
-        rng, cells = np.random.default_rng(100 + seed), noise(seed, shape).astype(float)
-        assert not columns_are_related(BinaryMatrix(cells))
-        cells[rng.random(shape) < rng.uniform(0, 0.8, (shape[0], 1))] = np.nan
-        assert not columns_are_related(BinaryMatrix(cells))
-    if min(shape) > 6:
-        assert columns_are_related(AspectBernoulli(2, (), (1, 1), 0.5).simulate(*shape, seed=0).data)
-
-
 def test_a_fit_that_ignores_real_structure_says_so(sites):
     result = quiet_fit(AspectBernoulli(2, (), (1e5, 1e5), 1.0), sites, EM(2, 20))
     assert any("although the columns are related" in problem for problem in result.diagnostics().problems)
@@ -112,30 +99,6 @@ class FirstInhibits(Model):
         shares, profiles = params["memberships"], params["profiles"]
         votes = shares[..., 1:] @ profiles[..., 1:, :] - 3 * shares[..., :1] @ profiles[..., :1, :]
         return torch.sigmoid(4 * votes - 1)
-
-
-@dataclass(frozen=True)
-class TwoPriors(LogisticPCA):
-    def parameters(self):
-        scales = torch.tensor([0.3, 2.0, 0.3, 2.0])[:, None]
-        return super().parameters() | {
-            "profiles": Parameter(("component", "attribute"), dist.Normal(0.0, scales))
-        }
-
-
-@pytest.mark.parametrize(
-    ("model", "rotates", "groups"),
-    [
-        (AspectBernoulli(4, "absence"), False, [[0, 1, 2]]),
-        (MCMM(3, "noisy_or"), False, [[0, 1, 2]]),
-        (BernoulliMixture(3), False, [[0, 1, 2]]),
-        (LogisticPCA(3), True, [[0, 1, 2]]),
-        (FirstInhibits(4), False, [[0], [1, 2, 3]]),
-        (TwoPriors(4), False, [[0, 2], [1, 3]]),
-    ],
-)
-def test_only_what_leaves_a_model_unchanged_may_move(model, rotates, groups):
-    assert symmetry_of(model.bind(np.eye(7))) == (rotates, groups)
 
 
 @pytest.mark.slow

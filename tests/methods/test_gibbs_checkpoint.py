@@ -6,8 +6,6 @@ import pytest
 import xarray as xr
 
 from inference import SVI, Gibbs, fit, load
-from inference.methods import sampling
-from inference.methods.checkpoint import Checkpoint
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -16,6 +14,7 @@ CELLS = AspectBernoulli(3, profile_prior=(0.3, 0.6), membership_prior=0.3).simul
 FACTS = pd.DataFrame({"site": np.arange(40) // 2, "hours": np.linspace(1, 3, 40)}, CELLS.observations)
 FACTS["kind"] = ["a", "b", None, None] * 10
 DATA = BinaryMatrix(CELLS, metadata=FACTS)
+REBUILT = "chains went on from their last draws"
 SHORT = Gibbs(chains=2, tune=6, draws=12, thin=3)
 MODELS = {
     "aspects": AspectBernoulli(3),
@@ -34,18 +33,16 @@ def run(method, model=MODELS["aspects"], data=DATA, seed=0):
     return fit(model, data, method, seed=seed, progress=False, n_jobs=1)
 
 
-def kill(method, model, is_time, monkeypatch):
-    write = Checkpoint.write
-
-    def write_and_die(self, record, *rest):
-        write(self, record, *rest)
-        if is_time(record["sampling"]):
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoint, "write", write_and_die)
-        with pytest.raises(KeyboardInterrupt):
+@pytest.fixture
+def kill(ctrl_c_after_checkpoint):
+    def run_until(method, model, is_time):
+        with (
+            ctrl_c_after_checkpoint(lambda record: is_time(record["sampling"])),
+            pytest.raises(KeyboardInterrupt),
+        ):
             run(method, model)
+
+    return run_until
 
 
 def assert_same_draws(first, second):
@@ -54,42 +51,42 @@ def assert_same_draws(first, second):
 
 
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
-def test_a_run_killed_in_warm_up_and_again_later_ends_with_the_same_draws(model, tmp_path, monkeypatch):
+def test_a_run_killed_in_warm_up_and_again_later_ends_with_the_same_draws(model, tmp_path, kill):
     method = replace(SHORT, checkpoint=tmp_path / "run.npz", checkpoint_every=4)
-    kill(method, model, lambda state: state["n_tune"] == 2, monkeypatch)
-    kill(method, model, lambda state: state["n_kept"] == 6, monkeypatch)
+    kill(method, model, lambda state: state["n_tune"] == 2)
+    kill(method, model, lambda state: state["n_kept"] == 6)
     resumed = run(method, model)
-    assert sampling.REBUILT not in resumed.run.notes
+    assert REBUILT not in " ".join(resumed.run.notes)
     assert_same_draws(resumed, run(SHORT, model))
 
 
 @pytest.mark.parametrize("name", ["aspects", "known", "mcmm with covariates"])
-def test_so_do_the_samplers_that_skip_the_zeros(name, tmp_path, monkeypatch):
+def test_so_do_the_samplers_that_skip_the_zeros(name, tmp_path, kill, monkeypatch):
     monkeypatch.setattr("inference.solvers.generic.solver.is_nearly_empty", lambda _: True)
-    test_a_run_killed_in_warm_up_and_again_later_ends_with_the_same_draws(MODELS[name], tmp_path, monkeypatch)
+    test_a_run_killed_in_warm_up_and_again_later_ends_with_the_same_draws(MODELS[name], tmp_path, kill)
 
 
-def test_so_does_the_sampler_of_large_tables(tmp_path, monkeypatch):
+def test_so_does_the_sampler_of_large_tables(tmp_path, kill, monkeypatch):
     monkeypatch.setattr("inference.solvers.aspect.solver.budget", lambda: 1000)
     method = replace(SHORT, checkpoint=tmp_path / "run.npz", checkpoint_every=4)
-    kill(method, MODELS["aspects"], lambda state: state["n_kept"] == 6, monkeypatch)
+    kill(method, MODELS["aspects"], lambda state: state["n_kept"] == 6)
     assert_same_draws(run(method), run(SHORT))
 
 
 @pytest.mark.slow
-def test_and_a_run_killed_while_it_lengthens(tmp_path, monkeypatch):
+def test_and_a_run_killed_while_it_lengthens(tmp_path, kill):
     plain = Gibbs(chains=2, tune=0, draws=100)
     whole = run(plain)
     method = replace(plain, checkpoint=tmp_path / "run.npz", checkpoint_every=30)
-    kill(method, MODELS["aspects"], lambda state: state["thin"] == whole.run.thin, monkeypatch)
+    kill(method, MODELS["aspects"], lambda state: state["thin"] == whole.run.thin)
     assert whole.run.thin > run(replace(plain, draws=4)).run.thin
     assert_same_draws(run(method), whole)
 
 
-def test_the_draws_would_differ_without_the_saved_state(tmp_path, monkeypatch):
+def test_the_draws_would_differ_without_the_saved_state(tmp_path, kill, monkeypatch):
     method = replace(SHORT, checkpoint=tmp_path / "run.npz", checkpoint_every=4)
-    kill(method, MODELS["aspects"], lambda state: state["n_kept"] == 6, monkeypatch)
-    monkeypatch.setattr(sampling, "_restored", lambda *_: True)
+    kill(method, MODELS["aspects"], lambda state: state["n_kept"] == 6)
+    monkeypatch.setattr("inference.methods.sampling._restored", lambda *_: True)
     assert not run(method).posterior.equals(run(SHORT).posterior)
 
 
@@ -120,7 +117,7 @@ def test_a_checkpoint_of_another_sampler_goes_on_from_its_last_draws(tmp_path):
     np.savez(method.checkpoint, **{name.replace("/chances", "/odds"): each for name, each in entries.items()})
     after = run(replace(method, draws=16))
     np.testing.assert_array_equal(after.trace[:12], before.trace)
-    assert sampling.REBUILT in after.run.notes
+    assert REBUILT in " ".join(after.run.notes)
 
 
 def test_another_runs_checkpoint_is_refused_and_left_as_it_was(tmp_path):

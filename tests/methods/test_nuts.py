@@ -11,7 +11,6 @@ import torch
 from scipy.special import betaln, gammaln, softmax
 
 from inference import NUTS, Gibbs, fit, load
-from inference.diagnostics.convergence import ess_bulk
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, RepeatVisits
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -39,11 +38,11 @@ def exact_probability(x, alpha, beta, gamma):
 
 
 @pytest.mark.long
-def test_draws_match_an_exactly_solved_posterior():
+def test_draws_match_an_exactly_solved_posterior(ess):
     model = AspectBernoulli(2, profile_prior=(1.5, 1.0), membership_prior=0.8)
     result = quiet_fit(model, NUTS(chains=1, tune=80, draws=300))
     draws = result.posterior["memberships"].to_numpy() @ result.posterior["profiles"].to_numpy()
-    error = draws.std((0, 1)) / np.sqrt(ess_bulk(draws.reshape(1, 300, -1))).reshape(TABLE.shape)
+    error = draws.std((0, 1)) / np.sqrt(ess(draws.reshape(300, -1))).reshape(TABLE.shape)
     exact = exact_probability(TABLE, 1.5, 1.0, 0.8)
     assert (np.abs(draws.mean((0, 1)) - exact) < 4 * error).all()
     # The bound is tight enough to tell the posterior from the prior.
@@ -137,7 +136,7 @@ SMALL = np.array([[1, 1, 0], [1, 1, np.nan], [0, 0, 1], [1, 0, 0]])
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_with_the_priors_unset_nuts_and_gibbs_sample_one_posterior(model):
+def test_with_the_priors_unset_nuts_and_gibbs_sample_one_posterior(model, ess):
     data = BinaryMatrix(SMALL, metadata=pd.DataFrame({"site": [0, 0, 1, 1]}))
     found = []
     # A shorter run of NUTS has under ten effective draws of some values, too few to estimate their error.
@@ -154,7 +153,7 @@ def test_with_the_priors_unset_nuts_and_gibbs_sample_one_posterior(model):
             for name in sorted(result.bound.learned)
         ]
         values = np.hstack(columns)
-        found.append((values.mean(0), values.var(0) / ess_bulk(values[None]).clip(min=len(values) / 20)))
+        found.append((values.mean(0), values.var(0) / ess(values).clip(min=len(values) / 20)))
     (by_nuts, nuts_variance), (by_gibbs, gibbs_variance) = found
     assert np.abs((by_nuts - by_gibbs) / np.sqrt(nuts_variance + gibbs_variance)).max() < 4
 

@@ -3,13 +3,16 @@
 import numpy as np
 import pytest
 
-from inference.methods.pilot import Pilot
-from inference.runtime.job import Job
+from inference import Gibbs, fit, phantoms
 from ppl_models import AspectBernoulli
+
+pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
 
 def pinned(cells):
-    return Pilot(AspectBernoulli(4).bind(cells), Job(0)).bound.known.phantoms
+    """The phantoms whose profile is exactly 0 or 1, which that of a free aspect never is."""
+    found = phantoms(fit(AspectBernoulli(4), cells, Gibbs(1, 0, 1, thin=1), seed=0, progress=False, n_jobs=1))
+    return tuple(found["kind"][found["mean_profile"].isin([0, 1])])
 
 
 def blended(most_lost, seed):

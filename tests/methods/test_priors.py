@@ -2,25 +2,33 @@ import numpy as np
 import pyro.distributions as dist
 import pytest
 import torch
+from pyro import poutine
 
 from inference import EM, NUTS, SVI, Gibbs, fit, phantoms
-from inference.methods.pilot import Pilot
-from inference.runtime.job import Job
 from ppl_models import AspectBernoulli
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
 
+def learned(model, data):
+    """The priors that a fit chooses, and the profiles' distribution under them."""
+    priors = fit(model, data, EM(1, 0, max_iterations=1), seed=0, progress=False, n_jobs=1).priors
+    values = {name: torch.tensor(value.to_numpy(), dtype=torch.float32) for name, value in priors.items()}
+    with poutine.seed(rng_seed=0):
+        trace = poutine.trace(poutine.condition(model.hierarchical, values)).get_trace(data)
+    return priors, trace.nodes["profiles"]["fn"]
+
+
 @pytest.mark.parametrize(("profile_prior", "membership_prior"), [((0.05, 0.15), 0.05), ((1.0, 0.5), 0.3)])
 def test_chosen_priors_are_near_those_that_made_the_table(profile_prior, membership_prior):
     data = AspectBernoulli(3, (), profile_prior, membership_prior).simulate(300, 200, seed=0).data
-    bound = AspectBernoulli(3).bind(data)
-    chosen = Pilot(bound, Job(0)).priors()
-    law = bound.prior_of("profiles", {name: torch.tensor(value) for name, value in chosen.items()})
+    chosen, law = learned(AspectBernoulli(3), data)
     true = dist.Beta(*profile_prior)
     assert float(law.mean.mean()) == pytest.approx(float(true.mean), abs=0.05)
     assert float(law.variance.mean()) == pytest.approx(float(true.variance), rel=0.2)
-    assert np.exp(np.log(chosen["membership_alpha"]).mean()) == pytest.approx(membership_prior, rel=0.4)
+    assert np.exp(np.log(chosen["membership_alpha"].to_numpy()).mean()) == pytest.approx(
+        membership_prior, rel=0.4
+    )
 
 
 def test_column_weights_follow_the_columns_prevalence():
@@ -28,9 +36,7 @@ def test_column_weights_follow_the_columns_prevalence():
     weights = np.exp(rng.normal(size=80))
     profiles = rng.beta(0.5 * weights, 1.0, (6, 80))
     data = rng.random((300, 80)) < rng.dirichlet([0.2] * 6, 300) @ profiles
-    bound = AspectBernoulli(6).bind(data)
-    learned = Pilot(bound, Job(0)).priors()
-    law = bound.prior_of("profiles", {name: torch.tensor(value) for name, value in learned.items()})
+    _, law = learned(AspectBernoulli(6), data)
     assert np.corrcoef(law.mean.mean(0).logit(), np.log(weights))[0, 1] > 0.7
 
 

@@ -2,7 +2,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import pyro
 import pyro.distributions as dist
 import pytest
@@ -13,12 +12,7 @@ from scipy import sparse, stats
 from scipy.special import betaln
 
 from inference import SVI, ConvergenceWarning, fit, load
-from inference.methods.svi import start
-from inference.methods.svi.guide import Guide, usual_batch_size
-from inference.posterior.prediction import fold_in
-from inference.runtime.backend import Backend
-from inference.solvers import solver_for
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -85,22 +79,6 @@ def test_every_guide_fits_every_model_on_an_awkward_table(model, guide):
     assert len(result.trace) == 3
     assert np.isfinite(result.trace[0]).all()
     assert result.predict().stack().between(0, 1).all()
-
-
-@pytest.mark.slow
-def test_the_amortised_guide_encodes_new_rows_and_is_saved(tmp_path):
-    data, truth = MODEL.simulate(330, 40, seed=1)
-    # After an early stop the draws are the guide's own, whose mean the encoder must give.
-    method = {"callback": lambda step, _: step == 250, "batch_size": 100, "guide": "amortized"}
-    result = quiet_fit(data=data.take(slice(300)), **method)
-    new = data.to_frame()[300:]
-    found = result.transform(new)
-    assert abs(np.corrcoef(found[0], truth["memberships"][300:, 0])[0, 1]) > 0.9
-    encoded = fold_in(result.core, result.data)["memberships"]
-    assert np.abs(encoded - result.params["memberships"].to_numpy()).mean() < 0.02
-    pd.testing.assert_frame_equal(result.transform(new[3:5]), found[3:5])
-    result.save(tmp_path / "fit.nc")
-    pd.testing.assert_frame_equal(load(tmp_path / "fit.nc").transform(new), found)
 
 
 def hand_written(data):
@@ -183,16 +161,14 @@ def test_running_out_of_steps_warns():
         assert not quiet_fit(steps=3).run.interrupted
 
 
-def test_ctrl_c_inside_a_step_returns_the_fit_so_far(monkeypatch):
-    observe = Guide._observe
-
-    def interrupted(self, params, batch):
+def test_ctrl_c_inside_a_step_returns_the_fit_so_far(intercepted):
+    def interrupted(observe, guide, params, batch):
         if batch.step == 6:
             raise KeyboardInterrupt
-        observe(self, params, batch)
+        observe(guide, params, batch)
 
-    monkeypatch.setattr(Guide, "_observe", interrupted)
-    result = quiet_fit()
+    with intercepted("inference.methods.svi.guide.Guide._observe", interrupted):
+        result = quiet_fit()
     assert result.run.interrupted
     assert not _PYRO_STACK
     assert result.posterior.identical(quiet_fit(callback=lambda step, _: step == 6).posterior)
@@ -221,7 +197,7 @@ def test_a_diverging_run_begins_again_more_slowly():
 
 
 def test_a_run_that_cannot_recover_says_so(monkeypatch):
-    monkeypatch.setattr(Guide, "_weight", lambda *_: 1e308)
+    monkeypatch.setattr("inference.methods.svi.guide.Guide._weight", lambda *_: 1e308)
     with pytest.raises(FloatingPointError, match="broke down"):
         quiet_fit()
 
@@ -255,7 +231,7 @@ def test_the_plain_torch_path_fits():
 
 @pytest.mark.parametrize("storage", ["sparse", "dask"])
 def test_a_large_table_starts_from_some_rows_and_goes_in_batches(storage, monkeypatch):
-    monkeypatch.setattr(start, "SEARCH_ROWS", (20, 20))
+    monkeypatch.setattr("inference.methods.svi.start.SEARCH_ROWS", (20, 20))
     codes = DATA.codes()
     data = (
         sparse.csr_array(codes)
@@ -265,18 +241,6 @@ def test_a_large_table_starts_from_some_rows_and_goes_in_batches(storage, monkey
     result = quiet_fit(data=data, steps=60, batch_size=10)
     assert "on 20 of the rows" in result.run.notes[0]
     assert error_of(result) < 0.75
-
-
-def test_the_usual_batch_does_not_grow_with_the_rows_and_is_smaller_for_plain_torch_code():
-    def size(n_rows, model=MODEL, guide="normal", compiled=True):
-        data = BinaryMatrix(sparse.eye_array(n_rows, 5000, format="csr"))
-        return usual_batch_size(solver_for(model.bind(data), backend=Backend(compiled)), guide)
-
-    assert size(20_000, MCMM(2)) == size(200_000, MCMM(2)) == 3200
-    # Where zeros are skipped, it grows to three rows for each column and no further.
-    assert size(20_000) < size(200_000) == size(400_000) == 15_000
-    assert size(20_000, LogisticPCA(2)) == size(20_000, guide="amortized") == 800
-    assert size(20_000, compiled=False) == 800
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import pytest
 from pyro.infer.autoguide import AutoDelta, AutoNormal
 
 from inference import SVI, fit
-from inference.methods.svi.optimiser import RowAdam
 from ppl_models import AspectBernoulli, LogisticPCA
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -97,17 +96,17 @@ def test_the_schedule_resumes_and_a_finished_run_only_draws(path, monkeypatch):
     assert_same(quiet_fit(steps=None, checkpoint=path, callback=lambda *_: pytest.fail("took a step")), whole)
 
 
-def test_ctrl_c_during_an_update_does_not_save_the_half_made_step(path, unbroken, monkeypatch):
-    move, rates = RowAdam.move, []
+def test_ctrl_c_during_an_update_does_not_save_the_half_made_step(path, unbroken, intercepted):
+    rates = []
 
-    def interrupted(self, rate):
-        move(self, rate)
+    def interrupted(move, optimiser, rate):
+        move(optimiser, rate)
         rates.append(rate)
         if len(rates) == 7:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(RowAdam, "move", interrupted)
-    assert quiet_fit(checkpoint=path).run.interrupted
+    with intercepted("inference.methods.svi.optimiser.RowAdam.move", interrupted):
+        assert quiet_fit(checkpoint=path).run.interrupted
     assert_same(quiet_fit(checkpoint=path), unbroken)
 
 

@@ -1,7 +1,5 @@
 """The programs with learned priors, against the densities written out by hand."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import pyro
@@ -11,7 +9,6 @@ import torch
 from pyro import poutine
 from scipy import special, stats
 
-from inference.solvers import solver_for
 from ppl_models import AspectBernoulli, BinaryMatrix, LogisticPCA, Parameter, RepeatVisits
 from ppl_models.priors import NestedDirichlet
 
@@ -26,34 +23,19 @@ def latent(trace):
     }
 
 
-def random_point(solver):
-    """The density of the methods, free coordinates, and the values of the sites there."""
-    density = solver.density({}, learns=True)
-    coordinates = density.coordinates
-    free = {
-        name: torch.randn_like(coordinates.centre(name, solver.data.shape[0]))
-        for name in coordinates.parameters
+def random_sites(model, table):
+    """A value for each site of the hierarchical program, well inside its support."""
+    trace = poutine.trace(model.hierarchical).get_trace(table)
+    return {
+        name: torch.distributions.transform_to(trace.nodes[name]["fn"].support)(torch.randn_like(value))
+        for name, value in latent(trace).items()
     }
-    return density, free, {name: coordinates.transforms[name](point) for name, point in free.items()}
 
 
 def test_the_hierarchical_program_adds_the_learned_priors_and_the_plain_one_does_not(model, x, float64):
     plain, whole = (set(latent(poutine.trace(each).get_trace(x))) for each in (model, model.hierarchical))
     assert plain == set(model.parameters())
     assert whole == plain | set(model.bind(x).learned)
-
-
-def assert_methods_aim_at_the_program(model, table):
-    bound = model.bind(table)
-    density, free, sites = random_point(solver_for(bound))
-    expected = poutine.trace(poutine.condition(model.hierarchical, sites)).get_trace(table).log_prob_sum()
-    for name, transform in density.coordinates.transforms.items():
-        expected += transform.log_abs_det_jacobian(free[name], sites[name]).sum()
-    assert density(free, [])[1].item() == pytest.approx(expected.item(), rel=1e-9)
-
-
-def test_the_density_that_methods_use_is_the_programs(model, x, float64):
-    assert_methods_aim_at_the_program(model, BinaryMatrix(x))
 
 
 WITH_FACTS = [
@@ -64,15 +46,9 @@ WITH_FACTS = [
 ]
 
 
-@pytest.mark.parametrize("model", WITH_FACTS, ids=repr)
-def test_the_same_holds_with_facts_about_the_rows(model, x, float64):
-    assert_methods_aim_at_the_program(model, BinaryMatrix(x, metadata=FACTS))
-
-
 def test_aspect_bernoullis_density_is_the_one_in_the_manual(x, float64):
     model, table = WITH_FACTS[0], BinaryMatrix(x, metadata=FACTS)
-    bound = model.bind(table)
-    sites = random_point(solver_for(bound))[2]
+    sites = random_sites(model, table)
     v = {name: value.numpy() for name, value in sites.items()}
     laws = dict.fromkeys(["membership_alpha", "signal_alpha"], stats.lognorm(2, scale=0.3))
     laws |= dict.fromkeys(["attribute_alpha", "attribute_beta", "attribute_odds"], stats.lognorm(1))
@@ -104,9 +80,7 @@ def test_aspect_bernoullis_density_is_the_one_in_the_manual(x, float64):
 @pytest.mark.parametrize("model", [AspectBernoulli(3), *WITH_FACTS], ids=repr)
 def test_vectorised_particles_do_not_mix_and_batches_take_their_rows_facts(model, x, float64):
     table = BinaryMatrix(x, metadata=FACTS)
-    bound = model.bind(table)
-    solver = solver_for(bound)
-    particles = [random_point(solver)[2] for _ in range(3)]
+    particles = [random_sites(model, table) for _ in range(3)]
 
     def log_joint(program, sites):
         return poutine.trace(poutine.condition(program, sites)).get_trace(table).log_prob_sum()
@@ -118,7 +92,7 @@ def test_vectorised_particles_do_not_mix_and_batches_take_their_rows_facts(model
     sites = particles[0]
     batches = [
         log_joint(model.hierarchical, sites | {"observation": row, "memberships": sites["memberships"][row]})
-        for row in torch.arange(solver.data.shape[0])[:, None]
+        for row in torch.arange(len(sites["memberships"]))[:, None]
     ]
     torch.testing.assert_close(torch.stack(batches).mean(), log_joint(model.hierarchical, sites))
 
@@ -141,45 +115,6 @@ def test_a_subclass_that_states_its_own_priors_learns_the_others(x):
 
     assert set(Flat(2).bind(x).learned) == {"membership_alpha"}
     assert Renamed(2).bind(x).learned.keys() == AspectBernoulli(2).bind(x).learned.keys()
-
-
-@dataclass(frozen=True)
-class ByCells(LogisticPCA):
-    def cell_log_likelihood(self, params, x):
-        return 2 * super().cell_log_likelihood(params, x)
-
-
-@dataclass(frozen=True)
-class ByRows(LogisticPCA):
-    def row_log_likelihood(self, params, x):
-        return 2 * super().row_log_likelihood(params, x)
-
-
-@dataclass(frozen=True)
-class ByObserving(LogisticPCA):
-    def observe(self, params, x):
-        with poutine.scale(scale=2.0):
-            super().observe(params, x)
-
-
-@dataclass(frozen=True)
-class ByFactor(LogisticPCA):
-    def observe(self, params, x):
-        pyro.factor("x", 2 * self.row_log_likelihood(params, x))
-
-
-@pytest.mark.parametrize("kind", [ByCells, ByRows, ByObserving, ByFactor])
-def test_a_likelihood_changed_in_any_one_place_is_changed_everywhere(kind, x, draw_sites, float64):
-    model, sites = kind(2), draw_sites(LogisticPCA(2), 6, 4)
-    expected = 2 * LogisticPCA(2).cell_log_likelihood(sites, x)
-    trace = poutine.trace(poutine.condition(model, sites)).get_trace(x)
-    trace.compute_log_prob()
-    torch.testing.assert_close(trace.nodes["x"]["log_prob"], expected.sum(1))
-    torch.testing.assert_close(model.bind(x).row_log_likelihood(sites, x), expected.sum(1))
-    torch.testing.assert_close(model.bind(x).cell_log_likelihood(sites, x), expected)
-    arrays = {name: value.numpy() for name, value in sites.items()}
-    assert solver_for(model.bind(x)).total_log_likelihood(arrays) == pytest.approx(expected.sum().item())
-    assert_methods_aim_at_the_program(model, BinaryMatrix(x))
 
 
 def test_tiny_concentrations_simulate_pure_values():

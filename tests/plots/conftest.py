@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,29 +6,8 @@ import pytest
 from matplotlib import pyplot
 from scipy import sparse
 
-from inference import fit
-from inference.methods.method import Method, Outcome, Run
+from inference import Fit
 from ppl_models import AspectBernoulli, BinaryMatrix
-
-
-@dataclass(frozen=True, eq=False)
-class Planted(Method):
-    """Returns given parameters, with draws jittered around them, so that plots need no real fitting."""
-
-    params: dict
-    draws: int
-
-    def run(self, bound, job):
-        rng = job.rng("jitter")
-        draws = {
-            name: np.tile(value, (1, self.draws, 1, 1)).astype("f4") for name, value in self.params.items()
-        }
-        draws["profiles"] *= rng.uniform(0.8, 1.05, draws["profiles"].shape)
-        run = Run("around_mode" if self.draws else "point", "log posterior")
-        traces = [-100 - gap - 1000 / np.arange(1, 40 + gap) ** 2 for gap in (0, 3, 7)]
-        return Outcome(
-            bound, job.seed, run, draws if self.draws else {}, traces, mode=self.params, estimate=self.params
-        )
 
 
 def planted_fit(n_rows, n_columns, n_components, *, draws=20, labels=None, height=0.9):
@@ -48,8 +27,14 @@ def planted_fit(n_rows, n_columns, n_components, *, draws=20, labels=None, heigh
         {"age": rng.permutation(n_rows) / 2, "region": [f"r{k}" for k in strongest]}, rows
     )
     data = BinaryMatrix(cells, observations=rows, attributes=columns, metadata=metadata)
-    method = Planted({"profiles": profiles, "memberships": memberships}, draws)
-    return fit(AspectBernoulli(n_components, "absence"), data, method, seed=0, progress=False, n_jobs=1)
+    sites = {"profiles": profiles[:-1], "memberships": memberships}
+    if draws:
+        sites = {name: np.tile(value, (draws, 1, 1)) for name, value in sites.items()}
+        sites["profiles"] *= rng.uniform(0.8, 1.05, sites["profiles"].shape)
+    result = Fit.from_draws(AspectBernoulli(n_components, "absence"), data, sites)
+    # As if from three restarts of unequal length, so that plots need no real fitting.
+    trace = pd.DataFrame([pd.Series(-100 - gap - 1000 / np.arange(1, 40 + gap) ** 2) for gap in (0, 3, 7)]).T
+    return replace(result, trace=trace, run=replace(result.run, kind="around_mode" if draws else "point"))
 
 
 @pytest.fixture(scope="session")

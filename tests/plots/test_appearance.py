@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
 from inference import plots
-from inference.plots.appearance import COLORS, PHANTOM_COLORS
+from ppl_models import AspectBernoulli
 
 AXES_NEEDED = {"profiles": 1, "memberships": 1, "noise_share": 1, "trace": 1, "corrections": 2}
 AXES_NEEDED |= {"top_attributes": 4, "checks": 4, "profile_images": 4}
@@ -53,9 +53,16 @@ def test_a_component_has_one_colour_and_name_everywhere(small):
         assert colors in [list(map(to_hex, each.get_facecolor())) for each in ax.collections]
 
 
+@pytest.fixture(scope="module")
+def palette(fit_at):
+    """The colours of both phantoms, and of the 30 components after which they repeat."""
+    params = {"profiles": 0.1 + 0.8 * np.eye(30), "memberships": np.full((30, 32), 1 / 32)}
+    return plots.component_colors(fit_at(AspectBernoulli(32, ("absence", "presence")), np.eye(30), params))
+
+
 @pytest.mark.parametrize("vision", VISIONS)
-def test_colours_stay_apart_for_the_colour_blind(vision):
-    rgb = np.array([to_rgb(color) for color in (*COLORS, *PHANTOM_COLORS.values())])
+def test_colours_stay_apart_for_the_colour_blind(palette, vision):
+    rgb = np.array([to_rgb(color) for color in palette])
     linear = np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
     to_xyz = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
     xyz = (linear @ np.transpose(VISIONS[vision])).clip(0, 1) @ to_xyz.T / to_xyz.sum(1)

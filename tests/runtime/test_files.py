@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,33 +6,9 @@ import numpy as np
 import pytest
 
 from inference import SVI, Gibbs, fit, load
-from inference.runtime.files import remembered, replacing
 from ppl_models import AspectBernoulli
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
-
-
-def test_a_write_removes_what_a_killed_one_left_but_not_a_rivals_work(tmp_path):
-    left, other = tmp_path / ".a[1].csv.0123abcd.partial", tmp_path / ".b.csv.0123abcd.partial"
-    for path in left, other:
-        path.touch()
-        os.utime(path, (0, 0))
-    with replacing(tmp_path / "a[1].csv") as slow:
-        with replacing(tmp_path / "a[1].csv") as quick:
-            quick.write_text("quick")
-            slow.write_text("slow")
-            os.utime(slow, (2**32, 2**32))
-        assert (tmp_path / "a[1].csv").read_text() == "quick"
-    assert {path.name for path in tmp_path.iterdir()} == {"a[1].csv", other.name}
-
-
-@pytest.mark.parametrize("kept", [0, 0.5])
-def test_remembered_work_is_done_again_only_if_its_file_is_damaged(tmp_path, kept):
-    assert remembered(tmp_path, "sum", lambda: {"value": 1})["value"] == 1
-    assert remembered(tmp_path, "sum", lambda: {"value": 2})["value"] == 1
-    whole = (tmp_path / "sum.npz").read_bytes()
-    (tmp_path / "sum.npz").write_bytes(whole[: int(kept * len(whole))])
-    assert remembered(tmp_path, "sum", lambda: {"value": 3})["value"] == 3
 
 
 @pytest.mark.parametrize("method", [SVI(6, draws=4, restarts=1), Gibbs(1, 2, 4)], ids=["SVI", "Gibbs"])

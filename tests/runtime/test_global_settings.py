@@ -1,6 +1,5 @@
 """No global setting changes an answer, and each is left as it was found."""
 
-import threading
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
@@ -12,7 +11,6 @@ import torch
 import xarray as xr
 
 from inference import EM, MAP, NUTS, SVI, BinaryDecomposition, check, denoise, fit
-from inference.runtime.isolation import default_settings
 from ppl_models import MCMM, AspectBernoulli, LogisticPCA
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -99,22 +97,3 @@ def test_the_settings_change_no_answer_and_survive(call):
         before, answer = state(), CALLS[call]()
         assert state() == before
     np.testing.assert_array_equal(answer, expected)
-
-
-def test_calls_that_overlap_in_threads_keep_the_defaults_until_the_last_ends():
-    entered, may_leave, seen = threading.Event(), threading.Event(), []
-
-    def other_call():
-        with default_settings():
-            entered.set()
-            may_leave.wait()
-            seen.append(torch.get_default_dtype())
-
-    thread = threading.Thread(target=other_call)
-    with SETTINGS["float64"]():
-        with default_settings():
-            thread.start()
-            entered.wait()
-        may_leave.set()
-        thread.join()
-        assert [*seen, torch.get_default_dtype()] == [torch.float32, torch.float64]

@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy import linalg, special, stats
 
+from inference import Fit
 from inference.analysis.evidence import left_to_right, row_log_evidence
 from inference.solvers import solver_for
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
@@ -73,9 +74,9 @@ def test_a_fits_rows_are_scored_by_the_integral_and_not_at_their_best_membership
     assert abs(errors.mean()) < 4 * stats.sem(errors, axis=None)
 
 
-def test_the_mixture_is_scored_exactly(fit_at):
+def test_the_mixture_is_scored_exactly():
     draws = {"profiles": np.stack([PROFILES, PROFILES**1.2]), "weights": np.array([[0.7, 0.3], [0.6, 0.4]])}
-    result = fit_at(BernoulliMixture(2), np.eye(3, 12), {name: draws[name][0] for name in draws}, draws)
+    result = Fit.from_draws(BernoulliMixture(2), np.eye(3, 12), draws)
     expected = sum(
         weight * by_quadrature(AspectBernoulli(1), {"profiles": profile[None]}, np.ones((1, 1))) / 2
         for profiles, weights in zip(*draws.values(), strict=True)
@@ -100,16 +101,16 @@ def test_long_rows_of_a_model_without_a_fast_solver_are_not_scored_too_low(fit_a
     assert errors.std() < 0.6
 
 
-def test_a_wide_posterior_is_averaged_over_and_not_taken_at_its_mean(fit_at):
+def test_a_wide_posterior_is_averaged_over_and_not_taken_at_its_mean():
     model, shared, grid = CASES["logistic"]
     # Two values for each intercept, in a balanced design: the columns are independent, as in a posterior.
     intercepts = shared["intercept"] + 2.0 * linalg.hadamard(32)[:, 1:13]
     draws = {
-        "profiles": [shared["profiles"]] * 32,
+        "profiles": np.stack([shared["profiles"]] * 32),
         "intercept": intercepts,
-        "memberships": np.zeros((32, 3, 2)),
+        "memberships": np.stack([np.eye(3, 2)] * 32),
     }
-    result = fit_at(model, np.eye(3, 12), shared | {"memberships": np.eye(3, 2)}, draws)
+    result = Fit.from_draws(model, np.eye(3, 12), draws)
     ones = special.expit(
         (grid @ shared["profiles"] + shared["intercept"])[:, None] + np.array([-2, 2])[:, None, None, None]
     ).mean(0)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -44,3 +45,19 @@ def test_hidden_presences_become_zeros(table):
     np.testing.assert_array_equal(np.flatnonzero(thinned.codes() != table.codes()), places)
     assert (thinned.n_ones, thinned.n_observed) == (table.n_ones - 20, table.n_observed)
     assert thinned.storage == table.storage
+
+
+def test_folds_hold_out_whole_visits_or_whole_sites():
+    rng = np.random.default_rng(0)
+    sites = rng.permutation(np.repeat(np.arange(120), [1, 2, 3, 4] * 30))
+    codes = rng.choice(np.int8([-1, 0, 1]), (len(sites), 25), p=[0.05, 0.75, 0.2])
+    data = BinaryMatrix.from_codes(codes, metadata=pd.DataFrame({"square": sites}))
+    site_of = pd.factorize(data.metadata["square"])[0]
+    by_visits = splits.visit_folds(data, site_of, 5, rng)
+    assert sum(len(fold.rows) for fold in by_visits) == data.n_observed
+    for fold in by_visits:
+        visits = np.unique(fold.rows)
+        assert not fold.training(data).row_observed[visits].any()
+        assert len(set(site_of[visits])) == len(visits)
+    for fold in splits.site_folds(data, site_of, 5, rng):
+        assert not set(fold.training(data).metadata["square"]) & set(data.metadata["square"].iloc[fold.rows])

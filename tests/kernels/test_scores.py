@@ -1,0 +1,58 @@
+"""What `compare` and `recovery_check` compute from held-out cells."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, stats
+from sklearn.metrics import roc_auc_score
+
+from inference import EM, fit
+from inference.analysis.comparison import _predict, mean_and_error
+from inference.analysis.recovery import recovered_and_auc
+from inference.analysis.splits import cell_folds
+from ppl_models import AspectBernoulli, BinaryMatrix
+
+pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
+
+RNG = np.random.default_rng(0)
+PROFILES = RNG.beta(0.1, 4, (3, 500))
+DEPTH = RNG.normal(size=300)
+SHARES = np.array([RNG.dirichlet(0.2 * np.exp([depth, 0, -depth])) for depth in DEPTH])
+CHANCES = SHARES @ PROFILES
+CODES = np.where(RNG.random(CHANCES.shape) < 0.005, -1, RNG.random(CHANCES.shape) < CHANCES).astype(np.int8)
+TABLE = BinaryMatrix.from_codes(sparse.csr_array(CODES), metadata=pd.DataFrame({"depth": DEPTH}))
+
+
+def test_the_error_is_that_of_a_paired_test():
+    differences = np.random.default_rng(0).normal(size=(1, 50))
+    mean, error = mean_and_error(np.c_[differences, 0], np.r_[np.full(50, 4), 0])
+    np.testing.assert_allclose([mean[0], error[0]], [differences.mean() / 4, stats.sem(differences[0]) / 4])
+
+
+def test_recovery_counts_agree_with_a_plain_ranking():
+    rng = np.random.default_rng(0)
+    scores, hidden = rng.random(500), np.arange(0, 500, 10)
+    scores[hidden] += 0.4
+
+    def in_blocks(values):
+        return lambda: ((places, values[places]) for places in np.array_split(np.arange(500), 7))
+
+    assert recovered_and_auc(in_blocks(scores), hidden)[0] == np.isin(np.argsort(-scores)[:50], hidden).sum()
+    tied = scores.round(1)
+    expected = roc_auc_score(np.isin(np.arange(500), hidden), tied)
+    assert recovered_and_auc(in_blocks(tied), hidden)[1] == pytest.approx(expected)
+    assert recovered_and_auc(in_blocks(np.ones(500)), hidden) == pytest.approx((5, 0.5))
+
+
+@pytest.mark.parametrize(
+    "model", [AspectBernoulli(3), AspectBernoulli(5, ("absence", "presence"))], ids=["plain", "phantoms"]
+)
+def test_a_few_cells_of_a_nearly_empty_table_are_drawn_and_scored_in_place(model, monkeypatch):
+    result = fit(model, TABLE, EM(1, 20), seed=0, progress=False, n_jobs=1)
+    monkeypatch.setattr("inference.analysis.splits.MOST_CELLS", 3000)
+    fold, _ = cell_folds(TABLE, 2, np.random.default_rng(0))
+    assert len(fold.rows) == pytest.approx(3000, rel=0.05)
+    assert fold.rows.mean() == pytest.approx(150, abs=6)
+    np.testing.assert_array_equal(fold.values, CODES[fold.rows, fold.columns].clip(min=0))
+    expected = result.predict().to_numpy()[fold.rows, fold.columns]
+    np.testing.assert_allclose(_predict(result, fold), expected, rtol=1e-4)
