@@ -39,7 +39,8 @@ def default_fits() -> Iterator[Row]:
         ("letters", MCMM(14), datasets.letters(), MAP()),
     ]
     for name, model, data, method in fits:
-        work = f"{name}, {type(model).__name__}({model.n_components}), {type(method).__name__ if method else 'default'}"
+        how = type(method).__name__ if method else "default"
+        work = f"{name}, {type(model).__name__}({model.n_components}), {how}"
         yield row(work, median_seconds(partial(quiet_fit, model, data, method), 1), 20)
 
 
