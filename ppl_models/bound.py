@@ -134,7 +134,7 @@ class Bound(Joint):
     def on(self, table: BinaryMatrix) -> Self:
         """With part of the table in its place, read by the same bases. The priors follow that part."""
         units = self.units(table)
-        return replace(self, table=table, data=units, density=units.density)
+        return replace(self, table=table, data=units, shape=units.shape, density=units.density)
 
     def with_found(self, phantoms: tuple[str, ...]) -> Self:
         """With the last free components pinned as phantoms of these kinds, or with more if none is free."""

@@ -60,7 +60,7 @@ class Informed(Model):
         terms = self._terms(metadata, bases)
         data = with_facts(table, facts_from(known, terms, metadata))
         bound = Bound(
-            self, table.shape[1], table.density, known, terms, bases.of_format_2, table=table, data=data
+            self, table.shape, table.density, known, terms, bases.of_format_2, table=table, data=data
         )
         bound.check()
         return bound

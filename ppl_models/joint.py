@@ -27,13 +27,18 @@ class Joint:
     """
 
     model: Statement
-    n_attributes: int
+    #: That of the table, in units and attributes.
+    shape: tuple[int, int]
     #: The table's share of ones.
     density: float
     known: Known
     terms: tuple[Term, ...] = ()
     #: Fits and checkpoints of formats 1 and 2 were made under priors without humps.
     of_format_2: bool = False
+
+    @property
+    def n_attributes(self) -> int:
+        return self.shape[1]
 
     @property
     def n_components(self) -> int:
@@ -54,7 +59,7 @@ class Joint:
             prior = _without_humps(each.part) if self.of_format_2 else each.part
             if isinstance(prior, Adaptive):
                 terms = tuple(term for term in self.terms if term.moves == name)
-                prior = prior.settled(Setting(each.dims, self.known, terms, self.density))
+                prior = prior.settled(Setting(each.dims, self.known, terms, self.density, self.shape[0]))
             declared[name] = replace(each, prior=prior)
         if latent := self.model.learned_priors():
             medians = self.medians(latent)

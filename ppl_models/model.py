@@ -41,7 +41,7 @@ class Model(Statement):
         """
         table = table if type(table) is BinaryMatrix else BinaryMatrix(table)
         bound = Bound(
-            self, table.shape[1], table.density, self.known, (), bases.of_format_2, table=table, data=table
+            self, table.shape, table.density, self.known, (), bases.of_format_2, table=table, data=table
         )
         bound.check()
         return bound
@@ -126,7 +126,7 @@ class Model(Statement):
             if self.metadata_columns or self.known.fixed or not (is_ready and _holds_cells(data)):
                 return Inputs.of(self.bind(like if data is None else data), observes=like is None)
             density = float(data.nanmean().nan_to_num(0.5))
-            return Inputs(Joint(self, data.shape[1], density, self.known), len(data), data)
+            return Inputs(Joint(self, (len(data), data.shape[1]), density, self.known), len(data), data)
         if self.metadata_columns:
             raise ValueError(
                 f"This {type(self).__name__} reads the rows' {listed(self.metadata_columns)}, which a shape "
@@ -135,7 +135,7 @@ class Model(Statement):
         if np.shape(shape) != (2,):
             raise ValueError(f"shape must be a pair, (observations, attributes), not {shape!r}.")
         n_rows, n_columns = (whole_number("Each side of shape", side) for side in shape)
-        return Inputs(Joint(self, n_columns, 0.5, self.known), n_rows)
+        return Inputs(Joint(self, (n_rows, n_columns), 0.5, self.known), n_rows)
 
 
 def _holds_cells(data: Tensor) -> bool:

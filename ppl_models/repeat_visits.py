@@ -139,7 +139,7 @@ class RepeatVisits(Model):
             basis = bases.design("effort", self.effort, table.metadata[_has_effort(table, self.effort)])
             terms = (Slopes("effort", basis, "detection_effect", None),)
         survey = Survey(
-            *(self, table.shape[1], sites.density, inner.known, (*inner.terms, *terms), bases.of_format_2),
+            *(self, sites.shape, sites.density, inner.known, (*inner.terms, *terms), bases.of_format_2),
             table=table,
             data=sites,
             has_aspects=inner.has_aspects,

@@ -43,7 +43,7 @@ def simulate(
 ) -> Simulation:
     values = {str(name): torch.tensor(np.asarray(given[name], dtype=np.float64).copy()) for name in given}
     n_rows, n_columns = _table_shape(model, n_observations, n_attributes, values)
-    rng, joint = np.random.default_rng(seed), Joint(model, n_columns, 0.5, model.known)
+    rng, joint = np.random.default_rng(seed), Joint(model, (n_rows, n_columns), 0.5, model.known)
     for name in values.keys() & joint.parameters.keys():
         _check_values(joint, name, values[name])
     with torch.random.fork_rng(devices=[]):

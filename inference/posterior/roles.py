@@ -55,7 +55,7 @@ def may_pin_phantoms(bound: Bound) -> bool:
         return False
     usual = Joint(
         AspectBernoulli(bound.n_components),
-        bound.n_attributes,
+        bound.shape,
         bound.density,
         bound.known,
         bound.terms,

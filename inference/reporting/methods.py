@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pyro.distributions import AffineBeta
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 from ppl_models.data.facts import facts_of
 from ppl_models.priors.exact import unwrapped
+from ppl_models.priors.weights import LogitNormals
 from ppl_models.terms.term import ColumnsStudentT
 
 from ..posterior.draws import arrays_of
@@ -114,8 +116,10 @@ def _law(prior: Any) -> str:
 
 
 def _stretch(prior: Any) -> str:
-    is_stretched = isinstance(prior, AffineBeta)
-    return f" stretched over [{prior.low.min():g}, {prior.high.max():g}]" if is_stretched else ""
+    if not isinstance(prior, AffineBeta | LogitNormals):
+        return ""
+    low, high = np.min(np.asarray(prior.low)), np.max(np.asarray(getattr(prior, "high", 1)))
+    return f" stretched over [{low:g}, {high:g}]"
 
 
 def _estimates(result: Fit) -> str:

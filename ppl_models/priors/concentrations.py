@@ -18,12 +18,13 @@ HYPERPRIOR_LOG_SD = 2.0
 
 
 class Setting(NamedTuple):
-    """Where a prior is used: its parameter's axes, the terms that move it, and the table's share of ones."""
+    """Where a prior is used: its parameter's axes, the terms that move it, and the table's ones and rows."""
 
     dims: tuple[str, ...] = ()
     known: Known = Known(1)
     terms: tuple[Term, ...] = ()
     density: float = 0.5
+    n_rows: int = 0
 
 
 @dataclass(frozen=True)

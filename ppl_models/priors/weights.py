@@ -21,6 +21,8 @@ from .betas import Betas
 
 #: The mean and sd of the logarithm of a level, and of the two widths.
 LOG_LEVEL, LOG_WIDTHS = (0.7, 0.8), ((-1.2, 0.7), (-0.7, 0.7))
+#: The idle hump's least share, and the rows from which it holds in full.
+LEAST_IDLE, ENOUGH_ROWS = 0.5, 100
 NODES, MASSES = np.polynomial.hermite_e.hermegauss(21)
 MASSES /= MASSES.sum()
 
@@ -46,9 +48,18 @@ class ThreeHumps(Betas):
         mean = min(max(self.setting.density if self.mean is None else self.mean, 1e-4), 1 - 1e-4)
         return math.log(mean / (1 - mean))
 
+    @property
+    def least_idle(self) -> float:
+        """An idle hump that could empty would do so wherever weak votes can imitate silence.
+
+        But with few rows the cells cannot hold a weight against it, and whole causes would fade.
+        """
+        return LEAST_IDLE * min(1, self.setting.n_rows / ENOUGH_ROWS)
+
     def latent(self) -> dict[str, Parameter]:
-        # The two Betas make the three humps' shares uniform.
-        of_shares = (Parameter(("component",), dist.Beta(1.0, rest)) for rest in (2.0, 1.0))
+        # These make the three humps' shares of the rest uniform.
+        laws = dist.AffineBeta(1.0, 2.0, self.least_idle, 1 - self.least_idle), dist.Beta(1.0, 1.0)
+        of_shares = (Parameter(("component",), law) for law in laws)
         of_widths = (Parameter((), dist.LogNormal(*each)) for each in LOG_WIDTHS)
         return dict.fromkeys(self.levels, Parameter(("component",), dist.LogNormal(*LOG_LEVEL))) | dict(
             zip((*self.widths, *self.shares), (*of_widths, *of_shares), strict=True)

@@ -20,22 +20,25 @@ from .conjugate import Conjugate, Place
 OFF, IDLE, ON = range(3)
 N_STEPS, N_JOINT_MOVES = 5, 4
 TARGET_ACCEPTANCE, FIRST_LENGTH, ADAPTATION = 0.4, 0.1, 0.3
-#: In cells.
-ASCENT_WORTH = 0.1
+#: As a share of a column's cells.
+MOST_WORTH = 0.01
 PRIORS = np.array([LOG_LEVEL, *LOG_WIDTHS])
 
 
 class HeldThreeHumps(Conjugate):
     """A narrow hump would hold a mode's values wherever they began.
 
-    So an ascent takes `concentration`: a Beta with the humps' mean, which does little but keep them finite.
+    So an ascent takes `concentration`: the Beta with the humps' mean and variance. It settles values that
+    the cells leave open, but is kept too weak to overrule a few rows.
     """
 
     def _read(self, law: Any) -> None:
         parts = [each[:, 0].numpy() for each in (law.centres, law.widths, law.shares)]
         self.humps, self.low = np.stack(parts, 1).astype(float), law.low
         mean = (law.mean.numpy() - law.low) / (1 - law.low)
-        self._concentration = ASCENT_WORTH * np.stack([mean, 1 - mean]).astype(float).clip(min=1e-6)
+        worth = mean * (1 - mean) * (1 - law.low) ** 2 / law.variance.numpy().clip(min=1e-12) - 1
+        worth = worth.clip(1e-3, MOST_WORTH * self.place.bound.shape[0])
+        self._concentration = worth * np.stack([mean, 1 - mean]).astype(float).clip(min=1e-6)
 
 
 class ThreeHumpsFromLogits(HeldThreeHumps):
@@ -44,7 +47,8 @@ class ThreeHumpsFromLogits(HeldThreeHumps):
     def __init__(self, place: Place, start: Arrays, tied: bool, rng: np.random.Generator) -> None:
         values = place.free_values(start)
         super().__init__(place, values)
-        self._rng, self._tied = rng, tied
+        assert isinstance(place.prior, ThreeHumps)
+        self._rng, self._tied, self._least_idle = rng, tied, place.prior.least_idle
         self._classes = np.empty(self._concentration.shape[1:], np.int64)
         #: For the logarithms of the two widths, and then of each component's two levels.
         self._lengths = np.full(2 + 2 * len(self.humps), FIRST_LENGTH)
@@ -53,8 +57,12 @@ class ThreeHumpsFromLogits(HeldThreeHumps):
         rng, humps = self._rng, self.humps[:1] if self._tied else self.humps
         sums = _classify(evidence, self.humps, rng.random(evidence.shape), self._classes)
         sums = sums.sum(0, keepdims=True) if self._tied else sums
-        shares = rng.standard_gamma(1 + sums[:, 0])
-        humps[:, 2] = shares / shares.sum(1, keepdims=True)
+        # Only the idle values beyond those of the least share tell of the shares.
+        counts = sums[:, 0].astype(int)
+        counts[:, IDLE] = rng.binomial(counts[:, IDLE], (1 - self._least_idle / humps[:, 2, IDLE]).clip(0))
+        shares = rng.standard_gamma(1 + counts)
+        humps[:, 2] = (1 - self._least_idle) * shares / shares.sum(1, keepdims=True)
+        humps[:, 2, IDLE] += self._least_idle
         _walk(humps, sums, PRIORS, rng.random((2 * len(humps) + 2, N_STEPS, 2)))
         self.humps[:] = humps
 

@@ -125,11 +125,11 @@ def beta_logits(alpha, beta, size, rng):
     return first - second
 
 
-def humped_logits(n_sets, n_causes, size, rng):
+def humped_logits(n_sets, n_causes, size, least_idle, rng):
     """The latent values of the weights' prior, and logits (cause, size) under them."""
     off, on = rng.lognormal(0.7, 0.8, (2, n_sets)) * np.ones(n_causes)
     idle, active = rng.lognormal([-1.2, -0.7], 0.7)
-    shares = rng.dirichlet([1, 1, 1], n_sets) * np.ones((n_causes, 1))
+    shares = rng.dirichlet([1, 1, 1], n_sets) * np.full((n_causes, 1), 1 - least_idle) + [0, least_idle, 0]
     humps = np.array([rng.choice(3, size, p=each) for each in shares])
     centres = np.take_along_axis(np.c_[-off, 0 * on, on], humps, 1)
     latent = off, on, idle, active, shares[:, 1], shares[:, 2] / (1 - shares[:, 1])
@@ -146,12 +146,13 @@ def joint_statistics(model, draw, codes):
 def geweke_errors(mixing, priors, n_tables=700, n_causes=5, shape=(6, 5)):
     """Draw hyperparameters, parameters and data, and sweep. A right sampler keeps their joint law."""
     model, rng, changes = MCMM(n_causes, mixing), np.random.default_rng(0), []
-    # This table has half of its cells on, which puts the humps' origin at 0.
-    bound, n_sets = model.bind(np.indices(shape).sum(0) % 2), 1 if priors == "shared" else n_causes
+    # This table has half of its cells on, which puts the humps' origin at 0. Its 40 rows keep a fifth idle.
+    bound = model.bind(np.indices((40, shape[1])).sum(0) % 2)
+    n_sets = 1 if priors == "shared" else n_causes
     for _ in range(n_tables):
         drawn = rng.lognormal(HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD, (2, n_sets)) * np.ones(n_causes)
         (truth, columns), rows = (
-            humped_logits(n_sets, n_causes, shape[1], rng),
+            humped_logits(n_sets, n_causes, shape[1], 0.2, rng),
             beta_logits(*drawn, shape[0], rng),
         )
         truth |= dict(zip(OF_ACTIVITIES, drawn, strict=True)) | {"memberships": special.expit(rows.T)}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from inference import MAP, denoise, fit
+from inference import MAP, denoise, fit, stability
 from ppl_models import MCMM, datasets
 
 
@@ -34,6 +34,19 @@ def test_the_squares_have_six_causes(seed):
 def test_noisy_squares_are_cleaned():
     result = fitted(6, datasets.squares(copies=20, flip=0.1), MAP())
     assert share_wrong(result, datasets.squares(copies=20)) <= 0.001
+    assert stability(result)["stable"].all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_a_square_does_not_care_about_the_other_side(seed):
+    """With a tenth of the pixels flipped, the true weights are 0.8 on a square and 0 on the other side."""
+    profiles = fitted(6, datasets.squares(copies=20, flip=0.1), MAP(), seed).params["profiles"].to_numpy()
+    images = profiles.reshape(6, 11, 11)[:, 1:10]
+    sides = np.stack([images[..., 1:4], images[..., 7:10]], 1).reshape(6, 2, -1)
+    own = sides.max(2).argmax(1)
+    assert np.sort(sides[range(6), own])[:, -9:].mean() == pytest.approx(0.8, abs=0.1)
+    assert sides[range(6), 1 - own].mean() == pytest.approx(0, abs=0.1)
 
 
 @pytest.mark.slow
