@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ..errors import Option, OptionError
 from .facts import Facts, TableWithFacts, digest
-from .labels import listed, make_labels, positions_of
+from .labels import listed, make_labels, positions_of, widened
 from .levels import level_names
 from .matrix import BinaryMatrix
 
@@ -27,7 +27,7 @@ def sites_of(visits: BinaryMatrix, site: str) -> pd.Index:
             Option("metadata"),
             " with a row for each visit.",
         )
-    column = metadata[site]
+    column = widened(metadata[site])
     if (nameless := (column.isna() | (column.astype(str).str.strip() == "")).to_numpy()).any():
         raise ValueError(
             f"{site!r} is missing for the visits {listed(visits.observations[nameless])}. Name their sites, "

@@ -257,3 +257,9 @@ def test_a_simulated_survey_records_only_what_is_present():
 def test_what_cannot_work_says_why(survey, call, words):
     with pytest.raises(ValueError, match=words):
         call(survey[0])
+
+
+def test_sites_that_are_float32_keep_the_names_that_they_print_as():
+    metadata = pd.DataFrame({"site": np.float32([1.1, 1.1, 2.7])})
+    sites = RepeatVisits(AspectBernoulli(2), "site").bind(BinaryMatrix(np.eye(3), metadata=metadata)).data
+    assert list(sites.observations) == ["1.1", "2.7"]
