@@ -13,7 +13,6 @@ import numpy as np
 
 from ..posterior.alignment import Components
 from ..posterior.axes import with_derived
-from ..posterior.roles import empty_components
 from ..runtime.job import Job, Progress
 from ..solvers import solver_for
 from ..solvers.contract import Arrays, Ascent, Mode
@@ -30,7 +29,6 @@ MOST_TERMS = 1e8
 START_ASCENT = Ascent(max_iterations=100)
 # In nats. A mode's height tells its leave-one-out score only to about 10, so nearer modes stay as rivals.
 SAME_HEIGHT, FAR_BELOW = 2.0, 15.0
-LEAST_KEPT = 0.75
 
 
 class Search(NamedTuple):
@@ -106,11 +104,7 @@ def chain_starts(solver: Solver, pilot: Pilot, n_chains: int, job: Job) -> Start
         return Starts([mode.params for mode in modes])
     # Under the fixed priors that stand in for the learned ones, a poor mode can be the highest.
     if priors := pilot.priors():
-        again = job.spread(solver.find_mode, [(mode.params | priors, START_ASCENT) for mode in modes])
-        # With few rows for each component, an ascent under the learned ones empties many that the posterior
-        # keeps. A chain can empty a component, but hardly ever fills one.
-        keeps_them = _in_use(solver, again) >= LEAST_KEPT * _in_use(solver, modes)
-        modes, priors = (again, priors) if keeps_them else (modes, {})
+        modes = job.spread(solver.find_mode, [(mode.params | priors, START_ASCENT) for mode in modes])
     first = _heights(modes)
     with job.progress("Seeking better starts", n_starts - FIRST_STARTS) as progress:
         for turn in range(FIRST_STARTS, n_starts):
@@ -140,11 +134,6 @@ def _climb(
     solver: Solver, components: Components, rng: np.random.Generator, attempt: int, priors: Arrays
 ) -> Mode:
     return solver.find_mode(components.suited(solver.promising_start(rng, attempt) | priors), START_ASCENT)
-
-
-def _in_use(solver: Solver, modes: list[Mode]) -> int:
-    whole = (with_derived(solver.bound, solver.data, mode.params) for mode in modes)
-    return sum(int((~empty_components(params)).sum()) for params in whole)
 
 
 def _height(mode: Mode) -> float:

@@ -52,9 +52,10 @@ class ThreeHumps(Betas):
     def least_idle(self) -> float:
         """An idle hump that could empty would do so wherever weak votes can imitate silence.
 
-        But with few rows the cells cannot hold a weight against it, and whole causes would fade.
+        But with few rows the cells cannot hold a weight against it, and whole causes would fade. Weights
+        without a sign are silent in the off hump, and need no such share.
         """
-        return LEAST_IDLE * min(1, self.setting.n_rows / ENOUGH_ROWS)
+        return LEAST_IDLE * min(1, self.setting.n_rows / ENOUGH_ROWS) * (self.low < 0)
 
     def latent(self) -> dict[str, Parameter]:
         # These make the three humps' shares of the rest uniform.

@@ -43,3 +43,12 @@ def test_chains_on_the_small_fossil_table_agree_with_four_aspects_and_not_with_n
     with pytest.warns(ConvergenceWarning, match="different modes"):
         crowded = fit(AspectBernoulli(9), sites, Gibbs(draws=250, thin=2), seed=0, progress=False)
     assert not crowded.diagnostics().ok
+
+
+@pytest.mark.slow
+def test_a_mode_keeps_its_components_where_each_has_few_rows():
+    """A sharp hump in the ascent would empty them, and no chain fills a component of so wide a table."""
+    votes = datasets.local("unvotes")
+    votes = votes.without_cells(*np.nonzero(np.random.default_rng(0).random(votes.shape) > 0.7))
+    result = fit(AspectBernoulli(20), votes, EM(restarts=2, draws=0), seed=0, progress=False)
+    assert (result.params["memberships"].mean("observation") > 0.01).sum() >= 10

@@ -6,7 +6,7 @@ from inference.methods.pilot import Pilot
 from inference.runtime.backend import Backend
 from inference.runtime.job import Job
 from inference.solvers import solver_for
-from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix, datasets
+from ppl_models import BernoulliMixture, BinaryMatrix
 
 # Four groups of rows for three components, so that two must share one. The last two lose least by it.
 SIZES = (40, 20, 20, 10)
@@ -58,21 +58,3 @@ def test_a_rival_of_nearly_the_same_height_is_kept(model, monkeypatch):
     monkeypatch.setattr(search, "FAR_BELOW", 1e4)
     found = searched(lambda chain, count: WORSE if chain and count < 7 else BETTER, model)
     assert found == ([BETTER, WORSE], [3, 3], ())
-
-
-@pytest.mark.slow
-def test_starts_on_a_wide_table_keep_the_components_that_a_mode_under_learned_priors_loses(
-    shared_data, monkeypatch
-):
-    def in_use():
-        solver, job = solver_for(AspectBernoulli(20).bind(votes), backend=Backend()), Job(0)
-        starts = search.chain_starts(solver, Pilot(solver.bound, job), 2, job).params
-        return np.mean([(each["memberships"].mean(0) > 0.01).sum() for each in starts])
-
-    monkeypatch.setenv("PPL_MODELS_DATA", str(shared_data))
-    votes = datasets.local("unvotes")
-    votes = votes.without_cells(*np.nonzero(np.random.default_rng(0).random(votes.shape) > 0.7))
-    monkeypatch.setattr(search, "MOST_STARTS", 4)
-    kept = in_use()
-    monkeypatch.setattr(search, "LEAST_KEPT", 0)
-    assert kept > 1.3 * in_use()

@@ -1,7 +1,10 @@
 """The EM solvers against the Pyro programs, which state the same mathematics independently."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+import pyro.distributions as dist
 import pytest
 import torch
 from pyro import poutine
@@ -9,10 +12,11 @@ from scipy import sparse
 
 from inference.runtime.backend import Backend
 from inference.solvers import solver_for
-from inference.solvers.contract import Ascent
+from inference.solvers.contract import Ascent, as_tensors
 from inference.solvers.generic.coordinates import Coordinates
 from inference.solvers.generic.solver import Solver
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
+from ppl_models.priors.exact import unwrapped
 
 PRIORS = {"profile_prior": (0.4, 0.9), "membership_prior": 0.6}
 MODELS = [
@@ -158,6 +162,18 @@ def learned_values(bound):
     )
 
 
+def with_one_beta(bound, learned):
+    """The model with the Beta that has the humps' mean and variance, which an ascent takes for them."""
+    model, law = bound.model, unwrapped(bound.prior_of("profiles", as_tensors(learned)))
+    if isinstance(model, BernoulliMixture):
+        return model
+    total = law.mean * (1 - law.mean) / law.variance - 1
+    prior = dist.Beta(total * law.mean, total * (1 - law.mean))
+    if isinstance(model, RepeatVisits):
+        return replace(model, model=replace(model.model, profile_prior=prior))
+    return replace(model, profile_prior=prior)
+
+
 @pytest.mark.parametrize("backend", BACKENDS, ids=["compiled", "torch"])
 @pytest.mark.parametrize(
     "model",
@@ -176,7 +192,9 @@ def test_under_learned_priors_the_mode_is_a_stationary_point_of_the_models_densi
     bound = model.bind(data)
     solver, learned = solver_for(bound, backend=backend), learned_values(bound)
     mode = solver.find_mode(solver.start(np.random.default_rng(0), 1) | learned, TIGHT)
-    density = solver.density(learned)
+    # Without its kernels a survey has no EM, and climbs the density itself.
+    is_em = backend.compiled or not isinstance(model, RepeatVisits)
+    density = solver_for((with_one_beta(bound, learned) if is_em else model).bind(data)).density(learned)
     _, value, slopes = density(density.coordinates.free(mode.params), list(bound.parameters))
     assert mode.trace[-1] == pytest.approx(value.item(), rel=1e-6)
     assert max(slope.abs().max() for slope in slopes.values()) < 0.05

@@ -1,20 +1,19 @@
 """The updaters of `TwoHumps`. Given which hump each value has, its prior is a Beta."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.special import betaln, expit, log_expit, logit
+from scipy.special import expit, log_expit, logit
 
 from ppl_models.priors import TwoHumps
 from ppl_models.priors.humps import LEAST_CONCENTRATION
 
-from ...runtime.backend import Backend
 from ..cells import Cells, is_nearly_empty
 from ..contract import Arrays
 from ..kernels.lanes import padded, random_stream
 from . import hump_moves as moves
-from .conjugate import Conjugate, Place, Pseudocounts, Pull
+from .conjugate import Conjugate, Place
 
 #: A round of moves costs about as much as a sweep of this many rows, and a sweep's overhead this many cells.
 ROWS_PER_ROUND, OVERHEAD_CELLS = 100, 20_000
@@ -26,43 +25,15 @@ ADAPTATION = 0.1
 LEAST_INFORMATION = 0.7
 
 
-class _Humps(NamedTuple):
-    """The `Pull`: each value's hump is missing data. The arrays are (hump, ones or zeros, 1, attribute)."""
-
-    concentration: np.ndarray
-    #: Of shape (hump, component, attribute).
-    constant: np.ndarray
-
-    def at(self, units: slice, backend: Backend) -> "_Humps":
-        return self
-
-    def _heights(self, shares: np.ndarray) -> np.ndarray:
-        logs = np.log(shares, dtype=float)
-        return self.constant + self.concentration[:, 0] * logs[0] + self.concentration[:, 1] * logs[1]
-
-    def log_density(self, shares: Any) -> float:
-        return float(np.logaddexp(*self._heights(shares)).sum())
-
-    def added_to(self, counts: Any, shares: Any) -> Any:
-        (low, high), (of_low, of_high) = self._heights(shares), self.concentration
-        return (counts + of_low + expit(high - low) * (of_high - of_low)).astype(counts.dtype)
-
-
 class HeldHumps(Conjugate):
-    """For an ascent. `concentration` is the Beta with the same mean and variance, which guides the starts."""
+    """For an ascent, which takes the Beta with the humps' mean and variance.
+
+    A sharp hump would hold values wherever they began, and empty the components that have few rows.
+    """
 
     def _read(self, law: Any) -> None:
-        pairs, shares = np.stack([law.alpha.numpy(), law.beta.numpy()]), law.log_shares.numpy()
-        pairs = np.moveaxis(pairs, -1, 0).astype(float)
-        self._humps = _Humps(pairs, np.moveaxis(shares, -1, 0) - betaln(pairs[:, 0], pairs[:, 1]))
         mean = law.mean.numpy()
         self._concentration = np.stack([mean, 1 - mean]) * (mean * (1 - mean) / law.variance.numpy() - 1)
-
-    def pull(self, use_prior: bool) -> Pull:
-        return self._humps if use_prior else Pseudocounts(0 * self._concentration)
-
-    def log_normaliser(self) -> float:
-        return 0.0
 
 
 class HumpsFromCounts(Conjugate):

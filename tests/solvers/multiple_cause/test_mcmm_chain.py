@@ -152,7 +152,7 @@ def geweke_errors(mixing, priors, n_tables=700, n_causes=5, shape=(6, 5)):
     for _ in range(n_tables):
         drawn = rng.lognormal(HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD, (2, n_sets)) * np.ones(n_causes)
         (truth, columns), rows = (
-            humped_logits(n_sets, n_causes, shape[1], 0.2, rng),
+            humped_logits(n_sets, n_causes, shape[1], 0.2 * (mixing != "noisy_or"), rng),
             beta_logits(*drawn, shape[0], rng),
         )
         truth |= dict(zip(OF_ACTIVITIES, drawn, strict=True)) | {"memberships": special.expit(rows.T)}
