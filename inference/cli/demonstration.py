@@ -95,7 +95,7 @@ def _combined_causes(fitted: Callable[..., Fit], rng: np.random.Generator) -> Sh
         f"Each of {len(whole)} images has a left and a right square, and we flipped "
         f"{(noisy.codes() != whole).sum():,} of their pixels. MCMM explained an image by "
         f"{(activities > 0.5).sum(1).mean():.1f} of its 6 causes on average, and rebuilt them all with "
-        f"{((rebuilt > 0.5) != whole).sum():,} pixels wrong."
+        f"{((rebuilt > 0.5) != whole).sum():,} of {whole.size:,} pixels wrong."
     )
     first, second = np.argsort(-activities[shown], axis=1)[:, :2].T
     strips = [

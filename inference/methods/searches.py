@@ -53,12 +53,20 @@ def search_modes(solver: Solver, priors: Arrays, ascent: Ascent, restarts: int |
     in_turn = data.storage == "dask" or solver.backend.device != "cpu"
     threads = job.n_jobs if in_turn else job.threads_each(restarts)
     solver = solver_for(bound, data, replace(solver.backend, threads=threads))
-    with job.progress("Seeking the mode", restarts) as progress:
-        tasks = [
-            (solver, components, priors, ascent, job.rng("restart", attempt), attempt, progress)
-            for attempt in range(restarts)
-        ]
-        modes = [_restart(*task) for task in tasks] if in_turn else job.spread(_restart, tasks)
+
+    def ascended(attempts: range) -> list[Mode]:
+        with job.progress("Seeking the mode", len(attempts)) as progress:
+            tasks = [
+                (solver, components, priors, ascent, job.rng("restart", attempt), attempt, progress)
+                for attempt in attempts
+            ]
+            return [_restart(*task) for task in tasks] if in_turn else job.spread(_restart, tasks)
+
+    modes = ascended(range(restarts))
+    # Where the others agree, a few restarts far below them have failed, and get one more try as chains do.
+    if 0 < len(behind := _far_below(_heights(modes))) <= restarts // 4:
+        for at, other in zip(behind, ascended(range(restarts, restarts + len(behind))), strict=True):
+            modes[at] = max(modes[at], other, key=_height)
     modes.sort(key=lambda mode: -mode.trace[-1])
     best, *others = (with_derived(bound, data, mode.params) for mode in modes)
     distances = (0.0, *(components.distance(best, other) for other in others))

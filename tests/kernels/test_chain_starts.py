@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from inference.methods.pilot import Pilot
 from inference.runtime.backend import Backend
 from inference.runtime.job import Job
 from inference.solvers import solver_for
+from inference.solvers.contract import Ascent
 from ppl_models import BernoulliMixture, BinaryMatrix
 
 # Four groups of rows for three components, so that two must share one. The last two lose least by it.
@@ -58,3 +61,17 @@ def test_a_rival_of_nearly_the_same_height_is_kept(model, monkeypatch):
     monkeypatch.setattr(search, "FAR_BELOW", 1e4)
     found = searched(lambda chain, count: WORSE if chain and count < 7 else BETTER, model)
     assert found == ([BETTER, WORSE], [3, 3], ())
+
+
+@pytest.mark.parametrize(("poor", "n_left"), [({1}, 0), ({1, 5, 8}, 1), ({1, 2, 3}, 3)])
+def test_only_a_few_failed_restarts_get_a_second_try(poor, n_left):
+    solver = solver_for(BernoulliMixture(3, profile_prior=(1, 1), membership_prior=1).bind(CELLS))
+
+    def start(rng, attempt, *_):
+        classes = np.array(WORSE if attempt in poor else BETTER)[GROUPS]
+        profiles = np.array([CELLS[classes == k].mean(0) for k in range(3)]).clip(0.01, 0.99)
+        return {"profiles": profiles, "weights": np.bincount(classes) / len(classes)}
+
+    with mock.patch.object(type(solver), "promising_start", staticmethod(start)):
+        heights = np.array(search.search_modes(solver, {}, Ascent(), 8, Job(0)).objectives)
+    assert (heights < heights.max() - 15).sum() == n_left
