@@ -56,8 +56,8 @@ class SharesFromCounts(Conjugate):
         if self._members is not None:
             # A labelled row's cells say nothing of gamma, and its label is one draw.
             inner = np.where(self._members.any(0), self._members, inner[:, : self._members.shape[1]])
-        points = np.c_[np.log(self._gamma), effects.values]
-        moves = np.c_[np.full(len(points), self._learns_gamma), effects.moves]
+        points = np.column_stack([np.log(self._gamma), effects.values])
+        moves = np.column_stack([np.full(len(points), self._learns_gamma), effects.moves])
         precisions = effects.precisions(self._rng)
         if self.signal is None:
             counts = np.vstack([inner, evidence[rest, : inner.shape[1]]])
@@ -90,7 +90,9 @@ class SharesFromCounts(Conjugate):
             return regressed(family, points, moves, with_concentrations(1, precisions), self._rng)
         if not moves.any():
             return points
-        return np.c_[np.log(resampled(np.exp(points[:, 0]), counts, tied, self._rng)), points[:, 1:]]
+        return np.column_stack(
+            [np.log(resampled(np.exp(points[:, 0]), counts, tied, self._rng)), points[:, 1:]]
+        )
 
     def learned(self) -> Arrays:
         own = {Shares.gamma: self._gamma, Shares.signal: self._signal}
