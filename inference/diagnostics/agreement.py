@@ -22,6 +22,8 @@ WELL_MIXED, WIDE_GAP = 50, 1.5
 FEWEST_EFFECTIVE = 16
 # Fewer draws than this were asked for to save time, and say too little of their own worth.
 FEWEST_JUDGED = 100
+# But a default fit with this many values a draw keeps fewer to save memory, and is judged all the same.
+MANY_VALUES = 500_000
 LEADING = 10
 
 
@@ -97,12 +99,12 @@ def _unlikeness(first: np.ndarray, second: np.ndarray) -> float:
     return float(1 - ((first * second).sum(0) / lengths[0] / lengths[1])[in_use].min())
 
 
-def effective_draws(profiles: np.ndarray) -> float:
+def effective_draws(profiles: np.ndarray, fewest: int = FEWEST_JUDGED) -> float:
     """What three quarters of the values reach, in draws (draw, component, attribute). NaN if too few.
 
     Each component's leading values are judged apart, since they are few, slow and the ones that get quoted.
     """
-    if len(profiles) < FEWEST_JUDGED:
+    if len(profiles) < fewest:
         return np.nan
     leading = np.argsort(-np.abs(profiles.mean(0)), axis=1)[None, :, :LEADING]
     quoted = np.take_along_axis(profiles, leading, 2).reshape(len(profiles), -1)

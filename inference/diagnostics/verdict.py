@@ -10,7 +10,7 @@ from ppl_models.errors import Message, Option
 
 from ..posterior.draws import Posterior
 from ..posterior.roles import empty_components
-from .agreement import FEWEST_EFFECTIVE, effective_draws
+from .agreement import FEWEST_EFFECTIVE, FEWEST_JUDGED, MANY_VALUES, effective_draws
 from .chains import judge_chains, narrowing
 from .finding import Finding, listed
 from .labels import judge_labels
@@ -218,7 +218,9 @@ def _intervals(posterior: Posterior) -> Iterator[Finding]:
 def _short_chain(posterior: Posterior) -> Iterator[Finding]:
     if posterior.run.kind == "mcmc":
         return
-    if (size := effective_draws(posterior.draws["profiles"].to_numpy()[0])) < FEWEST_EFFECTIVE:
+    is_large = sum(each.size for each in posterior.params.values()) >= MANY_VALUES
+    fewest = FEWEST_EFFECTIVE if is_large else FEWEST_JUDGED
+    if (size := effective_draws(posterior.draws["profiles"].to_numpy()[0], fewest)) < FEWEST_EFFECTIVE:
         more = Message("Fit again with ", Option("draws", 8 * posterior.n_draws), ", or use Gibbs.")
         yield Finding(
             True,

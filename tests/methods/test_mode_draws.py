@@ -27,3 +27,11 @@ def test_a_slow_chain_on_many_rare_attributes_is_told_to_narrow_the_table():
     baskets = model.simulate(300, 600, seed=0).data
     result = fit(model, baskets, Gibbs(chains=1, tune=0, draws=12, thin=1), seed=0, progress=False)
     assert "commonest attributes" in result.diagnostics().problems[0]
+
+
+@pytest.mark.parametrize(("many", "is_told"), [(100, True), (10**6, False)])
+def test_few_draws_are_judged_where_a_large_table_leaves_no_room_for_more(many, is_told, monkeypatch):
+    monkeypatch.setattr("inference.diagnostics.verdict.MANY_VALUES", many)
+    model = AspectBernoulli(3, profile_prior=(1, 1), membership_prior=1)
+    result = fit(model, model.simulate(1000, 12, seed=0).data, EM(1, 20), seed=0, progress=False)
+    assert any("too narrow" in problem for problem in result.diagnostics().problems) == is_told
