@@ -10,9 +10,10 @@ import inference
 
 KERNEL = """
 import numpy as np
-from inference.solvers.aspect.assignments import skewed
-skewed(np.ones((2, 2), np.int8))
-print(skewed.stats.cache_path, len(skewed.stats.cache_hits))
+from inference.solvers.kernels.draws import log_gammas as kernel
+from inference.solvers.kernels.lanes import padded, random_stream
+kernel(padded(np.ones((1, 2)), 1), random_stream(np.random.default_rng(0)))
+print(kernel.stats.cache_path, len(kernel.stats.cache_hits))
 """
 
 

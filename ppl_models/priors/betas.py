@@ -74,7 +74,15 @@ class Betas(Adaptive):
             return dist.Beta(alpha, beta)
         # Pyro would make bounds that are plain numbers into tensors on the CPU.
         low = alpha.new_tensor(self.low)
-        return dist.AffineBeta(alpha, beta, loc=low, scale=1 - low)
+        return StretchedBeta(alpha, beta, loc=low, scale=1 - low)
+
+
+class StretchedBeta(dist.AffineBeta):
+    """A guide's float32 draw can round to a bound, where Pyro's own density is infinite."""
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        margin = torch.finfo(value.dtype).eps * self.scale
+        return super().log_prob(value.clamp(self.low + margin, self.high - margin))
 
 
 @dataclass(frozen=True)

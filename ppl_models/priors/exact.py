@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
+from .betas import StretchedBeta
 from .humps import BetaPair
 from .shares import NestedDirichlet, log_beta
 from .weights import LogitNormals
 
-BETAS = (dist.Beta, dist.AffineBeta)
+BETAS = (dist.Beta, dist.AffineBeta, StretchedBeta)
 MIXTURES = (BetaPair, LogitNormals)
 DIRICHLETS = (dist.Dirichlet, NestedDirichlet)
 # Where concentrations sum to c, all of a draw's Gammas underflow with probability exp(-708 c).
@@ -35,7 +36,7 @@ def sample_exactly(site_prior: dist.TorchDistribution, shape: tuple[int, ...] = 
         return torch.cat([inner * outer[..., :1], outer[..., 1:]], -1)
     if type(prior) is dist.Dirichlet and (prior.concentration.sum(-1) < UNDERFLOWS).any():
         return _shares(prior.concentration, shape)
-    if type(prior) in (dist.Beta, dist.AffineBeta):
+    if type(prior) in BETAS:
         pair = torch.stack([prior.concentration1, prior.concentration0], -1)
         if (pair.sum(-1) < UNDERFLOWS).any():
             share = _shares(pair, shape)[..., 0]

@@ -209,7 +209,7 @@ def test_the_demo_is_repeatable_and_its_sentence_is_true(run, blank_report, monk
         assert all((folder / "picture.png").read_bytes().startswith(b"\x89PNG") for folder in folders)
         assert [type(load(folder / "fit.nc").model) for folder in folders] == [AspectBernoulli, MCMM]
     blank = load(folders[0] / "fit.nc").data.codes() == 0
-    restored = blank & (pd.read_csv(folders[0] / "corrected.csv", index_col=0).to_numpy() > 0.5)
+    restored = blank & (denoise(load(folders[0] / "fit.nc")).to_numpy() > 0.5)
     said, ink = " ".join(done.stdout.split()), some_digits.codes() == 1
     assert f"erased {ink[blank].sum():,} pixels" in said
     assert (

@@ -40,8 +40,10 @@ def client():
 def assert_same_mode(found, model=MODEL):
     expected = fit(model, CELLS, METHOD, seed=0, progress=False)
     assert found.run.restart_objectives == pytest.approx(expected.run.restart_objectives, rel=1e-6)
+    # The draws decide the order of the components.
+    ours, theirs = (each.mode.sortby(each.mode["profiles"].sum("attribute")) for each in (found, expected))
     for name in "profiles", "memberships":
-        np.testing.assert_allclose(found.params[name], expected.params[name], atol=2e-3)
+        np.testing.assert_allclose(ours[name], theirs[name], atol=2e-3)
 
 
 @pytest.mark.parametrize("model", [MODEL, BernoulliMixture(3)], ids=repr)

@@ -129,7 +129,8 @@ SMALL = np.array([[1, 1, 0], [1, 1, np.nan], [0, 0, 1], [1, 0, 0]])
 @pytest.mark.parametrize(
     "model",
     [
-        AspectBernoulli(3, "absence"),
+        # Short paths do not enter the funnel of small concentrations. The next test has those.
+        AspectBernoulli(3, "absence", membership_prior=1.0),
         MCMM(2),
         BernoulliMixture(2),
         RepeatVisits(AspectBernoulli(1), "site"),
@@ -148,14 +149,32 @@ def test_with_the_priors_unset_nuts_and_gibbs_sample_one_posterior(model, ess):
         )
         # Neither these nor the means over components depend on the components' order.
         columns = [chances.flatten(1).numpy(), result.sample_stats["total_log_likelihood"].to_numpy().T]
-        columns += [
-            np.log(draws[name]).reshape(len(chances), -1).mean(1, keepdims=True)
-            for name in sorted(result.bound.learned)
-        ]
+        for name in sorted(result.bound.learned):
+            free = draws[name] if name == "profile_level" else np.log(draws[name])
+            columns.append(free.reshape(len(chances), -1).mean(1, keepdims=True))
         values = np.hstack(columns)
         found.append((values.mean(0), values.var(0) / ess(values).clip(min=len(values) / 20)))
     (by_nuts, nuts_variance), (by_gibbs, gibbs_variance) = found
     assert np.abs((by_nuts - by_gibbs) / np.sqrt(nuts_variance + gibbs_variance)).max() < 4
+
+
+@pytest.mark.slow
+def test_gibbs_matches_importance_sampling_in_the_funnel_of_the_shares_concentrations(ess):
+    rng, size = np.random.default_rng(0), 400_000
+    logs = rng.normal(np.log(0.3), 2, (size, 1, 4))
+    shapes = np.broadcast_to(np.exp(logs), (size, len(SMALL), 4))
+    gammas = np.log(rng.gamma(shapes + 1)) - rng.exponential(size=shapes.shape) / shapes
+    # Two aspects; and then the phantom and the signal.
+    shares = softmax(gammas[..., :2], -1) * softmax(gammas[..., 2:], -1)[..., 1:]
+    ones = shares @ rng.random((size, 2, 3))
+    weights = np.select([SMALL == 1, SMALL == 0], [ones, 1 - ones], 1).prod((1, 2))
+    expected = weights @ np.c_[logs[:, 0, :2].mean(1), logs[:, 0, 2:]] / weights.sum()
+    model = AspectBernoulli(3, "absence", profile_prior=(1, 1))
+    draws = quiet_fit(model, Gibbs(1, 100, 3000, thin=4), SMALL).posterior
+    alpha, signal = (np.log(draws[name].to_numpy()[0]) for name in ("membership_alpha", "signal_alpha"))
+    values = np.c_[alpha[:, :2].mean(1), alpha[:, 2], signal]
+    variance = values.var(0) * (1 / ess(values) + (weights**2).sum() / weights.sum() ** 2)
+    assert (np.abs(values.mean(0) - expected) < 4 * np.sqrt(variance)).all()
 
 
 @pytest.mark.slow
