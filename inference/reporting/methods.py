@@ -96,12 +96,8 @@ def _priors(result: Fit) -> Iterator[str]:
         prior = unwrapped(bound.prior_of(name, values))
         law = _law(prior)
         if learned := [each for each in bound.latent_of(name) if each in values]:
-            family = (
-                type(prior)
-                .__name__.removeprefix("Affine")
-                .removeprefix("Stretched")
-                .replace("Nested", "nested ")
-            )
+            kind = "Beta" if isinstance(prior, AffineBeta) else type(prior).__name__
+            family = kind.replace("Nested", "nested ")
             law = f"{family} given {', '.join(learned)}{_stretch(prior)}"
         pinned = " and ".join(f"{value:g}" for value in parameter.pinned if not isinstance(value, tuple))
         yield f"{name}, {law}" + (f", with phantoms pinned at {pinned}" if pinned else "")

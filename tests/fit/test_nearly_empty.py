@@ -8,16 +8,9 @@ from scipy import sparse
 
 from inference import EM, SVI, Gibbs, fit, load, match_components, suspect_cells, top_unseen
 from ppl_models import MCMM, AspectBernoulli, BinaryMatrix, RepeatVisits
+from tests.examples import CHANCES, CODES, TABLE
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
-
-RNG = np.random.default_rng(0)
-PROFILES = RNG.beta(0.1, 4, (3, 500))
-DEPTH = RNG.normal(size=300)
-SHARES = np.array([RNG.dirichlet(0.2 * np.exp([depth, 0, -depth])) for depth in DEPTH])
-CHANCES = SHARES @ PROFILES
-CODES = np.where(RNG.random(CHANCES.shape) < 0.005, -1, RNG.random(CHANCES.shape) < CHANCES).astype(np.int8)
-TABLE = BinaryMatrix.from_codes(sparse.csr_array(CODES), metadata=pd.DataFrame({"depth": DEPTH}))
 
 
 def fitted(model, method):

@@ -1,16 +1,15 @@
 """Answers that once looked right and were not."""
 
 import pickle
-from dataclasses import dataclass
 
 import joblib
 import numpy as np
-import pyro.distributions as dist
 import pytest
 import torch
 
 from inference import EM, MAP, NUTS, SVI, ConvergenceWarning, Gibbs, fit, top_attributes
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA, Model, Parameter
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
+from tests.examples import FirstInhibits
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -83,22 +82,6 @@ def test_slow_progress_is_not_convergence(sites):
         quiet_fit(
             AspectBernoulli(3), sites, SVI(450, draws=20, guide="amortized", learning_rate=1e-5, restarts=1)
         )
-
-
-@dataclass(frozen=True)
-class FirstInhibits(Model):
-    """The first component has a role of its own, and is the least used."""
-
-    def parameters(self):
-        return {
-            "profiles": Parameter(("component", "attribute"), dist.Beta(1.0, 1.0)),
-            "memberships": Parameter(("observation", "component"), dist.Beta(1.0, 1.0)),
-        }
-
-    def probability(self, params):
-        shares, profiles = params["memberships"], params["profiles"]
-        votes = shares[..., 1:] @ profiles[..., 1:, :] - 3 * shares[..., :1] @ profiles[..., :1, :]
-        return torch.sigmoid(4 * votes - 1)
 
 
 @pytest.mark.slow

@@ -1,26 +1,18 @@
 """What `compare` and `recovery_check` compute from held-out cells."""
 
 import numpy as np
-import pandas as pd
 import pytest
-from scipy import sparse, stats
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from inference import EM, fit
 from inference.analysis.comparison import _predict, mean_and_error
 from inference.analysis.recovery import recovered_and_auc
 from inference.analysis.splits import cell_folds
-from ppl_models import AspectBernoulli, BinaryMatrix
+from ppl_models import AspectBernoulli
+from tests.examples import CODES, TABLE
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
-
-RNG = np.random.default_rng(0)
-PROFILES = RNG.beta(0.1, 4, (3, 500))
-DEPTH = RNG.normal(size=300)
-SHARES = np.array([RNG.dirichlet(0.2 * np.exp([depth, 0, -depth])) for depth in DEPTH])
-CHANCES = SHARES @ PROFILES
-CODES = np.where(RNG.random(CHANCES.shape) < 0.005, -1, RNG.random(CHANCES.shape) < CHANCES).astype(np.int8)
-TABLE = BinaryMatrix.from_codes(sparse.csr_array(CODES), metadata=pd.DataFrame({"depth": DEPTH}))
 
 
 def test_the_error_is_that_of_a_paired_test():

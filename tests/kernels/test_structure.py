@@ -9,7 +9,8 @@ import torch
 
 from inference.diagnostics.structure import columns_are_related
 from inference.posterior.alignment import symmetry_of
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, Model, Parameter
+from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA, Parameter
+from tests.examples import FirstInhibits
 
 
 def noise(seed, shape=(120, 30)):
@@ -26,22 +27,6 @@ def test_noise_is_told_from_structure_at_any_shape_and_with_gaps(shape):
         assert not columns_are_related(BinaryMatrix(cells))
     if min(shape) > 6:
         assert columns_are_related(AspectBernoulli(2, (), (1, 1), 0.5).simulate(*shape, seed=0).data)
-
-
-@dataclass(frozen=True)
-class FirstInhibits(Model):
-    """The first component has a role of its own, and is the least used."""
-
-    def parameters(self):
-        return {
-            "profiles": Parameter(("component", "attribute"), dist.Beta(1.0, 1.0)),
-            "memberships": Parameter(("observation", "component"), dist.Beta(1.0, 1.0)),
-        }
-
-    def probability(self, params):
-        shares, profiles = params["memberships"], params["profiles"]
-        votes = shares[..., 1:] @ profiles[..., 1:, :] - 3 * shares[..., :1] @ profiles[..., :1, :]
-        return torch.sigmoid(4 * votes - 1)
 
 
 @dataclass(frozen=True)

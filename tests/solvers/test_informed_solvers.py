@@ -45,14 +45,6 @@ MODELS = {
 each_model = pytest.mark.parametrize("name", MODELS)
 
 
-@pytest.fixture
-def float64():
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    yield
-    torch.set_default_dtype(before)
-
-
 def solver_on(model, table):
     return solver_for(model.bind(table))
 

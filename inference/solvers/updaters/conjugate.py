@@ -33,6 +33,11 @@ def is_conjugate(law: TorchDistribution) -> bool:
     return type(law) in (*BETAS, *DIRICHLETS) and (np.asarray(getattr(law, "high", 1)) == 1).all().item()
 
 
+def beta_worth(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The sum of the concentrations of the Beta with these moments."""
+    return mean * (1 - mean) / variance - 1
+
+
 @dataclass(frozen=True, eq=False)
 class Place:
     """A parameter of a model, on the rows of a table."""

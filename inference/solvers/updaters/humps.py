@@ -13,7 +13,7 @@ from ..cells import Cells, is_nearly_empty
 from ..contract import Arrays
 from ..kernels.lanes import padded, random_stream
 from . import hump_moves as moves
-from .conjugate import Conjugate, Place
+from .conjugate import Conjugate, Place, beta_worth
 
 #: A round of moves costs about as much as a sweep of this many rows, and a sweep's overhead this many cells.
 ROWS_PER_ROUND, OVERHEAD_CELLS = 100, 20_000
@@ -33,7 +33,7 @@ class HeldHumps(Conjugate):
 
     def _read(self, law: Any) -> None:
         mean = law.mean.numpy()
-        self._concentration = np.stack([mean, 1 - mean]) * (mean * (1 - mean) / law.variance.numpy() - 1)
+        self._concentration = np.stack([mean, 1 - mean]) * beta_worth(mean, law.variance.numpy())
 
 
 class HumpsFromCounts(Conjugate):

@@ -15,7 +15,7 @@ from ppl_models.priors.weights import LOG_LEVEL, LOG_WIDTHS
 
 from ..contract import Arrays
 from ..kernels.lanes import inlined, kernel
-from .conjugate import Conjugate, Place
+from .conjugate import Conjugate, Place, beta_worth
 
 OFF, IDLE, ON = range(3)
 N_STEPS, N_JOINT_MOVES = 5, 4
@@ -36,7 +36,7 @@ class HeldThreeHumps(Conjugate):
         parts = [each[:, 0].numpy() for each in (law.centres, law.widths, law.shares)]
         self.humps, self.low = np.stack(parts, 1).astype(float), law.low
         mean = (law.mean.numpy() - law.low) / (1 - law.low)
-        worth = mean * (1 - mean) * (1 - law.low) ** 2 / law.variance.numpy().clip(min=1e-12) - 1
+        worth = beta_worth(mean, law.variance.numpy().clip(min=1e-12) / (1 - law.low) ** 2)
         worth = worth.clip(1e-3, MOST_WORTH * self.place.bound.shape[0])
         self._concentration = worth * np.stack([mean, 1 - mean]).astype(float).clip(min=1e-6)
 
