@@ -55,15 +55,19 @@ def logistic(train: BinaryMatrix, sites: pd.DataFrame, formula: str) -> np.ndarr
     )
 
 
-def hmsc(train: BinaryMatrix, sites: pd.DataFrame, formula: str) -> np.ndarray:
+def in_r(script: str, *tables: Any) -> np.ndarray:
+    """Run a script on one thread. It gets a file for each table, and one more for its answer."""
     with TemporaryDirectory() as folder:
-        files = [f"{folder}/{name}.csv" for name in ("cells", "terms", "new_terms", "chances")]
-        for file, values in zip(files[:3], (train.codes(), *terms_of(train, sites, formula)), strict=True):
+        files = [f"{folder}/{place}.csv" for place in range(len(tables) + 1)]
+        for file, values in zip(files, tables, strict=False):
             pd.DataFrame(values).to_csv(file, index=False)
-        script, one_thread = Path(__file__).with_name("communities.R"), {"OPENBLAS_NUM_THREADS": "1"}
-        command = [os.environ.get("RSCRIPT", "Rscript"), script, *files]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | one_thread)
-        return pd.read_csv(files[3]).to_numpy()
+        command = [os.environ.get("RSCRIPT", "Rscript"), Path(__file__).with_name(script), *files]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+        return pd.read_csv(files[-1]).to_numpy()
+
+
+def hmsc(train: BinaryMatrix, sites: pd.DataFrame, formula: str) -> np.ndarray:
+    return in_r("communities.R", train.codes(), *terms_of(train, sites, formula))
 
 
 def scores(predictor: Predictor, data: BinaryMatrix, tests: list[np.ndarray], formula: str) -> Row:

@@ -8,13 +8,15 @@ if TYPE_CHECKING:
     from .analysis.attributes import coherence, expand_query, top_attributes, typical_rows
     from .analysis.checks import check
     from .analysis.comparison import compare
-    from .analysis.effects import effects
+    from .analysis.effects import contrasts, effects, responses
     from .analysis.explanation import explain_cell
+    from .analysis.importance import importance
     from .analysis.matching import match_components, stability
     from .analysis.noise import clean_memberships, denoise, noise_share, phantoms
     from .analysis.occupancy import detectability, occupancy, richness
     from .analysis.recovery import recovery_check
     from .analysis.suspects import suspect_cells
+    from .analysis.unseen import top_unseen
     from .estimator import BinaryDecomposition
     from .fitting import ConvergenceWarning, fit
     from .methods.gibbs import Gibbs
@@ -37,12 +39,14 @@ __all__ = [
     "clean_memberships",
     "coherence",
     "compare",
+    "contrasts",
     "denoise",
     "detectability",
     "effects",
     "expand_query",
     "explain_cell",
     "fit",
+    "importance",
     "load",
     "match_components",
     "noise_share",
@@ -51,6 +55,7 @@ __all__ = [
     "plots",
     "recovery_check",
     "report",
+    "responses",
     "richness",
     "stability",
     "suspect_cells",
@@ -70,6 +75,9 @@ _HOMES = {
     "check": "analysis.checks",
     "compare": "analysis.comparison",
     "effects": "analysis.effects",
+    "contrasts": "analysis.effects",
+    "responses": "analysis.effects",
+    "importance": "analysis.importance",
     "match_components": "analysis.matching",
     "stability": "analysis.matching",
     "denoise": "analysis.noise",

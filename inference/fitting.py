@@ -11,7 +11,7 @@ from .methods.choice import require_pair, usual_method
 from .methods.method import Method
 from .packaging import packaged
 from .result import Fit
-from .runtime.isolation import default_settings
+from .runtime.isolation import SERIAL_BLAS, default_settings
 from .runtime.job import Job
 
 
@@ -84,6 +84,7 @@ def run_method(bound: Bound, method: Method, job: Job, reason: str = "") -> Fit:
     if not bound.table.n_observed:
         raise ValueError("Every cell of the table is missing, so there is nothing to fit. NaN is not a 0.")
     require_pair(bound, method)
-    outcome = method.run(bound, job)
+    with SERIAL_BLAS:
+        outcome = method.run(bound, job)
     run = replace(outcome.run, notes=(reason,) * bool(reason) + outcome.run.notes)
     return Fit(**vars(packaged(replace(outcome, run=run), method)))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-import pandas as pd
+import numpy as np
 import pyro
 import pyro.distributions as dist
 from pyro.ops.indexing import Vindex
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .arguments import one_of, settle
 from .bound import Bases, Bound
+from .data import BinaryMatrix
 from .errors import Option, OptionError
 from .informed import Informed
 from .known import PHANTOM_PROFILES, Known
@@ -19,7 +20,7 @@ from .parameter import Parameter, Params
 from .priors import Betas, Shares, TwoHumps
 from .priors.given import WHOLE, beta_prior, dirichlet_prior
 from .program import sample_priors
-from .terms import Slopes, Term, checked_formula, variables_of
+from .terms import Slopes, Term, Use, checked_formula, local_terms, variables_of
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ class AspectBernoulli(Informed):
         A formula over the metadata, such as "elev + I(elev**2) + C(habitat)". Each aspect's gamma in a row is
         multiplied by exp(covariate_effect[k] @ terms), with standardised terms and a learned
         "covariate_effect" (component, covariate) ~ Normal(0, sd), where each term's sd is learned too.
+        "gp(x, y)" adds a smooth field for each aspect, and "(1|site)" an effect for each level.
+    traits
+        A formula over the attribute metadata, such as "log(mass) + (1|family)". It moves the odds that a
+        profile's value is high, by "trait_effect" (component, trait). Missing traits count as average ones.
     labels
         A metadata column. A row with a label belongs wholly, but for phantoms, to the aspect of that name,
         and its label counts as one draw from its gamma. Rows with a missing value are free.
@@ -71,6 +76,7 @@ class AspectBernoulli(Informed):
     _: KW_ONLY
     effort: str | None = None
     covariates: str | None = None
+    traits: str | None = None
     labels: str | None = None
     fixed_profiles: Any = None
 
@@ -132,14 +138,17 @@ class AspectBernoulli(Informed):
         bound = super().bind(table, bases)
         return replace(bound, has_aspects=bound.likelihood.probability is AspectBernoulli.probability)
 
-    def _terms(self, metadata: pd.DataFrame, bases: Bases) -> tuple[Term, ...]:
+    def _terms(self, table: BinaryMatrix, known: Known, bases: Bases) -> tuple[Term, ...]:
+        terms = super()._terms(table, known, bases)
         if self.effort is None:
-            return super()._terms(metadata, bases)
-        marks = (0.0,) * self.known.n_real + tuple(float(kind == "absence") for kind in self.phantoms)
-        basis = bases.design("effort", self.effort, metadata)
-        return *super()._terms(metadata, bases), Slopes(
-            "effort", basis, "effort_effect", "memberships", marks
+            return terms
+        marks = np.r_[np.zeros(known.n_real), [kind == "absence" for kind in self.phantoms]]
+        basis, use = (
+            bases.design("effort", self.effort, table.metadata),
+            Use("memberships", loadings=marks[:, None]),
         )
+        slopes = [Slopes(basis, use, "effort", "effort_effect", "term")] * bool(basis.terms)
+        return *terms, *slopes, *local_terms(basis, use, table.metadata, "effort_")
 
     def enumerated(self, data: Any = None, *, shape: tuple[int, int] | None = None, like: Any = None) -> None:
         """Run the Pyro program that chooses an aspect for every cell, marked for parallel enumeration.

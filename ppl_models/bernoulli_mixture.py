@@ -14,6 +14,7 @@ from .parameter import Parameter, Params
 from .priors import Betas, Shares
 from .priors.given import WHOLE, beta_prior, dirichlet_prior
 from .statement import clamp_probability
+from .terms import pull_of
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ class BernoulliMixture(Informed):
     covariates
         A formula over the metadata. A row's class k then has a chance in proportion to
         w[k] exp(covariate_effect[k] @ terms), with standardised terms and the parameter "covariate_effect"
-        (component, covariate), whose prior is as under `AspectBernoulli`.
+        (component, covariate), whose prior is as under `AspectBernoulli`. So are fields and groups.
+    traits
+        A formula over the attribute metadata, which moves the log-odds of a profile value's prior mean.
     labels
         A metadata column. A row with a label is in the class of that name. Rows without one are free.
     fixed_profiles
@@ -52,6 +55,7 @@ class BernoulliMixture(Informed):
     membership_prior: Any = None
     _: KW_ONLY
     covariates: str | None = None
+    traits: str | None = None
     labels: str | None = None
     fixed_profiles: Any = None
 
@@ -109,8 +113,8 @@ class BernoulliMixture(Informed):
         """log P(class, and the row's label if it has one), of shape (..., observation or 1, component)."""
         weights = params["weights"]
         logs = weights.clamp(min=torch.finfo(weights.dtype).tiny).log().unsqueeze(-2)
-        if "covariates" in params:
-            logs = (logs + params["covariates"] @ params["covariate_effect"].mT).log_softmax(-1)
+        if (pull := pull_of(self.terms, params, 1)) is not None:
+            logs = (logs + pull).log_softmax(-1)
         if "labels" not in params:
             return logs
         members = params["labels"]

@@ -90,11 +90,17 @@ class Bound(Joint):
     @property
     def bases(self) -> Bases:
         """With these, `Model.bind` reads another table as it read this one."""
-        return Bases({term.fact: term.basis for term in self.terms}, self.known.labels, self.of_format_2)
+        return Bases(
+            {term.basis.argument: term.basis for term in self.terms}, self.known.labels, self.of_format_2
+        )
 
     @property
     def covariates(self) -> Design | None:
         return self.bases.designs.get("covariates")
+
+    @property
+    def traits(self) -> Design | None:
+        return self.bases.designs.get("traits")
 
     @cached_property
     def coords(self) -> dict[str, np.ndarray]:
@@ -104,7 +110,7 @@ class Bound(Joint):
             "observation": self.data.observations.to_numpy(),
             "attribute": self.data.attributes.to_numpy(),
             "component": components,
-        } | {term.dims[-1]: np.array(term.basis.terms, object) for term in self.terms}
+        } | {term.last_axis: np.array(term.labels, object) for term in self.terms}
 
     def facts(self, metadata: pd.DataFrame) -> Facts:
         """What the metadata of some units say to the model: arrays (row, ...) by name."""
@@ -141,9 +147,7 @@ class Bound(Joint):
         if not phantoms:
             return self
         known = self.known.with_found(phantoms)
-        pinned = replace(
-            self, known=known, terms=tuple(term.among(known.n_components) for term in self.terms)
-        )
+        pinned = replace(self, known=known, terms=tuple(term.among(known) for term in self.terms))
         return replace(pinned, data=pinned.units(self.table)) if self.known.labels else pinned
 
     def renamed(self, names: list[str]) -> Self:
@@ -161,5 +165,5 @@ class Bound(Joint):
 
 
 def facts_from(known: Known, terms: tuple[Term, ...], metadata: pd.DataFrame) -> Facts:
-    facts = {term.fact: term.basis.matrix(metadata) for term in terms}
+    facts = {term.fact: term.facts(metadata) for term in terms if term.is_of_rows}
     return facts | ({"labels": known.members(metadata)} if known.labels else {})

@@ -1,9 +1,7 @@
-"""What models share that take covariates, labels or fixed profiles."""
+"""What models share that take covariates, traits, labels or fixed profiles."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
-
-import pandas as pd
 
 from .arguments import settle
 from .bound import Bases, Bound, facts_from
@@ -12,16 +10,17 @@ from .data.facts import with_facts
 from .errors import Option, OptionError
 from .known import FixedProfiles, Known, Labels
 from .model import Model
-from .terms import Shrunk, Term, checked_formula, variables_of
+from .terms import Shrunk, Term, Use, checked_formula, local_terms, variables_of
 
 
 class Informed(Model):
     """A subclass has a field for each of these that it takes.
 
-    The rows' facts are "covariates" (row, covariate) and the one-hot "labels" (row, component).
+    The rows' facts are those of the terms, and the one-hot "labels" (row, component).
     """
 
     covariates: str | None = None
+    traits: str | None = None
     labels: str | None = None
     fixed_profiles: Any = None
 
@@ -30,8 +29,9 @@ class Informed(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.covariates is not None:
-            checked_formula("covariates", self.covariates)
+        for option in ("covariates", "traits"):
+            if (text := getattr(self, option)) is not None:
+                checked_formula(option, text)
         if not isinstance(self.labels, str | None):
             raise OptionError(
                 Option("labels"),
@@ -57,7 +57,7 @@ class Informed(Model):
             known = replace(known, labels=bases.labels or Labels.of(self.labels, metadata))
         if known.fixed:
             known = replace(known, fixed=known.fixed.in_order_of(table.attributes))
-        terms = self._terms(metadata, bases)
+        terms = self._terms(table, known, bases)
         data = with_facts(table, facts_from(known, terms, metadata))
         bound = Bound(
             self, table.shape, table.density, known, terms, bases.of_format_2, table=table, data=data
@@ -65,8 +65,19 @@ class Informed(Model):
         bound.check()
         return bound
 
-    def _terms(self, metadata: pd.DataFrame, bases: Bases) -> tuple[Term, ...]:
-        if self.covariates is None:
-            return ()
-        basis = bases.design("covariates", self.covariates, metadata, apart=True)
-        return (Shrunk("covariates", basis, "covariate_effect", self.moved_by_covariates, self.n_components),)
+    def _terms(self, table: BinaryMatrix, known: Known, bases: Bases) -> tuple[Term, ...]:
+        terms = list[Term]()
+        if self.covariates is not None:
+            basis = bases.design("covariates", self.covariates, table.metadata, apart=True)
+            use = Use(self.moved_by_covariates, "component", self.n_components)
+            terms += [Shrunk(basis, use, "covariates", "covariate_effect", "covariate")] * bool(basis.terms)
+            terms += local_terms(basis, use, table.metadata)
+        if self.traits is not None:
+            traits = table.attribute_metadata
+            basis = bases.design("traits", self.traits, traits, apart=True)
+            use = Use("profiles", "component", known.n_free, traits=traits)
+            terms += [Shrunk(basis, use, "traits", "trait_effect", "trait", is_pooled=True)] * bool(
+                basis.terms
+            )
+            terms += local_terms(basis, use, traits, "trait_")
+        return tuple(terms)

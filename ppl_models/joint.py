@@ -1,6 +1,7 @@
 """A model's joint distribution, with its priors settled for a table."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,9 +10,10 @@ from pyro import poutine
 from pyro.distributions import TorchDistribution
 from torch import Tensor
 
+from .arguments import settle
 from .errors import Option, OptionError
 from .known import Known
-from .parameter import Parameter, Params, Prior, median_of
+from .parameter import Coefficients, Parameter, Params, Prior, median_of
 from .priors import Adaptive, Betas, ColumnBetas, Setting, Shares, ThreeHumps, TwoHumps
 from .priors.exact import sample_exactly
 from .statement import Likelihood, Statement
@@ -47,7 +49,9 @@ class Joint:
     @cached_property
     def suited(self) -> Statement:
         """The model as it states its likelihood for this table."""
-        return self.model.with_priors(self.density)
+        suited = copy(self.model.with_priors(self.density))
+        settle(suited, terms=tuple(term for term in self.terms if not term.moves))
+        return suited
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -69,7 +73,7 @@ class Joint:
                 stated = _Stated(self.suited, name, latent, declared[name].part)
                 declared[name] = replace(declared[name], prior=stated)
         return declared | {
-            name: each for term in self.terms if not term.moves for name, each in term.declared().items()
+            name: each for term in self.terms if term.is_parameter for name, each in term.declared().items()
         }
 
     @cached_property
@@ -78,26 +82,36 @@ class Joint:
         found = self.model.learned_priors()
         for name in self.parameters:
             found = found | self.latent_of(name)
-        return found
+        return found | self.read
+
+    @cached_property
+    def read(self) -> dict[str, Parameter]:
+        """The learned values that the likelihood reads beside the parameters: those of its terms."""
+        own = (term for term in self.terms if not (term.moves or term.is_parameter))
+        return {name: each for term in own for name, each in (term.latent() | term.declared()).items()}
 
     @cached_property
     def variables(self) -> dict[str, Parameter]:
         return self.parameters | self.learned
 
     def latent_of(self, name: str) -> dict[str, Parameter]:
-        """The learned values that a parameter's prior depends on. A pinned component holds 1 in them."""
+        """The learned values that a parameter's prior depends on. A pinned component holds 1, or no effect."""
         return _latent(self.parameters[name])
 
     @property
     def effects(self) -> tuple[str, ...]:
-        """The learned values that say how terms move each component, and so are part of the answer."""
-        return tuple(term.coefficient for term in self.terms if term.moves and "component" in term.dims)
+        """The learned values that say how terms move each component or the cells: a part of the answer."""
+        return tuple(
+            term.coefficient
+            for term in self.terms
+            if term.coefficient in self.read or (term.moves and term.use.axis)
+        )
 
     @property
     def explaining(self) -> tuple[str, ...]:
-        """`effects`, with the other learned values of the priors that they move."""
+        """`effects`, with the other learned values of their terms and of the priors that they move."""
         moved = (term.moves for term in self.terms if term.moves and term.coefficient in self.effects)
-        return tuple(dict.fromkeys(latent for name in moved for latent in self.latent_of(name)))
+        return *dict.fromkeys(latent for name in moved for latent in self.latent_of(name)), *self.read
 
     def check(self) -> None:
         """Refuse a model that lacks what every analysis reads, or would ignore what is known of the rows."""
@@ -108,14 +122,16 @@ class Joint:
                 f"{name} must declare 'profiles' (component, attribute), and declare or derive "
                 "'memberships' (observation, component)."
             )
-        unread = [term.fact for term in self.terms if term.coefficient not in self.variables]
+        unread = [
+            (term.basis.argument, term.moves) for term in self.terms if term.coefficient not in self.variables
+        ]
         shares = self.parameters.get("memberships")
         if self.known.labels and shares and not isinstance(shares.prior, Shares):
-            unread.append("labels")
+            unread.append(("labels", "memberships"))
         if unread:
             raise OptionError(
-                f"{name} has a prior of its own for the memberships, so ",
-                Option(unread[0]),
+                f"{name} has a prior of its own for the {unread[0][1]}, so ",
+                Option(unread[0][0]),
                 " would change nothing. Leave it out, or give the prior as numbers.",
             )
         self.site_priors({})
@@ -163,17 +179,22 @@ class Joint:
                 values[name] = variable.with_pinned(sample_exactly(prior, (n_rows,) * variable.per_row))
         return values
 
+    def over_rows(self, draws: Params) -> dict[str, Tensor]:
+        """The draws of what the memberships' prior reads, with one more batch axis for the rows."""
+        latent = self.latent_of("memberships")
+        return {
+            name: draws[name].unsqueeze(-1 - len(latent[name].dims)) for name in latent.keys() & draws.keys()
+        }
+
     def expected_memberships(self, draws: Params, facts: Params) -> Tensor:
-        """The mean (draw, row, component) before any cell is seen, from draws of the shared variables."""
+        """The mean (..., row, component) before any cell is seen, from draws (...) of shared variables."""
         if "memberships" in self.parameters:
-            learned = {name: draws[name].unsqueeze(1) for name in self.learned if name in draws}
-            return self.prior_of("memberships", learned | dict(facts)).mean
+            return self.prior_of("memberships", self.over_rows(draws) | dict(facts)).mean
         blank = {
             name: value[..., :0] if "attribute" in self.variables[name].dims else value
             for name, value in draws.items()
         }
-        n_rows = len(next(iter(facts.values())))
-        return self.suited.derived(blank | dict(facts), blank["profiles"].new_zeros(n_rows, 0))["memberships"]
+        return self.suited.derived(blank | dict(facts), blank["profiles"].new_zeros(1, 0))["memberships"]
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -249,9 +270,10 @@ class Joint:
 
 
 def _latent(parameter: Parameter) -> dict[str, Parameter]:
-    pins = () if isinstance(parameter.prior, _Stated) else (1.0,) * len(parameter.pinned)
+    n_pinned = 0 if isinstance(parameter.prior, _Stated) else len(parameter.pinned)
     found: dict[str, Parameter] = {}
     for name, each in parameter.part.latent().items():
+        pins = (0.0 if isinstance(each, Coefficients) else 1.0,) * n_pinned
         each = replace(each, pinned=pins) if pins and each.dims[:1] == ("component",) else each
         found |= _latent(each) | {name: each}
     return found

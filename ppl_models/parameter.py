@@ -12,8 +12,6 @@ from torch import Tensor
 Params = Mapping[str, Tensor]
 
 AXES = ("observation", "component", "attribute")
-#: The axes of a formula's coefficients. The last is as long as their prior.
-COEFFICIENTS = (("term",), ("component", "covariate"))
 
 
 class Prior(ABC):
@@ -66,7 +64,7 @@ class Parameter:
     pinned: tuple[float | tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
-        if tuple(self.dims) not in (*COEFFICIENTS, tuple(axis for axis in AXES if axis in self.dims)):
+        if tuple(self.dims) != tuple(axis for axis in AXES if axis in self.dims):
             raise ValueError(f"dims must be taken from {AXES}, in that order, not {self.dims!r}.")
         if self.per_row and "attribute" in self.dims:
             raise ValueError("A parameter cannot have a value for each cell: sum it out of the likelihood.")
@@ -101,6 +99,13 @@ class Parameter:
         """Drop the pinned components: (..., components, ...) to (..., free components, ...)."""
         axis = -len(self.dims)
         return whole.narrow(axis, 0, whole.shape[axis] - len(self.pinned)) if self.pinned else whole
+
+
+class Coefficients(Parameter):
+    """Those of a term. Their axes are its own, and as long as their prior."""
+
+    def __post_init__(self) -> None:
+        pass
 
 
 @dataclass(frozen=True)

@@ -40,11 +40,11 @@ def run_program(inputs: Inputs, batch_size: int | None, learns: bool) -> None:
 
 
 def sample_priors(joint: Joint, rows: pyro.plate, facts: Params, learns: bool) -> dict[str, Tensor]:
-    """State every site but the cells. The terms' coefficients are sites also where no prior is learned."""
-    coefficients = {term.coefficient for term in joint.terms}
+    """State every site but the cells. The terms' values are sites also where no prior is learned."""
+    of_terms = {name for term in joint.terms for name in term.names}
     given = dict(facts)
     for name, each in joint.learned.items():
-        if learns or name in coefficients:
+        if learns or name in of_terms:
             prior = joint.site_prior(name, given)
             value, axis = pyro.sample(name, prior), -prior.event_dim - 1
             if value.dim() > prior.event_dim and value.shape[axis] > 1:
@@ -61,6 +61,9 @@ def sample_priors(joint: Joint, rows: pyro.plate, facts: Params, learns: bool) -
 def sample_parameters(joint: Joint, rows: pyro.plate, given: Params) -> dict[str, Tensor]:
     """State the parameters as Pyro sites, and return the values with their declared axes."""
     params = {}
+    for name, each in joint.read.items():
+        is_batch = rows.dim == -1 and given[name].dim() > len(each.dims)
+        params[name] = given[name].squeeze(-len(each.dims) - 1) if is_batch else given[name]
     for name, parameter in joint.parameters.items():
         prior = joint.site_prior(name, given)
         if parameter.per_row:

@@ -24,7 +24,7 @@ from .parameter import Parameter, Params
 from .priors import Betas
 from .simulation import Simulation
 from .statement import Likelihood, clamp_probability
-from .terms import Design, Slopes, Term, checked_formula, variables_of
+from .terms import Design, Slopes, Term, Use, checked_formula, variables_of
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class RepeatVisits(Model):
         inner, terms = self.model.bind(sites, bases), tuple[Term, ...]()
         if self.effort is not None:
             basis = bases.design("effort", self.effort, table.metadata[_has_effort(table, self.effort)])
-            terms = (Slopes("effort", basis, "detection_effect", None),)
+            terms = (Slopes(basis, Use(None), "effort", "detection_effect", "term"),)
         survey = Survey(
             *(self, sites.shape, sites.density, inner.known, (*inner.terms, *terms), bases.of_format_2),
             table=table,

@@ -21,6 +21,7 @@ from .arguments import settle, whole_number
 from .errors import Option, OptionError
 from .known import Known
 from .parameter import Parameter, Params
+from .terms import Term
 
 MAX_COMPONENTS = 1000
 
@@ -36,6 +37,8 @@ class Statement(ABC):
     symmetry: ClassVar[str] = "permutation"
     #: Whether the program's site "x" is a ``pyro.factor``, and not the recorded cells.
     uses_factor: ClassVar[bool] = False
+    #: The terms that the likelihood reads. The copy that a bound model calls has its own.
+    terms: ClassVar[tuple[Term, ...]] = ()
 
     def __post_init__(self) -> None:
         settle(self, n_components=whole_number("n_components", self.n_components))

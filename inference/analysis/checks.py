@@ -1,5 +1,6 @@
 """Posterior and prior predictive checks, and what a failed one means for the conclusions."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -14,6 +15,8 @@ from ..posterior.intervals import bounds
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job
+from .neighbours import neighbour_statistics
+from .places import Places, named_places, space_of, time_of
 from .replicates import posterior_chances, prior_chances
 from .statistics import Statistic, replicate_statistics
 
@@ -52,6 +55,8 @@ def check(
     draws: int = 200,
     seed: int | None = None,
     max_rows: int | None = None,
+    space: Sequence[str] | None = None,
+    time: str | None = None,
 ) -> pd.DataFrame:
     """Compare a table with replicates from a fit, ``check(result)``, or a prior, ``check(model, data)``.
 
@@ -83,7 +88,7 @@ def check(
         "p_value" is the share that are as far out as the data, and "worst" names the worst fits.
         ``attrs["advice"]`` says which conclusions each failure touches, and what to try.
     """
-    details = check_details(result, data, draws=draws, seed=seed, max_rows=max_rows)
+    details = check_details(result, data, draws=draws, seed=seed, max_rows=max_rows, space=space, time=time)
     bound = result.bound if isinstance(result, Fit) else result.bind(data)
     judged = [judge(name, detail) for name, detail in details.items()]
     table = pd.DataFrame(judged, pd.Index(list(details), name="statistic"))
@@ -101,6 +106,8 @@ def check_details(
     draws: int = 200,
     seed: int | None = None,
     max_rows: int | None = None,
+    space: Sequence[str] | None = None,
+    time: str | None = None,
 ) -> dict[str, Detail]:
     """What lies behind each row of `check`, for the same arguments."""
     if not isinstance(result, Fit | Model) or isinstance(result, Fit) != (data is None):
@@ -111,15 +118,35 @@ def check_details(
     job = Job.checked(usual_seed if seed is None else seed, False, 1)
     usual_rows = max(FEWEST_ROWS, USUAL_CELLS // table.shape[1])
     n_rows = usual_rows if max_rows is None else whole_number("max_rows", max_rows)
-    made, key = _made.setdefault(result, {}) if isinstance(result, Fit) else {}, (draws, job.seed, n_rows)
+    places = _places(result.bound, space, time) if isinstance(result, Fit) else {}
+    made, key = (
+        _made.setdefault(result, {}) if isinstance(result, Fit) else {},
+        (draws, job.seed, n_rows, *places.items()),
+    )
     if key not in made:
         made.clear()
-        made[key] = _details(checked, table, draws, n_rows, job.rng("check"))
+        made[key] = _details(checked, table, draws, n_rows, places, job.rng("check"))
     return made[key]
 
 
+def _places(bound: Bound, space: Sequence[str] | None, time: str | None) -> dict[str, Places]:
+    metadata = bound.data.metadata
+    found = {
+        "correlation in space": space_of([bound], metadata)
+        if space is None
+        else named_places("space", space, metadata),
+        "correlation in time": time_of(metadata) if time is None else named_places("time", time, metadata),
+    }
+    return {name: each for name, each in found.items() if each}
+
+
 def _details(
-    result: Fit | Bound, table: BinaryMatrix, draws: int, n_rows: int, rng: np.random.Generator
+    result: Fit | Bound,
+    table: BinaryMatrix,
+    draws: int,
+    n_rows: int,
+    places: dict[str, Places],
+    rng: np.random.Generator,
 ) -> dict[str, Detail]:
     if n_rows < table.shape[0]:
         table = table.take(np.sort(rng.choice(table.shape[0], n_rows, replace=False)))
@@ -130,6 +157,8 @@ def _details(
     else:
         kind, source = "prior", prior_chances(result, table, draws, rng)
     statistics = replicate_statistics(table, source, draws, kind, rng)
+    if isinstance(result, Fit):
+        statistics |= neighbour_statistics(result.core, table, places, draws, rng)
     return {name: _detail(statistic) for name, statistic in statistics.items()}
 
 
@@ -140,6 +169,7 @@ def _detail(statistic: Statistic) -> Detail:
     distance = centred * len(counts) / n_others
     variance = ((centred**2).sum(0) - centred * distance) / (n_others - 1)
     z = _z_scores(distance, variance + VARIANCE_FLOOR)
+    z = z.clip(min=0) if statistic.is_one_sided else z
     lower, upper = bounds(counts[1:], 0.9)
     units = {"observed": counts[0], "expected": counts[1:].mean(0), "lower": lower, "upper": upper, "z": z[0]}
     units |= {} if statistic.cells is None else {"cells": statistic.cells}
@@ -229,6 +259,8 @@ MEANINGS = {
         "Probabilities, and totals summed from them, can be off by as much. Rankings suffer less. Try Gibbs, "
         "or another model.",
     ),
+    "correlation in space": Meaning("columns", "", "", ""),
+    "correlation in time": Meaning("columns", "", "", ""),
 }
 ALL_PASS = "The table passes all predictive checks: its totals, co-occurrence and calibration."
 OF_SET_PRIOR = "The prior seldom gives a table like this one. Widen it, or leave it unset."

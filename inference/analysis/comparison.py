@@ -15,7 +15,6 @@ import pandas as pd
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import one_of, whole_number
 from ppl_models.bound import Bound
-from ppl_models.data.storage import row_slices
 from ppl_models.errors import Message, Option
 
 from ..diagnostics.stability import SAME_COMPONENT
@@ -24,20 +23,13 @@ from ..methods.choice import require_pair
 from ..methods.gibbs import Gibbs
 from ..methods.method import Method
 from ..methods.modes import MAP
-from ..posterior.prediction import PREDICTION_DRAWS, draws_by_block
-from ..posterior.screening import probability_at
-from ..posterior.visits import recorded_probability
-from ..result import Fit
 from ..runtime.files import remembered
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job, Progress
-from ..runtime.memory import work_values
 from ..solvers import solver_type
-from ..solvers.cells import column_means
 from ..solvers.contract import RunsGibbs
-from .evidence import SMALLEST_CHANCE, row_log_evidence
+from .holdouts import By, Fold, Holdout, held_out
 from .refitting import AGREE, DISAGREE, NOT_RUN, Solution, refit, reproducibility, try_chains
-from .splits import FEW, CellFold, RowFold, cell_folds, row_folds, site_folds, visit_folds
 
 USUAL_FOLDS = 5
 # A model is as good as the best one unless it is this many paired standard errors worse.
@@ -62,7 +54,7 @@ NOT_REPRODUCIBLE = (
 
 
 class FoldScore(NamedTuple):
-    """The held-out loss of each row (observation,), under a model and under the column means."""
+    """The held-out loss of each row or column, under a model and under the column means."""
 
     loss: np.ndarray
     baseline: np.ndarray
@@ -92,6 +84,7 @@ def compare(
     progress: bool = True,
     n_jobs: int | None = None,
     goal: str = "predict",
+    by: By = None,
 ) -> pd.DataFrame:
     """Score models on the same held-out parts of a table, and recommend one.
 
@@ -110,13 +103,17 @@ def compare(
     holdout
         "cells" predicts scattered cells from the rest of their rows. "rows" scores whole new rows, with
         their memberships integrated out. With `RepeatVisits`, "cells" holds out whole visits and "rows"
-        whole sites.
+        whole sites. "blocks" of space and whole "groups" are predicted from their metadata alone, and whole
+        "columns" from their traits. Those three say how a model does where it has seen nothing nearby.
     seed, progress, n_jobs
         As for `fit`. The fits go through joblib, and so through any backend that is active.
     goal
         "predict" recommends the fewest components among the models within two paired standard errors of the
         best. "interpret" recommends the most components, up to that number, that are reproducible: every
         fold finds them, and so do the chains of ``Gibbs()`` on the whole table, where that is affordable.
+    by
+        The metadata columns that place the rows for "blocks", or name the "groups". None stands for those of
+        the models' first ``gp(x, y)`` or ``(1|group)``.
 
     Returns
     -------
@@ -137,7 +134,7 @@ def compare(
         reproducible.
     """
     method, job = MAP() if method is None else method, Job.checked(seed, progress, n_jobs)
-    return run_comparison(models, BinaryMatrix(data), method, job, None, folds, holdout, goal)[0]
+    return run_comparison(models, BinaryMatrix(data), method, job, None, folds, holdout, goal, by)[0]
 
 
 @default_settings()
@@ -150,25 +147,19 @@ def run_comparison(
     folds: int = USUAL_FOLDS,
     holdout: str = "cells",
     goal: str = "predict",
+    by: By = None,
 ) -> tuple[pd.DataFrame, Message]:
     """The table and its advice.
 
     ``kept`` is a folder for this very comparison. A fit whose outcome lies there is not made again.
     """
-    by_rows = one_of("holdout", holdout, ("cells", "rows")) == "rows"
     one_of("goal", goal, ("predict", "interpret"))
     candidates = _checked_models(models, method)
     bounds = [model.bind(table) for model in candidates]
     for bound in bounds:
         require_pair(bound, method)
-    units = next((each.unit_labels(table) for each in bounds if not each.rows_are_units), None)
-    unit_of = np.arange(table.shape[0]) if units is None else pd.factorize(units)[0]
-    n_folds, rng = whole_number("folds", folds, 2), job.rng("folds")
-    if units is None:
-        parts = (row_folds if by_rows else cell_folds)(table, n_folds, rng)
-    else:
-        parts = (site_folds if by_rows else visit_folds)(table, unit_of, n_folds, rng)
-        holdout = "sites" if by_rows else "visits"
+    held = held_out(holdout, by, bounds, table, whole_number("folds", folds, 2), job.rng("folds"))
+    parts = held.folds
     n_fits = len(candidates) * len(parts)
     fold_jobs = [
         Job(
@@ -184,22 +175,20 @@ def run_comparison(
     )
     with job.progress("Comparing models", n_fits) as bar:
         tasks = [
-            (bound, method, part, fold_jobs[fold], bar, kept, f"fold-{place}-{fold}")
+            (bound, method, held, part, fold_jobs[fold], bar, kept, f"fold-{place}-{fold}")
             for place, bound in enumerate(bounds)
             for fold, part in enumerate(parts)
         ]
         scores = job.spread(_score_fold, tasks, "threads" if is_compiled else "processes")
-    scored_rows = np.concatenate([part.rows for part in parts])
-    n_cells = np.bincount(scored_rows, minlength=table.shape[0]) * (table.row_observed if by_rows else 1)
     by_model = [scores[first : first + len(parts)] for first in range(0, n_fits, len(parts))]
-    found = _tabulate(candidates, by_model, n_cells, unit_of)
+    found = _tabulate(candidates, by_model, held.n_cells(table), held.unit_of)
     advice = Message(found["model"][found["recommended"]].item(), FOR_PREDICTION)
     if goal == "interpret":
         found, advice = _for_interpretation(found, bounds, by_model, job, kept)
     for caution in cautions(found):
         warnings.warn(caution, stacklevel=4)
     found = Comparison(found)
-    found.attrs.update(holdout=holdout, folds=len(parts), seed=job.seed, goal=goal, advice=str(advice))
+    found.attrs.update(holdout=held.name, folds=len(parts), seed=job.seed, goal=goal, advice=str(advice))
     return found, advice
 
 
@@ -216,59 +205,25 @@ def _checked_models(models: Any, method: Method) -> list[Model]:
 def _score_fold(
     bound: Bound,
     method: Method,
-    fold: CellFold | RowFold,
+    held: Holdout,
+    fold: Fold,
     job: Job,
     progress: Progress,
     kept: Path | None,
     name: str,
 ) -> FoldScore:
-    found = remembered(kept, name, partial(_fold_outcome, bound, method, fold, job))
+    found = remembered(kept, name, partial(_fold_outcome, bound, method, held, fold, job))
     progress.advance()
     solution = Solution({name: found[name] for name in ("profiles", "memberships")}, found["idle"])
     return FoldScore(found["loss"], found["baseline"], bool(found["converged"]), solution)
 
 
-def _fold_outcome(bound: Bound, method: Method, fold: CellFold | RowFold, job: Job) -> dict[str, Any]:
+def _fold_outcome(bound: Bound, method: Method, held: Holdout, fold: Fold, job: Job) -> dict[str, Any]:
     data = bound.table
     result = refit(bound.on(fold.training(data)), method, job)
-    means = column_means(result.data)
-    if isinstance(fold, CellFold):
-        losses = [_loss(fold.values, chances) for chances in (_predict(result, fold), means[fold.columns])]
-    else:
-        rows = data.take(fold.rows)
-        baseline = [_loss(rows.codes(block), means).sum(1) for block in rows.row_blocks(work_values())]
-        losses = [-_evidence(result, rows, job), np.concatenate(baseline)]
-    loss, baseline_loss = (np.bincount(fold.rows, each, data.shape[0]) for each in losses)
+    loss, baseline_loss = held.losses(fold, data, result, job)
     params, idle = Solution.of(result)
     return params | {"idle": idle, "loss": loss, "baseline": baseline_loss, "converged": result.run.converged}
-
-
-def _evidence(result: Fit, rows: BinaryMatrix, job: Job) -> np.ndarray:
-    """Each unit's log evidence, at the first (n,) of its rows."""
-    found = row_log_evidence(result.core, result.bound.units(rows), job.rng("evidence"))
-    return np.bincount(np.flatnonzero(~result.bound.unit_labels(rows).duplicated()), found, rows.shape[0])
-
-
-def _predict(result: Fit, fold: CellFold) -> np.ndarray:
-    if not result.bound.rows_are_units:
-        visits, among = np.unique(fold.rows, return_inverse=True)
-        return recorded_probability(result.core, result.data.take(visits), None)[among, fold.columns]
-    solver, chances = result.core.solver(), np.empty(len(fold.rows))
-    if solver.cells.skips_zeros and len(fold.rows) < FEW * result.data.n_observed:
-        draws = result.core.pooled(PREDICTION_DRAWS)
-        for cells in row_slices((len(chances), len(draws["profiles"])), work_values()):
-            chances[cells] = probability_at(result.bound, draws, fold.rows[cells], fold.columns[cells]).mean(
-                0
-            )
-        return chances
-    for block, draws in draws_by_block(result.core, None, PREDICTION_DRAWS):
-        cells = slice(*np.searchsorted(fold.rows, (block[0], block[-1] + 1)))
-        chances[cells] = solver.mean_probability(draws)[fold.rows[cells] - block[0], fold.columns[cells]]
-    return chances
-
-
-def _loss(codes: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    return -np.log(np.where(codes == 1, chances, 1 - chances).clip(SMALLEST_CHANCE, 1)) * (codes >= 0)
 
 
 def _tabulate(

@@ -1,51 +1,52 @@
-"""What a covariate does to the components."""
+"""What a covariate or a trait does: to the components, between its levels, and to each attribute."""
 
-from difflib import get_close_matches
+from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from ppl_models.arguments import share
-from ppl_models.data.labels import listed
-from ppl_models.noise import renormalised
-from ppl_models.terms import Design
+from ppl_models.data.labels import chosen_positions, listed
 
 from ..posterior.intervals import bounds
 from ..result import Fit
 from ..runtime.isolation import default_settings
-from ..runtime.job import Job
-from ..runtime.memory import work_values
-from ..solvers.contract import as_tensors
+from . import grids
+from .arguments import require_fit
 from .noise import phantom_kinds
 
-N_VALUES = 41
-# Numbers with no more distinct values than this, such as a 0-1 code, are shown at those values only.
-FEW_VALUES = 5
-EFFECT_DRAWS = 500
-MOST_ROWS = 1000
+#: With more levels, all pairs would be too many to read.
+MOST_PAIRED_LEVELS = 30
+RICHNESS = "richness"
 
 
 @default_settings()
 def effects(
-    result: Fit, covariate: str, *, values: Any = None, interval: float = 0.9, clean: bool = False
+    result: Fit,
+    covariate: str | Sequence[str],
+    *,
+    values: Any = None,
+    interval: float = 0.9,
+    clean: bool = False,
 ) -> pd.DataFrame:
-    """Each component's expected share along one covariate, averaged over the training rows' other ones.
+    """Each component's expected share along a covariate, averaged over the training rows' other ones.
 
     It is the mean membership of rows that have this value, and whose cells and labels are not yet seen: an
     activity under MCMM, and a class probability under the mixture. The band is that of this mean, and single
-    rows scatter more widely. Beyond 1,000 distinct training rows, the average is over a sample of them.
+    rows scatter more widely. The average is over at most 1,000 training rows, or 100 on a grid of over 200
+    points. Along a trait, it is each component's mean profile value.
 
     Parameters
     ----------
     result
-        A fit of a model with ``covariates``.
+        A fit of a model with ``covariates`` or ``traits``.
     covariate
-        A metadata column that the formula uses.
+        A column that one of those formulas uses, or a list such as ``["x", "y"]``.
     values
-        Where to evaluate, of shape (n,). None stands for every category, or 41 even steps over the
-        training range.
+        Where to evaluate: of shape (n,), or for a list a DataFrame (n, column). None stands for every
+        category, or 41 even steps over the training range; for two columns, all pairs of those.
     interval
         The probability between "lower" and "upper", which are NaN for a fit without draws.
     clean
@@ -54,106 +55,168 @@ def effects(
     Returns
     -------
     DataFrame
-        A row for each component and value: "component", "value", "estimate", "lower" and "upper".
+        A row for each component and value: "component", "value", "estimate", "lower" and "upper". For a list,
+        its columns take the place of "value".
     """
-    is_kept = (phantom_kinds(result) == "") | (not clean)
-    interval, design = share("interval", interval), _design_with(result, covariate)
-    posterior, bound = result.core, result.bound.community
-    metadata = posterior.data.metadata
-    grid = _grid(metadata[covariate], design) if values is None else _checked(values)
-    read = [
-        name
-        for name in dict.fromkeys(bound.model.metadata_columns)
-        if name != getattr(bound.model, "labels", None)
-    ]
-    others, weights = _distinct_rows(metadata[sorted({*read, *design.variables} - {covariate})], result.seed)
-    table = others.iloc[np.tile(np.arange(len(others)), len(grid))].reset_index(drop=True)
-    table[covariate] = grid.repeat(len(others))
-    facts = bound.facts(table.set_axis(f"{covariate} = " + grid.astype(str).repeat(len(others))))
-    facts.pop("labels", None)
-    draws = posterior.axes.shared(posterior.pooled(EFFECT_DRAWS))
-    n_draws = len(draws["profiles"])
-    shared, found = (
-        as_tensors({name: draws[name] for name in bound.variables if name in draws}),
-        np.zeros((n_draws, len(grid), is_kept.sum())),
+    grid, labels, draws = _of_components(result, covariate, values, clean)
+    return _tabulated(_shown(grid, covariate), labels, [draws], share("interval", interval))
+
+
+@default_settings()
+def contrasts(
+    result: Fit, covariate: str, *, values: Any = None, interval: float = 0.9, clean: bool = False
+) -> pd.DataFrame:
+    """How much more of each component one level has than another, with an interval for that difference.
+
+    Parameters
+    ----------
+    result, covariate, interval, clean
+        As for `effects`, with one column.
+    values
+        The levels or numbers to compare, of shape (n,). None stands for every category, or for a number its
+        lower and upper quartile.
+
+    Returns
+    -------
+    DataFrame
+        A row for each component and pair: "component", "value", "against", and the "estimate", "lower" and
+        "upper" of the share at the first less that at the second.
+    """
+    column = metadata_with(result, [covariate])[covariate]
+    if values is None and not is_stepwise(result, covariate):
+        values = column.quantile([0.25, 0.75]).unique()
+    grid, labels, draws = _of_components(result, covariate, values, clean)
+    if not 2 <= len(grid) <= MOST_PAIRED_LEVELS:
+        raise ValueError(
+            f"Contrasts need 2 to {MOST_PAIRED_LEVELS} values of {covariate!r}, not {len(grid):,}. Choose them "
+            "with values."
+        )
+    earlier, later = np.transpose(list(combinations(range(len(grid)), 2)))
+    pairs = pd.DataFrame({"value": grid[covariate].array[later], "against": grid[covariate].array[earlier]})
+    return _tabulated(pairs, labels, [draws[:, later] - draws[:, earlier]], share("interval", interval))
+
+
+@default_settings()
+def responses(
+    result: Fit,
+    covariate: str | Sequence[str],
+    attributes: Any = None,
+    *,
+    values: Any = None,
+    total: bool = False,
+    interval: float = 0.9,
+    clean: bool = False,
+) -> pd.DataFrame:
+    """Each attribute's probability along a covariate, averaged over the training rows' other ones.
+
+    Under `RepeatVisits` it is the share of sites that hold the species, corrected for detection.
+
+    Parameters
+    ----------
+    result, covariate, values, interval, clean
+        As for `effects`, but not for a trait.
+    attributes
+        Labels of shape (n,), or one label. None stands for all.
+    total
+        Give the sum over all attributes instead: the expected richness.
+
+    Returns
+    -------
+    DataFrame
+        A row for each attribute and value: "attribute", "value", "estimate", "lower" and "upper".
+    """
+    grid, kept, every = _grid(result, covariate, values), _kept(result, clean), result.data.attributes
+    if is_trait(result, list(grid)):
+        raise ValueError(f"{listed(grid.columns)} describes the attributes. For a trait, use effects.")
+    if total and attributes is not None:
+        raise ValueError("total sums over all attributes. Leave out one of the two arguments.")
+    columns = (
+        np.arange(len(every)) if attributes is None else chosen_positions(attributes, every, "attributes")
     )
-    step = max(1, min(work_values(), 2**18) // (n_draws * bound.n_components))
-    for first in range(0, len(table), step):
-        rows = np.arange(first, min(first + step, len(table)))
-        with torch.no_grad():
-            of_rows = as_tensors({name: value[rows] for name, value in facts.items()})
-            shares = bound.expected_memberships(shared, of_rows).numpy()
-        shares = posterior.as_reported({"memberships": shares, "floor": posterior.floors(EFFECT_DRAWS)})
-        if not is_kept.all():
-            shares = renormalised(shares[..., is_kept])
-        places, row_weights = rows // len(others), weights[rows % len(others)]
-        for place in np.unique(places):
-            found[:, place] += (row_weights * (places == place)) @ shares
-    lower, upper = bounds(found, interval)
-    columns = {
-        "component": result.components[is_kept].repeat(len(grid)),
-        "value": grid.take(np.tile(np.arange(len(grid)), is_kept.sum())),
-        "estimate": found.mean(0).T.ravel(),
-        "lower": lower.T.ravel(),
-        "upper": upper.T.ravel(),
-    }
-    return pd.DataFrame(columns)
+    draws = grids.Expected(result.core, grid, kept).chances(None if total else columns)
+    labels = pd.Index([RICHNESS]) if total else every[columns]
+    return _tabulated(_shown(grid, covariate), labels.rename("attribute"), draws, share("interval", interval))
+
+
+def scales(result: Fit) -> pd.DataFrame:
+    """The summary of the terms' learned scales, amplitudes and ranges."""
+    names = [name for term in result.bound.terms for name in term.latent()]
+    if not set(names) <= set(result.posterior):
+        return pd.DataFrame(
+            {"estimate": [float(result.priors[name]) for name in names]}, pd.Index(names, name="value")
+        )
+    return result.summary(names).rename_axis("value")
 
 
 def covariates_of(result: Fit) -> tuple[str, ...]:
-    """The metadata columns that have effects."""
-    return result.bound.covariates.variables if result.bound.covariates else ()
+    """The metadata columns that have effects by themselves: all but those that only place a row on a map."""
+    design = result.bound.covariates
+    if design is None:
+        return ()
+    alone = {name for term in result.bound.terms if len(term.variables) == 1 for name in term.variables}
+    alone |= {name for names in design.sources for name in names}
+    on_map = {name for names in maps_of(result) for name in names}
+    return tuple(name for name in design.variables if name in alone or name not in on_map)
+
+
+def maps_of(result: Fit) -> list[tuple[str, ...]]:
+    """The two columns of each field over a plane."""
+    fields = result.bound.covariates.fields if result.bound.covariates else ()
+    return [each.variables for each in fields if len(each.variables) == 2]
+
+
+def traits_of(result: Fit) -> tuple[str, ...]:
+    """The traits that have effects, and no covariate's name."""
+    design = result.bound.community.traits
+    return tuple(name for name in design.variables if is_trait(result, [name])) if design else ()
+
+
+def is_trait(result: Fit, names: Sequence[str]) -> bool:
+    return grids.design_with(result.bound, names).argument == "traits"
+
+
+def metadata_with(result: Fit, names: Sequence[str]) -> pd.DataFrame:
+    """That of the training units, or for traits that of the attributes."""
+    return result.data.attribute_metadata if is_trait(result, names) else result.core.data.metadata
 
 
 def is_stepwise(result: Fit, covariate: str) -> bool:
     """Whether a covariate has nothing between its values, so that no line should join them."""
-    return _is_stepwise(result.core.data.metadata[covariate], _design_with(result, covariate))
-
-
-def _design_with(result: Fit, covariate: Any) -> Design:
-    design, known = result.bound.covariates, covariates_of(result)
-    if design is None:
-        raise ValueError(
-            "This fit has no covariates, so it has no effects. Fit a model such as "
-            "AspectBernoulli(4, covariates='elev + C(habitat)') to a table with that metadata."
-        )
-    if not isinstance(covariate, str) or covariate not in known:
-        near = get_close_matches(str(covariate), known, 1)
-        raise ValueError(
-            f"{covariate!r:.60} is not among this fit's covariates, which are {listed(known, 10)}. "
-            + (f"Did you mean {near[0]!r}?" if near else "Name one of those columns.")
-        )
-    return design
-
-
-def _is_stepwise(column: pd.Series, design: Design) -> bool:
-    return design.is_category(str(column.name)) or column.nunique() <= 2
-
-
-def _grid(column: pd.Series, design: Design) -> pd.Index:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return pd.Index(column.cat.remove_unused_categories().cat.categories)
-    column = column.infer_objects()
-    if _is_stepwise(column, design) or column.nunique() <= FEW_VALUES:
-        return pd.Index(sorted(column.unique(), key=None if column.dtype.kind in "biuf" else str))
-    return pd.Index(np.linspace(float(column.min()), float(column.max()), N_VALUES))
-
-
-def _checked(values: Any) -> pd.Index:
-    if np.ndim(values) > 1 or not np.size(values):
-        raise ValueError(f"values must be a list of the covariate's values, not {values!r:.60}.")
-    return pd.Index(list(values) if np.ndim(values) else [values])
-
-
-def _distinct_rows(metadata: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """Rows that stand for all of them, and their weights (n,), which sum to 1."""
-    codes = np.column_stack(
-        [np.zeros(len(metadata)), *(pd.factorize(each)[0] for _, each in metadata.items())]
+    return grids.is_stepwise(
+        metadata_with(result, [covariate])[covariate], grids.design_with(result.bound, [covariate])
     )
-    _, rows, counts = np.unique(codes, axis=0, return_index=True, return_counts=True)
-    if len(rows) > MOST_ROWS:
-        rows, counts = (
-            Job(seed).rng("effects").choice(len(codes), MOST_ROWS, replace=False),
-            np.ones(MOST_ROWS, int),
-        )
-    return metadata.iloc[rows], counts / counts.sum()
+
+
+def _kept(result: Fit, clean: bool) -> np.ndarray:
+    return (phantom_kinds(result) == "") | (not clean)
+
+
+def _grid(result: Fit, covariate: Any, values: Any) -> pd.DataFrame:
+    require_fit(result)
+    names = list(covariate) if isinstance(covariate, list | tuple) else [covariate]
+    return grids.grid_of(metadata_with(result, names), names, values, grids.design_with(result.bound, names))
+
+
+def _shown(grid: pd.DataFrame, covariate: Any) -> pd.DataFrame:
+    return grid.set_axis(["value"], axis=1) if isinstance(covariate, str) else grid
+
+
+def _of_components(
+    result: Fit, covariate: Any, values: Any, clean: bool
+) -> tuple[pd.DataFrame, pd.Index, np.ndarray]:
+    """The grid, the components that are shown, and their draws (draw, point, component)."""
+    grid, kept = _grid(result, covariate, values), _kept(result, clean)
+    if not is_trait(result, list(grid)):
+        return grid, result.components[kept], grids.Expected(result.core, grid, kept).shares()
+    kept = kept & (np.arange(len(kept)) < result.bound.known.n_free)
+    return grid, result.components[kept], grids.mean_profiles(result.core, grid, kept)
+
+
+def _tabulated(
+    points: pd.DataFrame, labels: pd.Index, draws: Iterable[np.ndarray], interval: float
+) -> pd.DataFrame:
+    """From draws (draw, point, n) of the labels in turn."""
+    parts = np.concatenate([np.stack([each.mean(0), *bounds(each, interval)]) for each in draws], 2)
+    figures = pd.DataFrame(parts.T.reshape(-1, 3), columns=["estimate", "lower", "upper"])
+    places = points.iloc[np.tile(np.arange(len(points)), len(labels))].reset_index(drop=True)
+    return pd.concat([labels.repeat(len(points)).to_frame(index=False), places, figures], axis=1)

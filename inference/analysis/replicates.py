@@ -44,7 +44,7 @@ def posterior_chances(
         codes = table.codes(rows)
         for replicate in range(n_replicates):
             draw = {name: value[replicate % len(value)] for name, value in draws.items()}
-            yield Chances(replicate, rows, codes, _cell_chances(solver, draw, len(rows), rng))
+            yield Chances(replicate, rows, codes, cell_chances(solver, draw, len(rows), rng))
 
 
 def _draws_around_estimate(
@@ -69,10 +69,10 @@ def prior_chances(
         for block in table.row_blocks(work_values()):
             rows = np.arange(block.start, block.stop)
             draw = from_prior(bound, True, shared | facts_of(table, block), len(rows), rng)
-            yield Chances(replicate, rows, table.codes(block), _cell_chances(solver, draw, len(rows), rng))
+            yield Chances(replicate, rows, table.codes(block), cell_chances(solver, draw, len(rows), rng))
 
 
-def _cell_chances(solver: Solver, draw: Arrays, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+def cell_chances(solver: Solver, draw: Arrays, n_rows: int, rng: np.random.Generator) -> np.ndarray:
     with torch.no_grad():
         params = solver.bound.suited.draw_discrete(as_tensors(draw), n_rows, rng)
     return solver.probability({name: value.numpy()[None] for name, value in params.items()})[0]

@@ -15,7 +15,7 @@ from ..solvers.cells import is_nearly_empty
 MOST_CELLS = 1_000_000
 # Integrating a row's memberships out costs far more for each cell.
 MOST_CELLS_IN_ROWS = 100_000
-FEWEST_ROWS = 100
+FEWEST_ROWS, FEWEST_COLUMNS = 100, 10
 # A smaller share of the cells is drawn without a look at the others.
 FEW = 0.1
 
@@ -38,6 +38,61 @@ class RowFold(NamedTuple):
 
     def training(self, data: BinaryMatrix) -> BinaryMatrix:
         return data.take(np.setdiff1d(np.arange(data.shape[0]), self.rows))
+
+
+class BlockFold(NamedTuple):
+    """Rows (n,) that are predicted from their metadata alone, among those (m,) that are held out."""
+
+    rows: np.ndarray
+    held: np.ndarray
+
+    def training(self, data: BinaryMatrix) -> BinaryMatrix:
+        return RowFold(self.held).training(data)
+
+
+def block_folds(
+    data: BinaryMatrix, block_of: np.ndarray, what: str, n_folds: int, rng: np.random.Generator
+) -> list[BlockFold]:
+    """Deal whole blocks into folds of like size. ``block_of`` (row,) numbers them."""
+    sizes, totals, fold_of = (
+        np.bincount(block_of, data.row_observed),
+        np.zeros(n_folds),
+        np.zeros(block_of.max() + 1, int),
+    )
+    _require_enough(np.count_nonzero(sizes), n_folds, what)
+    for block in rng.permutation(np.flatnonzero(sizes)):
+        fold_of[block] = totals.argmin()
+        totals[fold_of[block]] += sizes[block]
+    held = [np.flatnonzero(fold_of[block_of] == fold) for fold in range(n_folds)]
+    most = max(FEWEST_ROWS, MOST_CELLS // data.shape[1])
+    return [BlockFold(np.sort(rng.permutation(rows)[:most]), rows) for rows in held]
+
+
+def compact_blocks(points: np.ndarray, count: int) -> np.ndarray:
+    """Number the points (row, dimension) by halving the fullest block across its length. A place stays whole."""
+    block_of = np.zeros(len(points), int)
+    for new in range(1, count):
+        members = [np.flatnonzero(block_of == block) for block in range(new)]
+        rows = max(members, key=lambda rows: len(rows) * np.ptp(points[rows], axis=0).any())
+        along = points[rows, np.ptp(points[rows], axis=0).argmax()]
+        if not np.ptp(along):
+            break
+        middle = np.median(along)
+        block_of[rows[along > middle if middle < along.max() else along == middle]] = new
+    return block_of
+
+
+def column_folds(data: BinaryMatrix, n_folds: int, rng: np.random.Generator) -> list[CellFold]:
+    """Deal the columns that have an observed cell, or on a large table a sample of them, into folds."""
+    columns = rng.permutation(np.flatnonzero(data.column_observed))
+    _require_enough(len(columns), n_folds, "columns with an observed cell")
+    folds = []
+    for fold in range(n_folds):
+        own = np.sort(columns[fold::n_folds][: max(FEWEST_COLUMNS, MOST_CELLS // data.shape[0])])
+        codes = np.vstack([data.codes(rows)[:, own] for rows in data.row_blocks(work_values())])
+        rows, among = np.nonzero(codes >= 0)
+        folds.append(CellFold(rows, own[among], codes[rows, among]))
+    return folds
 
 
 def cell_folds(data: BinaryMatrix, n_folds: int, rng: np.random.Generator) -> list[CellFold]:

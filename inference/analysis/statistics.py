@@ -26,13 +26,14 @@ class Statistic(NamedTuple):
     """Counts (1 + replicate, unit), the data's first, for units such as rows or pairs.
 
     ``misfit`` (1 + replicate,) is given where there is a sharper summary than the counts' z-scores, and
-    ``cells`` (unit,) where each count is out of so many cells.
+    ``cells`` (unit,) where each count is out of so many cells. If it ``is_one_sided``, a low count is no fault.
     """
 
     units: pd.Index
     counts: np.ndarray
     misfit: np.ndarray | None = None
     cells: np.ndarray | None = None
+    is_one_sided: bool = False
 
 
 def replicate_statistics(

@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import fields, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,6 +38,7 @@ MODELS = {
     "logistic-pca": LogisticPCA,
 }
 KINDS: dict[str, Any] = {label.lower(): kind for label, kind in METHODS.items()}
+FORMULAS = ("covariates", "traits", "effort")
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -74,16 +76,31 @@ def _check_they_apply(given: dict[str, Any], option: str, chosen: str, kinds: di
 
 
 def models(name: str, components: str, options: ModelOptions) -> list[Model]:
-    """The model at each number of components."""
+    """The model at each number of components, and with each choice of formulas."""
     given = options.given()
-    of_visits = {key: given.pop(key) for key in ("site", "effort") if options.site and key in given}
+    formulas = {key: dict.fromkeys(given.pop(key)) for key in FORMULAS if key in given}
+    return [
+        model
+        for texts in product(*formulas.values())
+        for model in _of_sizes(
+            name,
+            components,
+            given | {key: text for key, text in zip(formulas, texts, strict=True) if text.strip() != "1"},
+        )
+    ]
+
+
+def _of_sizes(name: str, components: str, given: dict[str, Any]) -> list[Model]:
+    of_visits = {
+        key: given.pop(key) for key in (("site", "effort") if "site" in given else ()) if key in given
+    }
     _check_they_apply(given, "--model", name, MODELS)
     for prior in given.keys() & {"profile_prior", "membership_prior"}:
         given[prior] = _prior(prior, given[prior])
     if "phantoms" in given:
         given["phantoms"] = ",".join(given["phantoms"]).replace("both", "absence,presence").split(",")
-    if options.fixed_profiles:
-        given["fixed_profiles"] = frame("fixed_profiles", options.fixed_profiles, pd.Index([]))
+    if "fixed_profiles" in given:
+        given["fixed_profiles"] = frame("fixed_profiles", given["fixed_profiles"], pd.Index([]))
     communities = [MODELS[name](count, **given) for count in whole_numbers("n_components", components)]
     return [RepeatVisits(each, **of_visits) for each in communities] if of_visits else communities
 

@@ -24,7 +24,7 @@ def _options_under(heading: str) -> Callable[..., Any]:
 
 
 _reading, _model, _method, _choice, _page = map(
-    _options_under, ("Reading the file", "The model", "The method", "Choosing from a range", "The report")
+    _options_under, ("Reading the file", "The model", "The method", "Choosing among models", "The report")
 )
 Text = str | None
 Texts = list[str] | None
@@ -96,10 +96,17 @@ class ModelOptions(Group):
         None
     )
     effort: Annotated[
-        Text, _model("A formula for the absence phantom's share; with --site, for detection.", "FORMULA")
+        Texts, _model("A formula for the absence phantom's share; with --site, for detection.", "FORMULA")
     ] = None
     covariates: Annotated[
-        Text, _model("A formula over the metadata that explains the memberships.", "FORMULA")
+        Texts,
+        _model(
+            "A formula over the metadata that explains the memberships. Repeat any formula to compare; 1 is none.",
+            "FORMULA",
+        ),
+    ] = None
+    traits: Annotated[
+        Texts, _model("A formula over the attribute metadata that explains the profiles.", "FORMULA")
     ] = None
     labels: Annotated[Text, _model("The metadata column that names some rows' components.", "NAME")] = None
     fixed_profiles: Annotated[
@@ -140,7 +147,10 @@ class ComparisonOptions(Group):
     ] = None
     folds: Annotated[Count, _choice("The number of folds.", "N")] = None
     holdout: Annotated[
-        Text, _choice("What each fold hides: cells or rows; with --site, visits or sites for those.", "NAME")
+        Text, _choice("What each fold hides: cells, rows, blocks, groups or columns.", "NAME")
+    ] = None
+    by: Annotated[
+        Texts, _choice("A metadata column that places the blocks or names the groups. Repeat it.", "NAME")
     ] = None
 
 

@@ -23,8 +23,8 @@ CHECKPOINT = "checkpoint.npz"
 DECIMALS = 6
 TABLES = ("components.csv", "profiles.csv", "memberships.csv", "top_attributes.csv", SUSPECTS)
 SURVEY_TABLES = ("detectability.csv", "richness.csv")
-EFFECTS = "effects.csv"
-RESULT_FILES = (FIT, COMPARISON, *TABLES, CORRECTED, *SURVEY_TABLES, EFFECTS, REPORT)
+TERM_TABLES = ("effects.csv", "contrasts.csv", "responses.csv", "importance.csv", "scales.csv", "map.csv")
+RESULT_FILES = (FIT, COMPARISON, *TABLES, CORRECTED, *SURVEY_TABLES, *TERM_TABLES, REPORT)
 
 
 def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

@@ -16,7 +16,6 @@ from ppl_models.bound import Bound
 from ..analysis.attributes import top_attributes
 from ..analysis.checks import check
 from ..analysis.comparison import run_comparison
-from ..analysis.effects import covariates_of, effects
 from ..analysis.noise import denoise
 from ..analysis.occupancy import detectability, richness
 from ..diagnostics.display import LINE_WIDTH, as_text, overview
@@ -35,7 +34,6 @@ from .outputs import (
     CHECKPOINT,
     COMPARISON,
     CORRECTED,
-    EFFECTS,
     FIT,
     REPORT,
     SURVEY_TABLES,
@@ -43,6 +41,7 @@ from .outputs import (
     by_observation,
     write_csv,
 )
+from .term_tables import term_tables
 
 RESUME = "Run the same command again to resume."
 
@@ -102,7 +101,9 @@ def _fit(bound: Bound, method: Method, reason: str, job: Job) -> Fit:
 
 def _check_plan(plan: Plan, data: BinaryMatrix) -> None:
     if len(plan.models) == 1 and (given := plan.comparison.given()):
-        raise ValueError(f"{flag(next(iter(given)))} applies only to a range, such as --components 2-8.")
+        raise ValueError(
+            f"{flag(next(iter(given)))} applies only to several models, such as --components 2-8."
+        )
     check_facts(
         plan.models[0].bind(data, plan.method.to_compare().bases()).data,
         order_by=plan.page.order_by,
@@ -119,8 +120,7 @@ def _choose(plan: Plan, data: BinaryMatrix, folder: Folder, job: Job) -> tuple[M
         raise KeyboardInterrupt(RESUME if folder.work.exists() else "") from None
     print(scores.to_string(index=False, float_format="{:.4f}".format), end="\n\n")
     print(fill(spelled(advice), 100, break_on_hyphens=False), end="\n\n")
-    count = scores.loc[scores["recommended"], "n_components"].item()
-    return next(model for model in plan.models if model.n_components == count), scores
+    return plan.models[scores["recommended"].argmax()], scores
 
 
 def show(result: Fit, remarks: str) -> None:
@@ -161,10 +161,7 @@ def write_results(
     if not result.bound.rows_are_units:
         makers_of_visits = lambda: detectability(result), lambda: by_observation(richness(result))
         tables |= zip(SURVEY_TABLES, makers_of_visits, strict=True)
-    if names := covariates_of(result):
-        tables[EFFECTS] = lambda: pd.concat(
-            {name: effects(result, name) for name in names}, names=["covariate"]
-        ).droplevel(1)
+    tables |= term_tables(result)
     writers: dict[str, Callable[[Path], object]] = {
         name: partial(_write_table, table) for name, table in tables.items()
     }

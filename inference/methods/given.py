@@ -27,7 +27,9 @@ def outcome_of(bound: Bound, sites: Any, seed: int) -> Outcome:
     if not isinstance(sites, Mapping):
         raise ValueError(f"draws must be a dict of tensors by site, not a {type(sites).__name__}.")
     if lacking := [
-        name for name in (*bound.parameters, *(t.coefficient for t in bound.terms)) if name not in sites
+        name
+        for name in (*bound.parameters, *(each for term in bound.terms for each in term.names))
+        if name not in sites
     ]:
         raise ValueError(
             f"draws lacks the sites {lacking}; it has {list(sites)}. Predictive leaves out the sites that "

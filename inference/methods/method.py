@@ -74,10 +74,10 @@ def count_draws(
     asked: int | None, usual: int, bound: Bound, chains: int = 1, rows: BinaryMatrix | None = None
 ) -> int:
     """The draws to keep in each chain. None stands for the usual number, or fewer on a large table."""
-    sizes = dict(zip(("observation", "attribute"), (bound.data if rows is None else rows).shape, strict=True))
-    sizes["component"] = bound.n_components
+    sizes = {axis: len(labels) for axis, labels in bound.coords.items()}
+    sizes["observation"] = (bound.data if rows is None else rows).shape[0]
     axes = {"memberships": ("observation", "component")} | Axes(bound)
-    each = 4 * chains * sum(math.prod(sizes.get(axis, 1) for axis in dims) for dims in axes.values())
+    each = 4 * chains * sum(math.prod(sizes[axis] for axis in dims) for dims in axes.values())
     draws = min(usual, max(FEWEST_DRAWS, int(DEFAULT_SHARE * budget() / each))) if asked is None else asked
     # With no draws the estimate stands in as one, and it is held twice, in float64.
     require(4 * each / chains, "The estimate", "Use fewer components or fewer rows")

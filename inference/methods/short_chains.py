@@ -7,7 +7,7 @@ import numpy as np
 
 from ..diagnostics.agreement import FEWEST_EFFECTIVE, effective_draws
 from ..posterior.alignment import Components
-from ..posterior.axes import Axes
+from ..posterior.axes import Axes, with_derived
 from ..runtime.job import Job
 from ..solvers.contract import Arrays, Ascent, Chain, Mode, RunsGibbs
 from ..solvers.generic.solver import Solver
@@ -73,6 +73,6 @@ def _effect_draws(solver: Solver, params: Arrays, job: Job) -> Arrays:
     some = solver.on(solver.cells.in_memory(rows))
     start = Axes(bound).at_rows(params, rows)
     draws = settled_draws(some, start, "per_component", rng, job, ROUNDS_FOR_CENTRE)
-    chain = {name: value[None] for name, value in draws.items()}
-    Components(bound).align(chain, start)
+    chain = with_derived(bound, some.data, {name: value[None] for name, value in draws.items()})
+    Components(bound).align(chain, with_derived(bound, some.data, start))
     return {name: chain[name][0] for name in bound.explaining}

@@ -3,7 +3,8 @@
 from .appearance import component_colors
 from .assessment import checks, comparison, trace
 from .components import profile_images, profiles, top_attributes
-from .covariates import effects
+from .covariates import effects, importance, responses
+from .maps import map
 from .noise import corrections, noise_share
 from .rows import memberships
 from .splitting import splits
@@ -14,10 +15,13 @@ __all__ = [
     "component_colors",
     "corrections",
     "effects",
+    "importance",
+    "map",
     "memberships",
     "noise_share",
     "profile_images",
     "profiles",
+    "responses",
     "splits",
     "top_attributes",
     "trace",

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.colors import Normalize
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, LogisticPCA
-from ppl_models.data.labels import join_metadata, listed, positions_of
+from ppl_models.data.labels import join_metadata, listed
 from ppl_models.errors import Option, OptionError
 
 from ..analysis.noise import phantom_kinds
@@ -94,17 +94,6 @@ def distinctive_attributes(profiles: np.ndarray, count: int) -> np.ndarray:
     # A component picks only among the attributes in which it is the strongest.
     turn = np.take_along_axis(ranks, lead.argmax(0)[None], 0)[0]
     return np.argsort(turn, kind="stable")[:count]
-
-
-def chosen_positions(wanted: Any, labels: pd.Index, argument: str) -> np.ndarray:
-    """The positions (n,) of the labels that a user asked for."""
-    asked = pd.Index(list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]).unique()
-    positions = positions_of(asked, labels)
-    if not len(positions) or (positions < 0).any():
-        raise ValueError(
-            f"{argument} must be among {listed(labels)}, not {listed(asked[positions < 0]) or []}."
-        )
-    return positions
 
 
 def is_phantom(result: Fit) -> np.ndarray:

@@ -1,6 +1,7 @@
 """How well a fit does: along its own run, against other models, and against its own replicates."""
 
 from itertools import cycle
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..analysis.checks import check_details, judge
 from ..posterior.draws import evenly_spaced
 from ..result import Fit
 from .appearance import ALERT, INK, REFERENCE
-from .canvas import MEDIUM, WIDTH, add_legend, label_axes, panel, panels
+from .canvas import MEDIUM, WIDTH, add_legend, as_text, label_axes, panel, panels
 
 COMPARISON_COLUMNS = ["model", "n_components", "log_loss", "se", "baseline", "recommended"]
 MARKERS = "os^Dv<>p"
@@ -51,6 +52,8 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(table, pd.DataFrame) or table.empty or not set(COMPARISON_COLUMNS) <= set(table):
         raise ValueError(f"Pass the table that compare returns, with the columns {COMPARISON_COLUMNS}.")
+    if len(table) > 1 and table["n_components"].nunique() == 1:
+        return _side_by_side(table, panel(ax, (WIDTH, 0.8 + 0.4 * len(table))))
     families = table["model"].astype(str).str.replace(r"\(\d+\)$|(?<=\()\d+, ", "", regex=True).to_numpy()
     ax, handles, names = panel(ax, (6.4, 3.2)), [], []
     styles = zip(table.groupby(families, sort=False), cycle(MARKERS), cycle(MODEL_COLORS), cycle(DASHES))
@@ -79,6 +82,22 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.ticklabel_format(axis="y", useOffset=False)
     ax.margins(0.08)
     label_axes(ax, "Components", "Held-out log loss (nats a cell)")
+    return ax
+
+
+def _side_by_side(table: pd.DataFrame, ax: Axes) -> Axes:
+    """Models of one size differ in their names, which may be long."""
+    places, chosen = np.arange(len(table)), table["recommended"].to_numpy()
+    ax.errorbar(table["log_loss"], places, xerr=table["se"], fmt="o", color=INK, ms=4, linewidth=1, capsize=2)
+    ax.plot(table["log_loss"][chosen], places[chosen], "o", ms=12, mfc="none", mec=ALERT, mew=1.5)
+    ax.set_yticks(places, [fill(as_text(name, 110), 60) for name in table["model"]])
+    ax.set_ylim(len(table) - 0.5, -0.5)
+    ax.ticklabel_format(axis="x", useOffset=False)
+    label_axes(
+        ax,
+        "Held-out log loss (nats a cell)",
+        title=f"Ringed: recommended. Column means: {table['baseline'].iloc[0]:.3f}",
+    )
     return ax
 
 

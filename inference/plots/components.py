@@ -10,6 +10,7 @@ from matplotlib.transforms import offset_copy
 
 from ppl_models import BinaryMatrix
 from ppl_models.arguments import whole_number
+from ppl_models.data.labels import chosen_positions
 
 from ..analysis import attributes as rankings
 from ..analysis.arguments import require_fit
@@ -17,7 +18,6 @@ from ..result import Fit
 from .appearance import (
     INK,
     by_strongest,
-    chosen_positions,
     component_key,
     distinctive_attributes,
     shading,

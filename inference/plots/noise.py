@@ -11,13 +11,15 @@ from matplotlib.colors import PowerNorm
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from ppl_models.data.labels import chosen_positions
+
 from ..analysis import noise
 from ..analysis.arguments import require_fit
 from ..analysis.noise import denoised
 from ..posterior.draws import evenly_spaced
 from ..result import Fit
 from ..solvers.cells import most_varied
-from .appearance import INK, PHANTOM_COLORS, by_strongest, chosen_positions, is_phantom, row_order
+from .appearance import INK, PHANTOM_COLORS, by_strongest, is_phantom, row_order
 from .canvas import (
     LINE,
     MEDIUM,

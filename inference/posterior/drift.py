@@ -51,6 +51,6 @@ def _within_range(posterior: Posterior) -> np.ndarray:
             if name in estimate and not posterior.axes.per_row(name)
         }
     )
-    terms = facts_of(posterior.data, evenly_spaced(posterior.data.shape[0], MOST_ROWS))["covariates"]
-    shares = bound.expected_memberships(shared, as_tensors({"covariates": terms}))
+    facts = facts_of(posterior.data, evenly_spaced(posterior.data.shape[0], MOST_ROWS))
+    shares = bound.expected_memberships(shared, as_tensors({"covariates": facts["covariates"]}))
     return bound.probability(shared | {"memberships": shares})[0].logit(EDGE).var(0).numpy()

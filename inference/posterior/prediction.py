@@ -6,6 +6,7 @@ import numpy as np
 
 from ppl_models import BinaryMatrix
 from ppl_models.data.facts import facts_of, row_keys
+from ppl_models.priors import Shares
 
 from ..runtime.backend import Backend
 from ..runtime.job import Job
@@ -120,7 +121,8 @@ def mean_probability(posterior: Posterior, rows: BinaryMatrix | None = None) -> 
     require_table(shape, "Predictions")
     solver, mean = posterior.solver(), np.empty(shape)
     places = np.arange(shape[0])
-    if rows is not None and posterior.bound.covariates and posterior.bound.has_aspects:
+    bound = posterior.bound
+    if rows is not None and bound.has_aspects and isinstance(bound.parameters["memberships"].prior, Shares):
         blank, places = np.flatnonzero(rows.row_observed == 0), np.flatnonzero(rows.row_observed)
         for block, draws in _expected_by_block(posterior, rows, blank):
             mean[block] = solver.mean_probability(draws)
@@ -140,9 +142,12 @@ def _expected_by_block(
     Where the probability is linear in them, that leaves none of the noise that drawing them would add.
     """
     draws = posterior.axes.shared(posterior.pooled(PREDICTION_DRAWS))
-    learned = as_tensors(posterior.solver().learned_in(draws))
+    learned = as_tensors(
+        {name: draws[name] for name in posterior.bound.latent_of("memberships") if name in draws}
+    )
     step = max(1, work_values() // (8 * len(draws["profiles"]) * posterior.bound.n_components))
     for first in range(0, len(blank), step):
         block = blank[first : first + step]
         shares = posterior.bound.expected_memberships(learned, as_tensors(facts_of(rows, block)))
-        yield block, draws | {"memberships": shares.numpy()}
+        shape = len(draws["profiles"]), len(block), posterior.bound.n_components
+        yield block, draws | {"memberships": shares.expand(shape).numpy()}

@@ -30,7 +30,7 @@ def reported(bound: Bound, noise: Noise | None, draws: Arrays) -> Arrays:
             found["memberships"][first : first + step] = noise.beyond_floor(part)
     use = memberships[..., real].mean(1, dtype=float)
     for term in bound.terms if are_shares(memberships[0]) else ():
-        if "component" in term.dims and term.coefficient in draws:
+        if term.use.axis == "component" and term.is_of_rows and term.coefficient in draws:
             effects = found[term.coefficient] = draws[term.coefficient].copy()
             effects[:, real] -= (use / use.sum(1, keepdims=True))[:, None] @ effects[:, real]
     return found

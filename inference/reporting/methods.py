@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyro.distributions import AffineBeta
+from pyro.distributions import AffineBeta, MultivariateNormal
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 from ppl_models.data.facts import facts_of
 from ppl_models.priors.exact import unwrapped
 from ppl_models.priors.weights import LogitNormals
-from ppl_models.terms.term import ColumnsStudentT
+from ppl_models.terms import Field, Term
+from ppl_models.terms.linear import ColumnsStudentT
+from ppl_models.terms.local import ShiftedLogNormal
 
 from ..posterior.draws import arrays_of
 from ..result import Fit
@@ -82,6 +84,11 @@ def _known(result: Fit) -> Iterator[str]:
     known, covariates = result.bound.known, result.bound.covariates
     if covariates:
         yield f"The covariates {covariates.formula}, as standardised terms, moved the memberships' prior."
+    if traits := result.bound.community.traits:
+        yield f"The traits {traits.formula} moved the profiles' prior; a missing trait counted as average."
+    for term in result.bound.terms:
+        if isinstance(term, Field):
+            yield f"{term.coefficient} was a Gaussian process with a Matérn 3/2 correlation, interpolated from {len(term.knots.points)} knots."
     if known.labels:
         count = facts_of(result.core.data)["labels"].sum()
         yield f"{count:,} rows were known members of the component that their {known.labels.column} names."
@@ -102,11 +109,19 @@ def _priors(result: Fit) -> Iterator[str]:
         pinned = " and ".join(f"{value:g}" for value in parameter.pinned if not isinstance(value, tuple))
         yield f"{name}, {law}" + (f", with phantoms pinned at {pinned}" if pinned else "")
     laws = {name: _law(unwrapped(bound.prior_of(name, values))) for name in bound.learned if name in values}
+    for name, each in bound.learned.items():
+        if name in laws and isinstance(each.prior, Term) and (scales := each.prior.latent()):
+            kind = "multivariate t" if name.endswith("effect") else "normal"
+            laws[name] = f"{kind} about 0 given {' and '.join(scales)}"
     for law in dict.fromkeys(laws.values()):
         yield f"learned {', '.join(name for name in laws if laws[name] == law)}, each {law}"
 
 
 def _law(prior: Any) -> str:
+    if isinstance(prior, ShiftedLogNormal):
+        return "{2:.3g} + LogNormal({0:.3g}, {1:.3g})".format(*prior.settings)
+    if isinstance(prior, MultivariateNormal):
+        return "MultivariateNormal"
     names = [each for each in PRIOR_ARGUMENTS if each in prior.arg_constraints]
     values = [", ".join(f"{v:.3g}" for v in getattr(prior, each).unique()) for each in names]
     if isinstance(prior, AffineBeta):

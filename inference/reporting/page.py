@@ -9,12 +9,12 @@ import jinja2
 import pandas as pd
 
 from ..analysis.arguments import require_fit
-from ..analysis.effects import covariates_of
+from ..analysis.effects import maps_of
 from ..plots.appearance import check_facts
 from ..result import Fit
 from ..runtime.files import replacing
 from ..runtime.isolation import default_settings
-from . import sections
+from . import sections, terms
 from .blocks import Block, Paragraph
 from .methods import methods
 
@@ -74,7 +74,14 @@ def _sections(
         "Data": _made(sections.data(result)),
         "Components": _made(sections.components(result)),
         "Memberships": _made(sections.memberships(result, order_by, group_by)),
-        **({"Covariates": _made(sections.effects(result))} if covariates_of(result) else {}),
+        **({"Covariates": _made(terms.covariates(result))} if result.bound.covariates else {}),
+        **({"Maps": _made(terms.maps(result))} if maps_of(result) else {}),
+        **({"Traits": _made(terms.traits(result))} if result.bound.community.traits else {}),
+        **(
+            {"Scales": _made(terms.learned_scales(result))}
+            if any(term.latent() for term in result.bound.terms)
+            else {}
+        ),
         "Noise": _made(sections.phantom_noise(result), sections.suspects(result)),
         "Checks": checks + _made(sections.choice(comparison), sections.progress(result)),
         "Methods": _made(methods(result, comparison)),

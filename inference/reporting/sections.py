@@ -8,7 +8,6 @@ import pandas as pd
 from .. import plots
 from ..analysis.checks import check
 from ..analysis.comparison import cautions
-from ..analysis.effects import covariates_of
 from ..analysis.noise import phantoms
 from ..analysis.occupancy import detectability, richness
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, surprising_cells, suspect_cells
@@ -99,16 +98,6 @@ def memberships(result: Fit, order_by: Any, group_by: Any) -> Iterator[Block]:
     if 0 < len(phantoms(result)) < result.bound.n_components - 1:
         caption = "The same with the phantoms left out."
         yield picture(caption, plots.memberships, result, order_by=order_by, group_by=group_by, clean=True)
-
-
-def effects(result: Fit) -> Iterator[Block]:
-    names = covariates_of(result)
-    for name in names[:MOST_PANELS]:
-        caption = f"Each component's expected {terms(result).membership.lower()} by {name}"
-        caption += ", averaged over the rows' other covariates." if len(names) > 1 else "."
-        yield picture(caption, plots.effects, result, name)
-    if len(names) > MOST_PANELS:
-        yield Paragraph(f"Not shown: {len(names) - MOST_PANELS} more covariates.", "aside")
 
 
 def phantom_noise(result: Fit) -> Iterator[Block]:

@@ -2,31 +2,31 @@
 
 import random
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pyro
 import torch
 from pyro.poutine.runtime import am_i_wrapped
+from threadpoolctl import ThreadpoolController
 
 # Pyro has one handler stack and one parameter store for all threads.
 _PYRO_LOCK = threading.RLock()
 
 
-class _ProcessSettings:
-    """The settings that all threads share. The first call to enter sets them, and the last one restores."""
+class _Shared:
+    """Settings that all threads share. The first call to enter sets them, and the last one restores."""
 
-    def __init__(self) -> None:
-        self._lock, self._n_calls, self._restore = threading.Lock(), 0, ExitStack()
+    def __init__(self, settings: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._settings, self._lock, self._n_calls, self._restore = settings, threading.Lock(), 0, ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._n_calls:
-                self._restore.enter_context(pyro.settings.context(module_local_params=False))
-                self._restore.callback(torch.set_default_dtype, torch.get_default_dtype())
-                torch.set_default_dtype(torch.float32)
-                self._restore.enter_context(_exact_products())
+                self._restore.enter_context(self._settings())
             self._n_calls += 1
 
     def __exit__(self, *_: object) -> None:
@@ -36,7 +36,25 @@ class _ProcessSettings:
                 self._restore.close()
 
 
-_PROCESS_SETTINGS = _ProcessSettings()
+@contextmanager
+def _of_fresh_process() -> Iterator[None]:
+    with pyro.settings.context(module_local_params=False), _exact_products(), ExitStack() as restore:
+        restore.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        yield
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    # SciPy brings a BLAS of its own, which is found only once it is loaded.
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController()
+
+
+_PROCESS_SETTINGS = _Shared(_of_fresh_process)
+#: Chains and restarts fill the cores. BLAS's threads would only wait beside them, and round another way.
+SERIAL_BLAS = _Shared(lambda: _thread_pools().limit(limits=1, user_api="blas"))
 
 
 @contextmanager

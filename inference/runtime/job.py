@@ -13,7 +13,7 @@ import numpy as np
 from ppl_models.arguments import whole_number
 from ppl_models.errors import Option, OptionError
 
-from .isolation import default_settings
+from .isolation import SERIAL_BLAS, default_settings
 
 Result = TypeVar("Result")
 
@@ -105,7 +105,7 @@ class _Shielded:
         self.function, self.__name__ = function, getattr(function, "__name__", "task")
 
     def __call__(self, *arguments: Any) -> Any:
-        with default_settings():
+        with default_settings(), SERIAL_BLAS:
             return self.function(*arguments)
 
 

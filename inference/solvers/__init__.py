@@ -33,6 +33,7 @@ def solver_type(bound: Bound) -> type[Solver]:
     solver, names = FAST_SOLVERS.get((bound.likelihood, bound.community.likelihood), (Solver, FACTORS))
     names |= {term.coefficient for term in bound.terms}
     users = Counter(latent for name in bound.parameters for latent in bound.latent_of(name))
+    users.update(bound.read.keys())
     pins = {name: each.pinned for name, each in bound.parameters.items() if each.pinned}
     is_usual = bound.parameters.keys() <= names and pins in ({}, {"profiles": bound.known.pinned})
     is_usual = is_usual and all(users[name] == 1 for name in bound.learned)

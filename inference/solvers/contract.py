@@ -27,7 +27,13 @@ Random = np.random.Generator | RowGenerator
 
 
 def as_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
-    return {name: torch.tensor(value, dtype=torch.float64) for name, value in arrays.items()}
+    return {name: _as_tensor(np.asarray(value)) for name, value in arrays.items()}
+
+
+def _as_tensor(array: np.ndarray) -> Tensor:
+    """Facts that are repeated for every draw are copied once."""
+    once = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+    return torch.tensor(once, dtype=torch.float64).expand(array.shape)
 
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:

@@ -18,9 +18,12 @@ from .blocks import Blocks, Sums, blocks_of, library_of, on_device, on_host
 from .contract import Arrays, Ascent, Chain, Mode, PriorLearning
 from .generic.solver import Solver
 from .kernels.lanes import padded
+from .regression.effects import Effects
+from .regression.families import Classes, Lead
+from .regression.laws import coloured
+from .regression.sampler import Regression
 from .starts import RowSample, with_fixed_profiles, with_labels
 from .updaters import SWEEPS_PER_PRIOR_UPDATE, Place, Priors, held, sampled
-from .updaters.regression import Classes, Effects, regressed
 
 SMALLEST_CHANCE = 1e-300
 M_STEP_ITERATIONS = 8
@@ -44,10 +47,14 @@ class MixtureSolver(Solver):
     @property
     def _is_followed(self) -> bool:
         """The regression on covariates takes the weights' prior for a Dirichlet that stays as it is."""
-        return not self.bound.terms or (self._weights.is_conjugate and not self._weights.latent)
+        return not self.bound.suited.terms or (self._weights.is_conjugate and not self._weights.latent)
 
-    def effects(self, params: Arrays) -> Effects:
-        return Effects(self._weights, params, of_likelihood=True)
+    def effects(self, params: Arrays, tied: bool = False) -> Effects:
+        return Effects(self.bound.suited.terms, facts_of(self.data), self.bound.n_components, params, tied)
+
+    def _optimised(self, effects: Effects) -> Arrays:
+        """The coefficients that a mode is sought in. Those of fields and groups are held."""
+        return {name: value for name, value in effects.learned().items() if name in self.bound.parameters}
 
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
         size, known = self.bound.n_components, self.bound.known
@@ -55,7 +62,9 @@ class MixtureSolver(Solver):
         assignments = sample.clusters(size, rng, by_angle=attempt % 2 == 1)
         sizes = assignments.sum(1, dtype=np.float64) + 1
         start = {"profiles": sample.profiles(assignments, rng), "weights": sizes / sizes.sum()}
-        return with_labels(with_fixed_profiles(start, known), known, self.data) | self.effects({}).learned()
+        return with_labels(with_fixed_profiles(start, known), known, self.data) | self._optimised(
+            self.effects({})
+        )
 
     def em_mode(self, start: Arrays, ascent: Ascent) -> Mode:
         if not self._is_followed:
@@ -70,14 +79,11 @@ class MixtureSolver(Solver):
             objective, cells, rows = self.count(np.concatenate([on_off, fixed], 1), weights, effects)
             if ascent.use_prior:
                 objective += constant + of_columns.log_density(on_off) + of_weights.log_density(weights)
-                for name, value in effects.learned().items():
+                for name, value in self._optimised(effects).items():
                     objective += float(self.bound.prior_of(name, {}).log_prob(torch.tensor(value)))
             if effects.width:
-                family = Classes(effects.basis, rows, ascent.use_prior * priors.rows.concentration())
-                # The effects' precisions are missing data, as the classes are.
-                weights, moved = _improved(
-                    family, weights, effects.values, ascent.use_prior * effects.precisions()
-                )
+                family = Classes(rows, ascent.use_prior * priors.rows.concentration())
+                weights, moved = _improved(family, weights, effects, ascent.use_prior)
             else:
                 weights, moved = of_weights.added_to(rows, weights), effects.values
             columns = of_columns.added_to(cells[:, :n_free] + IDLE_SLOPE * on_off, on_off)
@@ -89,7 +95,7 @@ class MixtureSolver(Solver):
             step, state, ascent, self.data.n_observed
         )
         profiles = np.concatenate([columns.ahead(momentum)[0], fixed[0]])
-        return Mode(_named(profiles, shares.ahead(momentum), effects), trace, converged)
+        return Mode(_named(profiles, shares.ahead(momentum)) | self._optimised(effects), trace, converged)
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
         if not self._is_followed:
@@ -97,7 +103,7 @@ class MixtureSolver(Solver):
         updaters = Priors(
             sampled(self._columns, start, priors, rng), sampled(self._weights, start, priors, rng)
         )
-        return _MixtureChain(self, start, updaters, rng)
+        return _MixtureChain(self, start, updaters, priors, rng)
 
     def total_log_likelihood(self, params: Arrays) -> float:
         return self.count(_on_off(params), params["weights"][:, None], self.effects(params))[0]
@@ -118,7 +124,7 @@ class MixtureSolver(Solver):
         """
         logs, blocks = np.log(weights.clip(min=SMALLEST_CHANCE)), self._blocks
         if effects.width:
-            logs = log_softmax(logs + effects.values @ effects.basis.T, 0)
+            logs = log_softmax(logs + effects.pull(), 0)
         logs = np.where(self._ruled_out, -np.inf, logs)
         states = [
             (logs[:, rows] if logs.shape[1] > 1 else logs, rng and rng.random(rows.stop - rows.start))
@@ -134,11 +140,19 @@ class _MixtureChain:
     """Draws the rows' classes, then the priors' latent values given those, then the profiles and weights."""
 
     def __init__(
-        self, solver: MixtureSolver, start: Arrays, priors: Priors, rng: np.random.Generator
+        self,
+        solver: MixtureSolver,
+        start: Arrays,
+        priors: Priors,
+        learning: PriorLearning,
+        rng: np.random.Generator,
     ) -> None:
         self._solver, self._priors, self.rng = solver, priors, rng
         self._on_off, self._weights = _on_off(start), start["weights"][:, None].astype(float)
-        self._effects = solver.effects(start)
+        self._effects, self._regression = solver.effects(start, learning == "shared"), None
+        if self._effects.width:
+            lead, learns = Lead.of_odds(solver.data.shape[0]), np.ones(self._weights.shape, bool)
+            self._regression = Regression(self._effects, lead, learns, rng)
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         priors, rng, free = self._priors, self.rng, slice(self._solver.bound.known.n_free)
@@ -146,57 +160,66 @@ class _MixtureChain:
             _, cells, rows = self._solver.count(self._on_off, self._weights, self._effects, rng)
             if sweep % SWEEPS_PER_PRIOR_UPDATE == 0:
                 priors.update(rows.sum(1, keepdims=True), padded(cells, 0), tuning)
-                if self._effects.width:
-                    self._regress(rows)
+                if self._regression:
+                    self._regress(self._regression, rows, tuning)
             self._on_off[:, free] = priors.columns.draw(cells[:, free], rng)
             if not self._effects.width:
                 self._weights = priors.rows.draw(rows, rng)
 
-    def _regress(self, classes: np.ndarray) -> None:
-        effects, rng = self._effects, self.rng
-        family, precisions = (
-            Classes(effects.basis, classes, self._priors.rows.concentration()),
-            effects.precisions(rng),
-        )
-        points = np.c_[np.log(self._weights.clip(min=SMALLEST_CHANCE)), effects.values]
-        points = regressed(
-            family, points, np.ones(points.shape, bool), (0 * points[0], np.r_[0, precisions]), rng
-        )
-        # The classes see only differences, so the effects' mean is a draw from its prior.
-        level = rng.normal(0, (len(points) * precisions) ** -0.5) - points[:, 1:].mean(0)
-        self._weights, effects.values = np.exp(log_softmax(points[:, :1], 0)), points[:, 1:] + level
+    def _regress(self, regression: Regression, classes: np.ndarray, tuning: bool) -> None:
+        family, values = Classes(classes, self._priors.rows.concentration()), self._effects.values
+        logs = regression.update(family, np.log(self._weights.clip(min=SMALLEST_CHANCE)), tuning)
+        self._weights = np.exp(log_softmax(logs, 0))
+        for law, columns, _ in self._effects.parts:
+            # The classes see only differences, so the effects' mean is a draw from its prior.
+            level = coloured(law.root(law.logs), self.rng.normal(0, len(values) ** -0.5, (1, law.width)))
+            values[:, columns] += (level - values[:, columns].mean(0)) * self._effects.moves[:, columns]
 
     def draw(self) -> Arrays:
-        return _named(self._on_off[0], self._weights, self._effects) | self._priors.learned()
+        return _named(self._on_off[0], self._weights) | self._effects.learned() | self._priors.learned()
 
     def state(self) -> Arrays:
-        own = {"profiles": self._on_off, "weights": self._weights, "effects": self._effects.values}
-        return own | self._priors.state()
+        own = {"profiles": self._on_off, "weights": self._weights}
+        return own | (self._regression or self._effects).state() | self._priors.state()
 
     def resume(self) -> None:
         self._priors.resume()
 
 
 def _improved(
-    family: Classes, weights: np.ndarray, effects: np.ndarray, precisions: np.ndarray
+    family: Classes, weights: np.ndarray, effects: Effects, use_prior: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Part of the M-step, a multinomial regression on the expected classes."""
-    start, precisions = np.c_[np.log(weights), effects], np.r_[0, precisions]
+    is_free, precisions = np.zeros(effects.width, bool), np.zeros(effects.width)
+    for law, columns, _ in effects.parts:
+        if law.term.is_parameter:
+            # The effects' precisions are missing data, as the classes are.
+            law.redraw(effects.values[:, columns], None)
+            is_free[columns], precisions[columns] = True, use_prior * law.root(law.logs) ** -2
+    start, precisions = np.c_[np.log(weights), effects.values[:, is_free]], np.r_[0, precisions[is_free]]
+    design, held = (
+        np.pad(each, ((0, 1), (0, 0)))
+        for each in (effects.design[:, is_free].toarray(), effects.design @ (effects.values * ~is_free).T)
+    )
+    design = np.c_[np.ones(len(design)), design]
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         points = flat.reshape(start.shape)
-        height = family.heights(points).item() - (precisions * points**2).sum() / 2
-        return -height, (precisions * points - family.slopes(points)).ravel()
+        predictors = held + design @ points.T
+        height = family.heights(predictors).item() - (precisions * points**2).sum() / 2
+        return -height, (precisions * points - family.exact_slopes(predictors).T @ design).ravel()
 
     options = {"maxiter": M_STEP_ITERATIONS, "ftol": 0}
     points = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(
         start.shape
     )
-    return np.exp(log_softmax(points[:, :1], 0)), points[:, 1:]
+    values = effects.values.copy()
+    values[:, is_free] = points[:, 1:]
+    return np.exp(log_softmax(points[:, :1], 0)), values
 
 
-def _named(profiles: np.ndarray, weights: np.ndarray, effects: Effects) -> Arrays:
-    return {"profiles": profiles.copy(), "weights": weights[:, 0].copy()} | effects.learned()
+def _named(profiles: np.ndarray, weights: np.ndarray) -> Arrays:
+    return {"profiles": profiles.copy(), "weights": weights[:, 0].copy()}
 
 
 def _on_off(params: Arrays) -> np.ndarray:

@@ -138,3 +138,14 @@ def join_metadata(metadata: Any, labels: pd.Index, option: str = "metadata") -> 
     joined.index = labels
     joined.columns = make_labels(metadata.columns, metadata.shape[1], "metadata column").astype(str)
     return joined
+
+
+def chosen_positions(wanted: Any, labels: pd.Index, argument: str) -> np.ndarray:
+    """The positions (n,) of the labels that a user asked for."""
+    asked = pd.Index(list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]).unique()
+    positions = positions_of(asked, labels)
+    if not len(positions) or (positions < 0).any():
+        raise ValueError(
+            f"{argument} must be among {listed(labels)}, not {listed(asked[positions < 0]) or []}."
+        )
+    return positions

@@ -100,6 +100,7 @@ def by_site(
         observations=metadata.index,
         attributes=visits.attributes,
         metadata=metadata,
+        attribute_metadata=visits.attribute_metadata,
         image_shape=visits.image_shape,
     )
     return TableWithFacts(sites, facts, np.array(keys, "S20"))

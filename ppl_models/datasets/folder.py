@@ -26,7 +26,7 @@ def local(name: str) -> BinaryMatrix:
     ----------
     name : str
         The table is ``NAME.csv.gz``: a header, row labels in the first column, and blanks for missing cells.
-        ``NAME.rows.csv``, if there is one, holds its metadata.
+        ``NAME.rows.csv``, if there is one, holds its metadata, and ``NAME.columns.csv`` its attribute metadata.
 
     Returns
     -------
@@ -36,8 +36,10 @@ def local(name: str) -> BinaryMatrix:
     path = find_local(f"{name}.csv.gz")
     if path is None:
         raise ValueError(_why_not_found(name))
-    rows = find_local(f"{name}.rows.csv")
-    matrix = read_table(path, header=True, row_labels=True, blanks="missing", metadata=rows)
+    rows, columns = (find_local(f"{name}.{axis}.csv") for axis in ("rows", "columns"))
+    matrix = read_table(
+        path, header=True, row_labels=True, blanks="missing", metadata=rows, attribute_metadata=columns
+    )
     return BinaryMatrix(matrix, image_shape=_image_shape(matrix.attributes))
 
 

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ..parameter import Parameter, Params
-from ..terms import pull_of
 from .concentrations import Adaptive, concentrations, moved
 
 #: A column's weights are log-normal, with a median of 1.
@@ -23,7 +22,7 @@ Pairs = tuple[float, float] | tuple[tuple[float, float], ...]
 class Betas(Adaptive):
     """A Beta over [low, 1], with its own two concentrations for each component.
 
-    With u the pull of its terms, a row's Beta is Beta(alpha exp(u / 2), beta exp(-u / 2)), so u adds to the
+    With u the pull of its terms, a value's Beta is Beta(alpha exp(u / 2), beta exp(-u / 2)), so u adds to the
     log-odds of its mean.
 
     Attributes
@@ -64,9 +63,10 @@ class Betas(Adaptive):
 
     def concentrations(self, given: Params) -> tuple[Tensor, Tensor]:
         alpha, beta = (given[name] for name in self.names)
-        if (pull := pull_of(self.setting.terms, given)) is not None:
-            return moved(alpha, pull / 2), moved(beta, -pull / 2)
-        return (alpha[..., None], beta[..., None]) if "attribute" in self.setting.dims else (alpha, beta)
+        if "attribute" in self.setting.dims:
+            alpha, beta = alpha[..., None], beta[..., None]
+        pull = self.pull(given)
+        return (alpha, beta) if pull is None else (moved(alpha, pull / 2), moved(beta, -pull / 2))
 
     def distribution(self, given: Params) -> dist.TorchDistribution:
         alpha, beta = self.concentrations(given)

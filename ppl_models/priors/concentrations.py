@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ..arguments import CONCENTRATION_RANGE
 from ..known import Known
-from ..parameter import Parameter, Prior
-from ..terms import Term
+from ..parameter import Parameter, Params, Prior
+from ..terms import Term, pull_of
 
 # Each learned concentration is log-normal a priori: 95% of it lies between 0.006 and 15.
 HYPERPRIOR_LOG_MEDIAN = math.log(0.3)
@@ -38,6 +38,14 @@ class Adaptive(Prior):
 
     def latent(self) -> dict[str, Parameter]:
         return {name: each for term in self.setting.terms for name, each in term.declared().items()}
+
+    def pull(self, given: Params) -> Tensor | None:
+        """The terms' linear predictor, with the parameter's axes; None where ``given`` allows none."""
+        terms, dims = self.setting.terms, self.setting.dims
+        if "attribute" not in dims:
+            return pull_of(terms, given)
+        pull = pull_of(terms, given, 1)
+        return None if pull is None else pull.mT if "component" in dims else pull[..., 0]
 
 
 def concentrations(*names: str, dims: tuple[str, ...] = ("component",)) -> dict[str, Parameter]:

@@ -17,6 +17,7 @@ from torch.nn.functional import logsigmoid
 
 from ..parameter import Parameter, Params
 from .betas import Betas
+from .concentrations import Adaptive
 
 #: A hump's two concentrations sum to more than this, so that it cannot itself have two peaks.
 LEAST_CONCENTRATION = 2.0
@@ -36,7 +37,8 @@ class TwoHumps(Betas):
     The humps' means have the log-odds profile_level -+ profile_gap / 2, and their concentrations sum to 2
     more than their sharpness. Columns differ: attribute_alpha and attribute_beta, to the power
     attribute_spread, multiply the concentrations; and attribute_odds, to the power odds_spread, the odds.
-    Without these values, as in a model's plain program, it is the one Beta of `Betas`.
+    The pull of any terms adds to the log-odds too. Without these values, as in a model's plain program, it is
+    the one Beta of `Betas`.
     """
 
     subject: str = "profile"
@@ -66,6 +68,7 @@ class TwoHumps(Betas):
             {name: Parameter((), prior) for name, prior in zip(self.scalars, priors, strict=True)}
             | {self.share: Parameter(("component",), dist.Beta(SHARE_COUNT, SHARE_COUNT))}
             | dict.fromkeys(self.weights, Parameter(("attribute",), dist.LogNormal(0.0, 1.0)))
+            | Adaptive.latent(self)
         )
 
     def distribution(self, given: Params) -> dist.TorchDistribution:
@@ -79,6 +82,8 @@ class TwoHumps(Betas):
         ones, zeros = (given[name][..., None, :, None] ** spread for name in self.weights[:2])
         alpha, beta = total * odds.sigmoid() * ones, total * (-odds).sigmoid() * zeros
         by_column = of_odds[..., 0] * given[self.weights[2]].log().unsqueeze(-2)
+        if (pull := self.pull(given)) is not None:
+            by_column = by_column + pull
         return BetaPair(
             alpha.clamp(*LIMITS), beta.clamp(*LIMITS), given[self.share].logit().unsqueeze(-1) + by_column
         )

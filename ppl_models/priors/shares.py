@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from ..parameter import Parameter, Params
-from ..terms import pull_of
 from .concentrations import Adaptive, concentrations, moved
 
 #: A labelled row's Dirichlet has this for its component and 1 for the others, which leaves each a millionth.
@@ -56,7 +55,8 @@ class Shares(Adaptive):
             is_real = torch.arange(known.n_components, device=gamma.device) < known.n_real
             certain = (members * MEMBER_CONCENTRATION).clamp(min=1)
             gamma = torch.where(members.any(-1, keepdim=True) & is_real, certain, gamma)
-        if signal is None and known.phantoms and given.keys() & {"covariates", "labels"}:
+        of_aspects = ("labels", *(term.fact for term in self.setting.terms if term.use.axis))
+        if signal is None and known.phantoms and given.keys() & of_aspects:
             # What is known of a row's aspects must not crowd out its phantoms.
             signal = given[self.gamma][..., : known.n_real].sum(-1)
         return dist.Dirichlet(gamma) if signal is None else NestedDirichlet(gamma, signal, known.n_real)
@@ -68,7 +68,7 @@ class Shares(Adaptive):
         return (given["labels"][..., real] * self._moved(given)[..., real].log().log_softmax(-1)).sum(-1)
 
     def _moved(self, given: Params) -> Tensor:
-        pull = pull_of(self.setting.terms, given)
+        pull = self.pull(given)
         return given[self.gamma] if pull is None else moved(given[self.gamma], pull)
 
 

@@ -5,16 +5,20 @@ import copy
 import itertools
 import math
 import warnings
-from typing import Any, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from ..data.levels import level_names
+from ..data.labels import make_labels
+from ..data.levels import level_names, ordered_levels
 from ..errors import Option, OptionWarning
 from .bases import moments
+from .places import chosen_knots, on_globe
 from .rows import LEARNED, Rows
-from .syntax import MAX_COLUMNS, Refusal, Term, columns_in, key_of, parse
+from .syntax import MAX_COLUMNS, Refusal, Term, columns_in, in_degrees, key_of, parse
 
 
 def checked_formula(argument: str, text: Any) -> str:
@@ -25,8 +29,24 @@ def checked_formula(argument: str, text: Any) -> str:
 
 def variables_of(argument: str, text: str) -> tuple[str, ...]:
     """Return the metadata columns that a formula uses."""
-    used = (name for term in parse(argument, text) for factor in term for name in columns_in(factor))
-    return tuple(dict.fromkeys(used))
+    return parse(argument, text).variables
+
+
+class Group(NamedTuple):
+    """A term ``(1|...)``, with the levels of the training rows."""
+
+    name: str
+    variables: tuple[str, ...]
+    levels: tuple[str, ...]
+
+
+class Smooth(NamedTuple):
+    """A term ``gp(...)``. Its knots (knot, dimension) are in km if it ``is_on_globe``."""
+
+    name: str
+    variables: tuple[str, ...]
+    knots: np.ndarray
+    is_on_globe: bool
 
 
 class Design:
@@ -35,7 +55,8 @@ class Design:
     Parameters
     ----------
     argument : str
-        What messages call the formula, such as ``"covariates"``.
+        What messages call the formula, such as ``"covariates"``. That of ``"traits"`` is over the table's
+        columns, and a missing value there stands for the average one.
     text : str
         The right-hand side of a formula, such as ``"cr(elev, df=5) + C(habitat)"``.
     metadata : DataFrame of shape (row, column)
@@ -49,6 +70,8 @@ class Design:
     terms : tuple of str
         A name for each column of `matrix`. There is no intercept. A category is compared with its first
         level, a spline has ``df`` columns, and a column that earlier ones already span is left out.
+    groups, fields : tuple
+        Its terms ``(1|...)`` and ``gp(...)``, which have no part in `matrix`.
     variables : tuple of str
         The metadata columns used.
     """
@@ -92,9 +115,11 @@ class Design:
             By the key of a list of categories, the positions of the levels that occurred together.
         bases
             By key: a spline's degree and knots, bounds included, or the recurrence of ``poly``.
-        kept, terms, means, sds
-            For each column of `matrix`: its position among all that the terms expand to, its name, and
-            its mean and sd in the training rows.
+        kept, owners, terms, means, sds
+            For each column of `matrix`: its position among all that the terms expand to, that of its term,
+            its name, and its mean and sd in the training rows.
+        groups, knots, of_columns
+            For each group, the names of its levels; for each field, its knots; and whether it is of traits.
         mixing
             Triples [source, target, weight]. A column is the weighted sum of its standardised sources.
         """
@@ -103,10 +128,44 @@ class Design:
     def _adopt(self, state: dict[str, Any]) -> None:
         self._state, argument, text = state, state["argument"], state["formula"]
         # The stored order holds, should a later formulaic expand the text in another.
-        factors = {key_of(each): each for term in parse(argument, text) for each in term}
+        self._parsed = parsed = parse(argument, text)
+        factors = {key_of(each): each for term in parsed.terms for each in term}
         self._formula = tuple(tuple(factors[key] for key in term) for term in state["factors"])
-        self.formula, self.variables = text, variables_of(argument, text)
+        self.argument, self.formula, self.variables = argument, text, parsed.variables
         self.terms: tuple[str, ...] = tuple(state["terms"])
+        self.groups = tuple(
+            Group(_group_name(names), _read_by(names), tuple(levels))
+            for names, levels in zip(parsed.groups, state["groups"], strict=True)
+        )
+        self.fields = tuple(
+            Smooth(_field_name(call), _read_by(call.args), np.array(knots), in_degrees(call))
+            for call, knots in zip(parsed.fields, state["knots"], strict=True)
+        )
+
+    @property
+    def sources(self) -> list[tuple[str, ...]]:
+        """For each column of `matrix`, the metadata columns that it is made of."""
+        return [_read_by(self._formula[owner]) for owner in self._state["owners"]]
+
+    @contextmanager
+    def _rows(self, metadata: pd.DataFrame, variables: tuple[str, ...]) -> Iterator[Rows]:
+        try:
+            yield Rows(metadata, variables, self._state, training=False)
+        except Refusal as refusal:
+            raise refusal.of(self.argument, self.formula) from None
+
+    def levels_of(self, group: int, metadata: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's level (row,), one past the last for a new one; and whether it has any."""
+        names, known = self._parsed.groups[group], self.groups[group]
+        with self._rows(metadata, known.variables) as rows:
+            places = pd.Index(known.levels, dtype=object).get_indexer(_combined(rows, names))
+        return np.where(places < 0, len(known.levels), places), rows.is_complete(names)
+
+    def points_of(self, field: int, metadata: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's place (row, dimension), in the units of the knots; and whether it has any."""
+        call = self._parsed.fields[field]
+        with self._rows(metadata, self.fields[field].variables) as rows:
+            return _points(rows, call), rows.is_complete(call.args)
 
     def matrix(self, metadata: pd.DataFrame) -> np.ndarray:
         """Return float64 of shape (row, term), less the training rows' mean and over their sd (ddof 0).
@@ -115,16 +174,14 @@ class Design:
         line, and ``cc`` repeats.
         """
         state = self._state
-        try:
-            rows = Rows(metadata, self.variables, state, training=False)
+        with self._rows(metadata, _read_by(*self._formula)) as rows:
             raw = _expanded(self._formula, rows)[2]
-        except Refusal as refusal:
-            raise refusal.of(state["argument"], state["formula"]) from None
         for note in dict.fromkeys(rows.notes):
             message = OptionWarning(Option(state["argument"]), f": {note} Results there are extrapolated.")
             warnings.warn(message, stacklevel=2)
         # Not BLAS, whose rounding of a row depends on the rows that come with it.
         columns = (raw[:, state["kept"]] - state["means"]) / state["sds"]
+        columns[np.isnan(columns)] = 0
         mixed = np.zeros(columns.shape)
         for source, target, weight in state["mixing"]:
             mixed[:, target] += weight * columns[:, source]
@@ -132,22 +189,85 @@ class Design:
 
     def distances(self, metadata: pd.DataFrame) -> np.ndarray:
         """How far (row,) the rows lie past the training range, in about the variables' own sd."""
-        rows = Rows(metadata, self.variables, self._state, training=False)
-        _expanded(self._formula, rows)
+        with self._rows(metadata, _read_by(*self._formula)) as rows:
+            _expanded(self._formula, rows)
         return np.linalg.norm([np.zeros(len(metadata)), *rows.beyond.values()], axis=0)
 
     def is_category(self, variable: str) -> bool:
         """Whether a column enters by its levels, so that it has no values between those that it had."""
-        return key_of(ast.Name(variable)) in self._state["levels"]
+        if key_of(ast.Name(variable)) in self._state["levels"]:
+            return True
+        return variable not in _read_by(*self._formula, self._parsed.fields)
+
+
+def _read_by(*parts: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for part in parts for tree in part for name in columns_in(tree)))
+
+
+def _group_name(names: tuple[ast.Name, ...]) -> str:
+    return "1|" + ":".join(each.id for each in names)
+
+
+def _field_name(call: ast.Call) -> str:
+    return f"gp({', '.join(map(ast.unparse, call.args))})"
+
+
+def _combined(rows: Rows, names: tuple[ast.Name, ...]) -> np.ndarray:
+    """Each row's level (row,) by name."""
+    parts = [level_names(rows.columns[each.id]) for each in names]
+    if len(parts) == 1:
+        return parts[0]
+    # Otherwise "a:b" and "c" would be the same level as "a" and "b:c".
+    return np.array(
+        [":".join(f"({each})" if ":" in each else each for each in row) for row in zip(*parts, strict=True)],
+        object,
+    )
+
+
+def _levels(rows: Rows, names: tuple[ast.Name, ...]) -> list[str]:
+    found, name = _combined(rows, names)[is_complete := rows.is_complete(names)], f"({_group_name(names)})"
+    levels = ordered_levels(rows.columns[names[0].id][is_complete]) if len(names) == 1 else sorted(set(found))
+    if len(levels) < 2:
+        raise Refusal(
+            f"{name} has a single level, {''.join(levels)!r}, in {len(found):,} rows. Leave it out."
+        )
+    if len(levels) == len(found):
+        raise Refusal(
+            f"{name} has a level for each of the {len(found):,} rows, and each row varies by itself already. "
+            "Leave it out, or name a column that rows share."
+        )
+    # Levels become the labels of coefficients, so what a file cannot hold is refused before the fit.
+    make_labels(pd.Index(levels, dtype=object), len(levels), f"{name} level")
+    return levels
+
+
+def _points(rows: Rows, call: ast.Call) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        points = np.column_stack([rows.number(each) for each in call.args])
+    if not in_degrees(call):
+        return points
+    if (is_off := (np.abs(points) > (360, 90)).any(1)).any():
+        raise Refusal(
+            f"{_field_name(call)} is no longitude and latitude in {rows.named(is_off)}. Give the longitude "
+            "first, or leave out degrees=True for projected coordinates."
+        )
+    return on_globe(points)
 
 
 def _learned(argument: str, text: str, metadata: pd.DataFrame, apart: bool, format_2: bool) -> dict[str, Any]:
-    formula = parse(argument, text)
+    formula, groups, fields = parse(argument, text)
     state: dict[str, Any] = {"argument": argument, "formula": str(text), "format_2": format_2}
-    state |= {what: {} for what in LEARNED}
+    state |= {"of_columns": argument == "traits"} | {what: {} for what in LEARNED}
     try:
         rows = Rows(metadata, variables_of(argument, text), state, training=True)
+        state["groups"] = [_levels(rows, names) for names in groups]
+        state["knots"] = [
+            chosen_knots(_field_name(call), _points(rows, call)[rows.is_complete(call.args)]).tolist()
+            for call in fields
+        ]
         names, owners, raw = _expanded(formula, rows)
+        if (is_gap := np.isnan(raw)).any():
+            raw = np.where(is_gap, np.nansum(raw, 0) / (~is_gap).sum(0).clip(1), raw)
         means, sds = moments(raw)
         kept = _independent(standard := (raw - means) / sds)
         for position, term in enumerate(formula):
@@ -160,6 +280,7 @@ def _learned(argument: str, text: str, metadata: pd.DataFrame, apart: bool, form
     return state | {
         "factors": [list(map(key_of, term)) for term in formula],
         "kept": kept.tolist(),
+        "owners": owners[kept].tolist(),
         "terms": [names[each] for each in kept],
         "means": means[kept].tolist(),
         "sds": sds[kept].tolist(),
@@ -168,9 +289,9 @@ def _learned(argument: str, text: str, metadata: pd.DataFrame, apart: bool, form
 
 
 def _expanded(formula: tuple[Term, ...], rows: Rows) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Return each column's name, the position of its term, and its values as (row, column)."""
+    """Return each column's name, the position of its term, and its values (row, column), NaN in a gap."""
     names: list[str] = []
-    owners, columns = [], []
+    owners, columns = [], [np.empty((len(rows.index), 0))]
     present = {frozenset(term) for term in ((), *formula)}
     # Whatever is not finite is refused with its rows, which says more than NumPy's warning.
     with np.errstate(all="ignore"):
@@ -183,8 +304,9 @@ def _expanded(formula: tuple[Term, ...], rows: Rows) -> tuple[list[str], np.ndar
             for parts in itertools.product(*(each.items() for each in factors)):
                 names.append(":".join(name for name, _ in parts))
                 owners.append(position)
-                columns.append(rows.finite(names[-1], np.prod([values for _, values in parts], axis=0)))
-    return names, np.array(owners), np.column_stack(columns)
+                product = rows.finite(names[-1], np.prod([values for _, values in parts], axis=0))
+                columns.append(np.where(rows.is_complete(term), product, np.nan))
+    return names, np.array(owners, int), np.column_stack(columns)
 
 
 def _residuals(columns: np.ndarray, owners: np.ndarray, used: list[set[str]]) -> np.ndarray:

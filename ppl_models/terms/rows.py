@@ -6,7 +6,7 @@ formula reaches ``eval``, and no name but a column's can be looked up.
 
 import ast
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Real
 from typing import Any
 
@@ -27,6 +27,7 @@ from .syntax import (
     Term,
     as_written,
     callee,
+    columns_in,
     key_of,
 )
 
@@ -42,13 +43,21 @@ class Rows:
     def __init__(
         self, metadata: pd.DataFrame, variables: tuple[str, ...], learned: dict[str, Any], training: bool
     ) -> None:
-        self.columns = {name: _checked_column(metadata, name) for name in variables}
+        found = {
+            name: _checked_column(metadata, name, learned.get("of_columns", False)) for name in variables
+        }
+        self.columns = {name: column for name, (column, _) in found.items()}
+        self._gaps = {name: gaps for name, (_, gaps) in found.items()}
         self.index, self.learned, self.training = metadata.index, learned, training
         self.notes: list[str] = []
         #: By key, how far each row lies past the training range, in standard deviations of an even spread.
         self.beyond: dict[str, np.ndarray] = {}
         if training and len(metadata) < 2:
             raise Refusal("A formula needs at least two rows.")
+
+    def is_complete(self, nodes: Iterable[ast.expr]) -> np.ndarray:
+        """Which rows (row,) have every value that these trees read. Only traits may be missing."""
+        return ~np.any([self._gaps[name] for node in nodes for name in columns_in(node)], axis=0)
 
     def remembered(self, what: str, node: ast.expr, learn: Callable[[], Any]) -> Any:
         known, key = self.learned[what], key_of(node)
@@ -183,12 +192,14 @@ class Rows:
         return values
 
 
-def _checked_column(metadata: pd.DataFrame, name: str) -> pd.Series:
+def _checked_column(metadata: pd.DataFrame, name: str, of_columns: bool) -> tuple[pd.Series, np.ndarray]:
+    """The values, and where they are missing. There the commonest one stands in."""
+    source = "attribute_metadata" if of_columns else "metadata"
     if not isinstance(metadata, pd.DataFrame) or metadata.shape[1] == 0:
         raise Refusal(
-            f"The column {name!r} is needed, but the table has no metadata. Give it ",
-            Option("metadata"),
-            ", a table with the same row labels.",
+            f"The column {name!r} is needed, but the table has no {source.replace('_', ' ')}. Give it ",
+            Option(source),
+            f", a table with {'a row for each attribute' if of_columns else 'the same row labels'}.",
         )
     names = [str(each) for each in metadata.columns]
     if name not in names:
@@ -197,7 +208,7 @@ def _checked_column(metadata: pd.DataFrame, name: str) -> pd.Series:
         advice = (
             f"Did you mean {folded[nearest[0]]!r}?" if nearest else f"Add it, or use {listed(names, 10)}."
         )
-        raise Refusal(f"The metadata has no column {name!r}. {advice}")
+        raise Refusal(f"The {source.replace('_', ' ')} has no column {name!r}. {advice}")
     if names.count(name) > 1:
         raise Refusal(f"The metadata has several columns called {name!r}. Rename them.")
     column = metadata.iloc[:, names.index(name)].rename(name)
@@ -206,7 +217,11 @@ def _checked_column(metadata: pd.DataFrame, name: str) -> pd.Series:
     missing = column.isna().to_numpy(copy=True)
     if column.dtype.kind not in "biufmM":
         missing[~missing] = [not each.strip() for each in level_names(column[~missing])]
-    if missing.any():
+    if missing.any() and of_columns and not missing.all():
+        names_of_values = pd.Series(level_names(column[~missing]))
+        commonest = np.flatnonzero(~missing)[(names_of_values == names_of_values.mode()[0]).argmax()]
+        column = column.iloc[np.where(missing, commonest, np.arange(len(column)))].set_axis(column.index)
+    elif missing.any():
         raise Refusal(
             f"{name!r} is missing for {missing.sum():,} of {len(column):,} rows: "
             f"{listed(column.index[missing])}. Fill in the values, or leave those rows out of the table."
@@ -217,7 +232,7 @@ def _checked_column(metadata: pd.DataFrame, name: str) -> pd.Series:
             f"{listed(column.iloc[:1])}. Give each row one plain value."
         )
     is_duration = column.dtype.kind == "m" or pd.api.types.infer_dtype(column) == "timedelta"
-    return pd.to_timedelta(column) / _DAY if is_duration else column
+    return pd.to_timedelta(column) / _DAY if is_duration else column, missing
 
 
 def _objects(column: pd.Series) -> Any:

@@ -5,7 +5,7 @@ import copy
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ MAX_TERMS = 100
 MAX_COLUMNS = 500
 MAX_DF = 50
 MAX_POWER = 10
+MAX_DIMENSIONS = 3
 _MAX_DEPTH = 50
 # Products are written out before equal ones are merged, so the parser's work needs its own bound.
 _MAX_PRODUCTS = 5000
@@ -58,14 +59,36 @@ CALENDAR: dict[str, Callable[[Any], Any]] = {
 }
 _CATEGORY_ELSEWHERE = re.compile(r"(pd\.|as_?)?(factor|ordered|categorical|category|character|str)", re.I)
 _CONSTANTS = {"np.pi": np.pi, "True": 1.0, "False": 0.0}
+_UNREADABLE = (
+    "This cannot be read as a formula. Join terms with +, close every bracket, put arithmetic inside I(...), "
+    "and put a name with spaces in backticks."
+)
 _INNER = ("I", "center", "scale")
 _WORD = re.compile(
     r"""(?P<literal>"[^"\\]*"|'[^'\\]*'|\d[\w.]*)|`(?P<quoted>[^`]+)`"""
     r"""|(?P<name>[^\W\d][\w.]*)(?P<syntax>\s*(?:\(|=(?!=)))?|(?P<space>\s+)"""
-    r"""|(?P<stray>[^-+*/:^%()\[\]{},.<>=!])"""
+    r"""|(?P<stray>[^-+*/:^%()\[\]{},.<>=!|])"""
 )
 
+_GROUP = re.compile(r"\((?P<effect>[^|]*)\|+(?P<levels>[^|]*)\)")
+
 Term = tuple[ast.expr, ...]
+
+
+class Formula(NamedTuple):
+    """Checked trees, in which a ``Name`` is a column or callee."""
+
+    #: Products of factors, main effects first.
+    terms: tuple[Term, ...]
+    #: For each ``(1|...)``, the columns whose combinations are its levels.
+    groups: tuple[tuple[ast.Name, ...], ...]
+    #: The calls of ``gp``.
+    fields: tuple[ast.Call, ...]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        trees = (tree for part in (*self.terms, self.fields, *self.groups) for tree in part)
+        return tuple(dict.fromkeys(name for tree in trees for name in columns_in(tree)))
 
 
 class Refusal(Message, ValueError):
@@ -76,8 +99,7 @@ class Refusal(Message, ValueError):
         return OptionError(Option(argument, str(shown)), ": ", self)
 
 
-def parse(argument: str, text: Any) -> tuple[Term, ...]:
-    """Return the terms, main effects first, as checked trees in which a ``Name`` is a column or callee."""
+def parse(argument: str, text: Any) -> Formula:
     if not isinstance(text, str):
         raise OptionError(
             Option(argument),
@@ -85,7 +107,7 @@ def parse(argument: str, text: Any) -> tuple[Term, ...]:
             f"not a {type(text).__name__}.",
         )
     try:
-        return _terms(str(text))
+        return _parsed(str(text))
     except Refusal as refusal:
         raise refusal.of(argument, text) from None
 
@@ -164,15 +186,84 @@ def options_of(call: ast.Call) -> dict[str, Any]:
 
 # Every copy of a model checks its formula again, and a fit makes hundreds.
 @lru_cache(maxsize=64)
-def _terms(text: str) -> tuple[Term, ...]:
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
+def _parsed(text: str) -> Formula:
     if len(text) > MAX_LENGTH:
         raise Refusal(f"A formula may have at most {MAX_LENGTH:,} characters. Shorten it.")
     if not text.strip():
         raise Refusal("The formula is empty. Name a metadata column, or leave the argument out.")
     masked, columns = _masked(text)
+    plain, groups, fields = [], {}, {}
+    for part in _summands(masked):
+        if found := _GROUP.fullmatch(part):
+            groups |= {frozenset(each): each for each in _groups(found["effect"], found["levels"], columns)}
+        elif part.startswith("gp(") and callee(call := _tree(part)) == "gp":
+            fields[key_of(call)] = _field(call, columns)
+        else:
+            plain.append(part)
+    if any("|" in re.sub(r"'[^']*'|\"[^\"]*\"", "", part) for part in plain):
+        raise Refusal("A group is a term of its own, in brackets, as in elev + (1|site).")
+    is_bare = bool(groups or fields) and plain in ([], ["1"])
+    return Formula(
+        () if is_bare else _terms(" + ".join(plain), columns),
+        tuple(tuple(map(ast.Name, names)) for names in groups.values()),
+        tuple(fields.values()),
+    )
+
+
+def _summands(masked: str) -> list[str]:
+    parts, depth = [""], 0
+    for token in re.findall(r"'[^']*'|\"[^\"]*\"|.", masked):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "+" and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return [part.strip() for part in parts]
+
+
+def _tree(masked: str) -> ast.expr:
+    try:
+        return ast.parse(masked, mode="eval").body
+    except (SyntaxError, ValueError, RuntimeError):
+        raise Refusal(_UNREADABLE) from None
+
+
+def _groups(effect: str, levels: str, columns: dict[str, str]) -> list[tuple[str, ...]]:
+    """As in lme4, a/b stands for a and a:b."""
+    if effect.strip() != "1":
+        raise Refusal("A group shifts the level only, as in (1|site). For a slope in each, write x:C(site).")
+    nested = [[name.strip() for name in each.split(":")] for each in levels.split("/")]
+    if any(name not in columns for names in nested for name in names):
+        raise Refusal("A group names columns, as in (1|site), (1|region/site) or (1|site:year).")
+    return [
+        tuple(dict.fromkeys(columns[name] for names in nested[:depth] for name in names))
+        for depth in range(1, 1 + len(nested))
+    ]
+
+
+def _field(call: ast.expr, columns: dict[str, str]) -> ast.Call:
+    assert isinstance(call, ast.Call)
+    _unmask(call, columns)
+    if not 0 < len(call.args) <= MAX_DIMENSIONS or not all(map(columns_in, call.args)):
+        raise Refusal(f"gp takes 1 to {MAX_DIMENSIONS} columns, as in gp(year) or gp(x, y).")
+    for each in call.args:
+        _check_value(each)
+    if [each.arg for each in call.keywords] not in ([], ["degrees"]):
+        raise Refusal("gp learns its range and needs no knots. Its one option is degrees=True.")
+    if in_degrees(call) and len(call.args) != 2:
+        raise Refusal("With degrees=True, gp takes a longitude and then a latitude.")
+    return call
+
+
+def in_degrees(call: ast.Call) -> bool:
+    """Whether a call of ``gp`` has longitudes and latitudes."""
+    return any(_number(each.value) for each in call.keywords)
+
+
+def _terms(masked: str, columns: dict[str, str]) -> tuple[Term, ...]:
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
     parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
     try:
         _products(parser.get_ast(masked))
@@ -183,10 +274,7 @@ def _terms(text: str) -> tuple[Term, ...]:
         raise
     # On some malformed texts the parser fails with a built-in error instead of one of its own.
     except (FormulaicError, SyntaxError, ValueError, LookupError, TypeError, AttributeError, RuntimeError):
-        raise Refusal(
-            "This cannot be read as a formula. Join terms with +, close every bracket, put arithmetic "
-            "inside I(...), and put a name with spaces in backticks."
-        ) from None
+        raise Refusal(_UNREADABLE) from None
     if ["1"] not in terms:
         raise Refusal("The intercept cannot be removed. Leave out the 0 or -1.")
     terms.remove(["1"])
@@ -299,12 +387,14 @@ def _check_value(node: ast.expr) -> None:
                 raise Refusal(f"{callee(node)} takes one column of dates, as in {callee(node)}(date).")
         case ast.Call(_, [first, *_]) if _CATEGORY_ELSEWHERE.fullmatch(callee(node)):
             raise Refusal(f"For categories write C({as_written(first)}).")
+        case ast.Call() if callee(node) == "gp":
+            raise Refusal("gp is a term of its own, as in elev + gp(x, y). It takes part in no interaction.")
         case ast.Call() if callee(node) in (*BASES, "C"):
             raise Refusal(f"{callee(node)} needs a column, and cannot stand inside another transform.")
         case _:
             raise Refusal(
                 f"{ast.unparse(node)} is not allowed. A formula may use columns, numbers, arithmetic, "
-                f"comparisons and {', '.join([*FUNCTIONS, *_INNER, *CALENDAR, 'C', *BASES])}. "
+                f"comparisons and {', '.join([*FUNCTIONS, *_INNER, *CALENDAR, 'C', *BASES, 'gp'])}. "
                 "Compute anything else as a column of the metadata."
             )
 

@@ -1,21 +1,44 @@
-"""A term: columns of numbers for each row, and the prior of their coefficients."""
+"""A term: what each row's facts make of some coefficients, and the prior of those."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
+import numpy as np
+import pandas as pd
 import pyro.distributions as dist
 import torch
 from torch import Tensor
-from torch.distributions import constraints
 
-from ..parameter import Parameter, Params, Prior
+from ..known import Known
+from ..parameter import Coefficients, Parameter, Params, Prior
 from .design import Design
 
-#: What one standard deviation of effort does to log-odds is normal, with a mean of 0.
-EFFECT_SD = 1.0
-#: A covariate's effects share an unknown standard deviation: 90% of it lies between 0.3 and 1.5.
-COVARIATE_DF, COVARIATE_SCALE = 3.0, 0.5
+#: The mean and sd of a learned scale's logarithm: 90% of it lies between 0.08 and 4.4.
+LOG_SCALE = (-0.5, 1.2)
+
+
+class Use(NamedTuple):
+    """What a term acts on.
+
+    Attributes
+    ----------
+    moves
+        The parameter whose prior it moves. None leaves it to the likelihood.
+    axis, size
+        The first axis of the coefficients, and its length. Without one, a single set serves all.
+    loadings
+        How much (block, size) of each set the blocks get. None gives each set a block of its own.
+    traits
+        The columns' metadata, where the term is over those and not over the rows.
+    """
+
+    moves: str | None
+    axis: str | None = None
+    size: int = 1
+    loadings: np.ndarray | None = None
+    traits: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,120 +47,120 @@ class Term(Prior):
 
     Attributes
     ----------
-    fact
-        The name under which the basis (row, column) travels with the rows.
     basis
-        Makes those columns from the metadata.
-    coefficient
-        The name of the coefficients.
-    moves
-        The parameter whose prior the term moves. None leaves the coefficients to the likelihood.
+        The whole formula that it is a part of.
+    fact, coefficient, last_axis
+        The names of what travels with the rows, of the coefficients, and of their last axis.
     """
 
-    fact: str
     basis: Design
+    use: Use
+    fact: str
     coefficient: str
-    moves: str | None
-
-    dims: ClassVar[tuple[str, ...]]
+    last_axis: str
+    _of_columns: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @property
-    def width(self) -> int:
-        return len(self.basis.terms)
+    @abstractmethod
+    def labels(self) -> tuple[str, ...]:
+        """Those of the last axis."""
+
+    @property
+    @abstractmethod
+    def variables(self) -> tuple[str, ...]:
+        """The metadata columns that it reads."""
+
+    @abstractmethod
+    def facts(self, metadata: pd.DataFrame) -> np.ndarray:
+        """Of shape (row, ...)."""
+
+    @abstractmethod
+    def _product(self, facts: Tensor, coefficients: Tensor, latent: Params) -> Tensor:
+        """From facts (..., *own axes) and coefficients (..., block, column), of shape (..., block)."""
+
+    @property
+    def moves(self) -> str | None:
+        return self.use.moves
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return (self.use.axis, self.last_axis) if self.use.axis else (self.last_axis,)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the coefficients, without pinned components."""
+        return (self.use.size, len(self.labels))[-len(self.dims) :]
+
+    @property
+    def is_parameter(self) -> bool:
+        """Whether the coefficients are among the model's parameters, and not its learned priors."""
+        return self.moves is None and not self.latent()
+
+    @property
+    def is_of_rows(self) -> bool:
+        return self.use.traits is None
+
+    @property
+    def column_facts(self) -> np.ndarray:
+        """`facts` of the columns, for a term over those."""
+        if not self._of_columns:
+            self._of_columns[self.fact] = self.facts(self.use.traits)
+        return self._of_columns[self.fact]
+
+    @property
+    def scale(self) -> str:
+        """The name of the coefficients' scale, where that is learned."""
+        return f"{self.coefficient}_scale"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those of its latent values, and last that of the coefficients."""
+        return *self.latent(), self.coefficient
+
+    def latent(self) -> dict[str, Parameter]:
+        return {self.scale: Parameter((), dist.LogNormal(*LOG_SCALE))}
 
     def declared(self) -> dict[str, Parameter]:
-        return {self.coefficient: Parameter(self.dims, self)}
+        return {self.coefficient: Coefficients(self.dims, self)}
 
-    def among(self, n_components: int) -> Self:
-        """For a model that has gained components."""
-        return self
+    def coloured(self, white: Tensor, given: Params) -> tuple[Tensor, Tensor]:
+        """Coefficients from values (..., *shape) that no latent value affects, and the log Jacobian (...)."""
+        scale = given[self.scale]
+        return white * scale[(..., *[None] * len(self.dims))], np.prod(self.shape) * scale.log()
 
-    def by_component(self, coefficients: Tensor) -> Tensor:
-        """Of shape (..., component, column)."""
-        return coefficients
+    def among(self, known: Known) -> Self:
+        """For a model whose components have changed. Those that it has gained come before its phantoms."""
+        use = self.use
+        if use.axis == "component":
+            use = use._replace(size=known.n_free if self.moves == "profiles" else known.n_components)
+        elif self.moves == "memberships" and use.loadings is not None:
+            use = use._replace(
+                loadings=np.pad(use.loadings, ((known.n_components - len(use.loadings), 0), (0, 0)))
+            )
+        return replace(self, use=use)
 
-    def pull(self, given: Params) -> Tensor | None:
-        """The linear predictor (..., row, component), if ``given`` has the basis and the coefficients.
+    def by_block(self, coefficients: Tensor) -> Tensor:
+        """Of shape (..., block, column). A block is a component, or whatever else the term moves."""
+        sets, loadings = coefficients if self.use.axis else coefficients.unsqueeze(-2), self.use.loadings
+        return sets if loadings is None else sets.new_tensor(loadings) @ sets
 
-        The coefficients' batch axes end in one for the rows, as those of any latent value do.
+    def pull(self, given: Params, n_axes: int = 0) -> Tensor | None:
+        """The linear predictor (..., row, block), if ``given`` has the facts and the coefficients.
+
+        The batch axes of the latent values end in those of the rows, once ``n_axes`` are added to them.
         """
-        if self.fact not in given or self.coefficient not in given:
+        if self.coefficient not in given or (self.is_of_rows and self.fact not in given):
             return None
-        return torch.einsum("...p,...kp->...k", given[self.fact], self.by_component(given[self.coefficient]))
+        coefficients, rows = self.by_block(given[self.coefficient]), [None] * n_axes
+        facts = given[self.fact] if self.fact in given else coefficients.new_tensor(self.column_facts)
+        latent = {name: given[name][(..., *rows)] for name in self.latent() if name in given}
+        kind = torch.promote_types(facts.dtype, coefficients.dtype)
+        return self._product(
+            facts.to(kind), coefficients[(..., *rows, slice(None), slice(None))].to(kind), latent
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class Shrunk(Term):
-    """Each component has its own coefficient of a column, and they share a scale that is learned."""
-
-    n_components: int
-
-    dims: ClassVar[tuple[str, ...]] = ("component", "covariate")
-
-    def among(self, n_components: int) -> Self:
-        return self if n_components == self.n_components else replace(self, n_components=n_components)
-
-    def distribution(self, given: Params) -> "ColumnsStudentT":
-        shape = self.n_components, self.width
-        return ColumnsStudentT(torch.tensor(COVARIATE_DF), torch.tensor(COVARIATE_SCALE), shape)
-
-
-@dataclass(frozen=True, eq=False)
-class Slopes(Term):
-    """One normal coefficient for each column, which moves the components that ``marks`` has a 1 for."""
-
-    marks: tuple[float, ...] = (1.0,)
-
-    dims: ClassVar[tuple[str, ...]] = ("term",)
-
-    def distribution(self, given: Params) -> dist.Normal:
-        return dist.Normal(torch.zeros(self.width), EFFECT_SD)
-
-    def by_component(self, coefficients: Tensor) -> Tensor:
-        return coefficients.new_tensor(self.marks)[:, None] * coefficients.unsqueeze(-2)
-
-
-def pull_of(terms: Sequence[Term], given: Params) -> Tensor | None:
-    """The sum (..., row, component) of the terms' linear predictors; None if ``given`` allows none."""
-    pulls = [pull for term in terms if (pull := term.pull(given)) is not None]
+def pull_of(terms: Sequence[Term], given: Params, n_axes: int = 0) -> Tensor | None:
+    """The sum (..., row, block) of the terms' linear predictors; None if ``given`` allows none."""
+    pulls = [pull for term in terms if (pull := term.pull(given, n_axes)) is not None]
     return sum(pulls[1:], pulls[0]) if pulls else None
-
-
-class ColumnsStudentT(dist.TorchDistribution):
-    """A matrix whose columns are normal about 0, each with an unknown variance that is integrated out.
-
-    ::
-
-        1 / variance[j] ~ Gamma(df / 2, rate df scale^2 / 2)        value[i, j] ~ Normal(0, variance[j])
-
-    So a term that moves no component is shrunk hard, and one that moves many is left free.
-    """
-
-    arg_constraints: ClassVar[dict] = {"df": constraints.positive, "scale": constraints.positive}
-    support = constraints.independent(constraints.real, 2)
-    has_rsample = True
-
-    def __init__(self, df: Tensor, scale: Tensor, shape: Sequence[int], batch: Sequence[int] = ()) -> None:
-        self.df, self.scale = df, scale
-        super().__init__(torch.Size(batch), torch.Size(shape))
-
-    def expand(self, batch_shape: Sequence[int], _instance: object = None) -> "ColumnsStudentT":
-        return ColumnsStudentT(self.df, self.scale, self.event_shape, batch_shape)
-
-    @property
-    def mean(self) -> Tensor:
-        return self.scale.new_zeros(self.shape())
-
-    @property
-    def variance(self) -> Tensor:
-        return (self.scale**2 * self.df / (self.df - 2)).expand(self.shape())
-
-    def _columns(self, like: Tensor) -> dist.MultivariateStudentT:
-        root = self.scale.to(like) * torch.eye(self.event_shape[0]).to(like)
-        return dist.MultivariateStudentT(self.df.to(like), 0 * root[0], root, validate_args=False)
-
-    def rsample(self, sample_shape: torch.Size = torch.Size()) -> Tensor:  # type: ignore[override]  # noqa: B008
-        return self._columns(self.df).rsample((*sample_shape, *self.batch_shape, self.event_shape[1])).mT
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        return self._columns(value).log_prob(value.mT).sum(-1) + value.new_zeros(self.batch_shape)

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from numba import njit
 from pyro import poutine
 from scipy import special, stats
 
@@ -14,11 +13,9 @@ from inference import NUTS, Gibbs, fit
 from inference.diagnostics.convergence import ess_bulk
 from inference.solvers import solver_for
 from inference.solvers.contract import Ascent, as_tensors
-from inference.solvers.kernels.lanes import WIDTH, load, store
-from inference.solvers.updaters import regression
-from inference.solvers.updaters.leapfrogs import digamma_gap, leapfrogs
+from inference.solvers.regression import sampler
+from inference.solvers.regression.leapfrogs import leap
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
-from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -241,57 +238,13 @@ def test_gibbs_is_calibrated(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["mixture", "mcmm"])
 def test_calibration_exposes_paths_that_lose_their_momentum(name, monkeypatch):
-    monkeypatch.setattr(
-        regression,
-        "leapfrogs",
-        lambda *given: (leapfrogs(given[0], given[1], 0 * given[2], *given[3:])[0], 0 * given[2]),
-    )
+    def forgetful(slopes, white, momenta, kick, drift, *held):
+        found = leap(slopes, white, momenta, kick, drift, *held)
+        momenta *= drift > 0
+        return found
+
+    monkeypatch.setattr(sampler, "leap", forgetful)
     assert calibration_p_value(name, 120) < 1e-3
-
-
-def follow_the_wrong_slope(family, points, push, roots, step, n_leaps, design, counts, *prior):
-    return leapfrogs(family, points, push, roots, step, n_leaps, design, 0 * counts, *prior)
-
-
-def on_wrong_slopes_unchecked(*given):
-    return follow_the_wrong_slope(*given)[0], 1e-3 * given[2]
-
-
-@pytest.mark.parametrize(
-    ("paths", "is_exact"),
-    [(leapfrogs, True), (follow_the_wrong_slope, True), (on_wrong_slopes_unchecked, False)],
-)
-def test_the_regression_matches_importance_sampling_unless_a_bug_is_planted(paths, is_exact, monkeypatch):
-    monkeypatch.setattr(regression, "leapfrogs", paths)
-    rng, terms = np.random.default_rng(0), np.linspace(-1, 1, 5)[:, None]
-    counts = np.array([[12.0, 3, 2, 0, 0], [0, 1, 4, 11, 6]])
-    points = rng.normal([HYPERPRIOR_LOG_MEDIAN, 0], [HYPERPRIOR_LOG_SD, 1], (200_000, 2, 2))
-    values = np.exp(points[..., :1] + points[..., 1:] * terms.T).swapaxes(0, 1)
-    weights = special.softmax((special.betaln(*values + counts[:, None]) - special.betaln(*values)).sum(1))
-    family, draws = regression.DirichletCounts(terms, counts), [np.zeros((2, 2))]
-    prior = regression.with_concentrations(1, np.ones(1))
-    for _ in range(1500):
-        draws.append(regression.regressed(family, draws[-1], np.ones((2, 2), bool), prior, rng))
-    found = np.reshape(draws, (-1, 4))
-    found, points = (np.c_[each, each**2] for each in (found, points.reshape(-1, 4)))
-    errors = found.std(0) / np.sqrt(ess_bulk(found[None]).clip(50, len(found)))
-    assert (np.abs((found.mean(0) - weights @ points) / errors).max() < 4) == is_exact
-
-
-@njit
-def gaps(starts, counts):
-    result = np.empty_like(starts)
-    store(result, 0, digamma_gap(load(starts, 0), load(counts, 0)))
-    return result
-
-
-@pytest.mark.parametrize("count", [0.0, 1, 5, 8, 9, 300, 1e5])
-def test_the_rising_factorial_and_its_slope_match_scipy(count):
-    starts, counts = np.geomspace(1e-6, 1e3, WIDTH), np.full(WIDTH, float(count))
-    exact = [np.log(start + np.arange(count)).sum() for start in starts]
-    np.testing.assert_allclose(regression.log_rising(starts[None], counts[None])[0], exact, rtol=1e-8)
-    slopes = special.digamma(starts + count) - special.digamma(starts)
-    np.testing.assert_allclose(gaps(np.float32(starts), np.float32(counts)), slopes, rtol=2e-3, atol=1e-8)
 
 
 def unordered(result):
@@ -311,7 +264,7 @@ def test_gibbs_agrees_with_nuts(name, monkeypatch):
 
     So here the rows are few, the concentrations are set, and the effects' prior has lighter tails.
     """
-    monkeypatch.setattr("ppl_models.terms.term.COVARIATE_DF", 20.0)
+    monkeypatch.setattr("ppl_models.terms.linear.COVARIATE_DF", 20.0)
     model = replace(MODELS[name], membership_prior=(2.0, 2.0) if name == "mcmm" else 2.0)
     methods = Gibbs(1, 100, 3000, thin=2), NUTS(1, 100, 400, max_tree_depth=4)
     table = some_table().take(np.array([0, 2, 4, 6, 11, 15, 18]))

@@ -17,7 +17,11 @@ from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, Pa
 from ppl_models.priors import ColumnBetas, ThreeHumps
 
 ROWS = pd.DataFrame({"elev": np.linspace(0, 1, 6), "hours": np.arange(6) % 4, "site": np.arange(6) // 2})
-TABLE = BinaryMatrix(np.eye(6, 5), metadata=ROWS)
+TRAITS = pd.DataFrame(
+    {"mass": [1, 2, np.nan, 5, 9], "wing": [3, 1, 4, 1, 5], "family": ["a", "a", "b", None, "b"]}
+)
+TABLE = BinaryMatrix(np.eye(6, 5), metadata=ROWS, attribute_metadata=TRAITS)
+OF_TRAITS = "mass + wing + gp(wing) + (1|family)"
 N_CELLS = 5
 
 
@@ -47,6 +51,14 @@ CASES = {
         "memberships",
         FROM_COUNTS,
     ),
+    "Shares with fields and groups": (
+        AspectBernoulli(3, "absence", covariates="gp(elev, hours) + (1|site)", effort="(1|hours)"),
+        "memberships",
+        FROM_COUNTS,
+    ),
+    "TwoHumps with traits": (AspectBernoulli(3, "absence", traits=OF_TRAITS), "profiles", FROM_COUNTS),
+    "Betas with traits": (BernoulliMixture(2, traits=OF_TRAITS), "profiles", FROM_COUNTS),
+    "logits with fields and groups": (MCMM(2, covariates="gp(elev) + (1|site)"), "memberships", FROM_LOGITS),
     "ThreeHumps": (MCMM(2), "profiles", FROM_LOGITS),
     "logits": (MCMM(2), "memberships", FROM_LOGITS),
     "logits with terms": (MCMM(2, covariates="elev"), "memberships", FROM_LOGITS),
@@ -85,7 +97,9 @@ def p_value(case, n_worlds=150):
 
     def statistics(values):
         free = [
-            value if "effect" in name or "level" in name else np.log(value)
+            value
+            if name in place.bound.effects or "effect" in name or "level" in name or name[-5:] == "hours"
+            else np.log(value)
             for name, value in values.items()
             if name in place.latent
         ]
@@ -101,7 +115,7 @@ def p_value(case, n_worlds=150):
             for _ in range(3):
                 updater.update(evidence)
             changes.append(np.subtract(statistics(updater.learned()), statistics(truth)))
-            if case == "TwoHumps":
+            if case.startswith("TwoHumps"):
                 logs = np.log([grid := rng.uniform(0.02, 0.98, (2, 2, 5)), 1 - grid]).swapaxes(0, 1)
                 stated = place.law(updater.learned()).log_prob_of_logits(torch.tensor(special.logit(grid)))
                 own = np.subtract(*map(updater.log_heights, logs))

@@ -65,7 +65,7 @@ def plant_forgotten_prior(monkeypatch):
 
 
 def plant_narrow_effect_prior(monkeypatch):
-    monkeypatch.setattr("ppl_models.terms.term.EFFECT_SD", 0.3)
+    monkeypatch.setattr("ppl_models.terms.linear.EFFECT_SD", 0.3)
 
 
 @pytest.mark.slow

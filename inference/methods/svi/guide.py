@@ -128,6 +128,5 @@ class Guide(ABC):
 
     def _observe(self, params: Mapping[str, Tensor], batch: Batch) -> None:
         # The solver sums over rows, so the factor stands outside their plate and is scaled here.
-        pyro.factor(
-            "x", self.solver.log_likelihood({**params, **batch.facts}, batch.codes) * self._weight(batch)
-        )
+        given = {**self.coordinates.held, **params, **batch.facts}
+        pyro.factor("x", self.solver.log_likelihood(given, batch.codes) * self._weight(batch))

@@ -67,14 +67,14 @@ class SparseChain:
             by_row, (by_column, events) = self._blocks.sweep(_count_block, states, *shared)
             if self._n_free:
                 by_column += np.stack([streaks, streaks < TRIAL_CELLS])
-                self._draw_profiles(by_column, events, moves_priors)
+                self._draw_profiles(by_column, events, moves_priors, tuning)
             hazards = -np.log1p(-self._light()).astype(np.float32)
             states = self._with_seeds(self._memberships, self._blocks.fetch(by_row))
             by_row = self._blocks.fetch(
                 self._blocks.sweep(_complete_block, states, hazards, self._presence)[0]
             )
             if moves_priors and isinstance(self.priors.rows, SharesFromCounts):
-                self._update_row_priors(self.priors.rows, np.hstack(by_row))
+                self._update_row_priors(self.priors.rows, np.hstack(by_row), tuning)
             self._draw_memberships(by_row)
 
     def draw(self) -> Arrays:
@@ -122,13 +122,15 @@ class SparseChain:
         self._heavy = np.flatnonzero(self._always_heavy | (streaks == TRIAL_CELLS).any(0))
         return streaks
 
-    def _draw_profiles(self, counts: np.ndarray, by_block: list[Events], moves_priors: bool) -> None:
+    def _draw_profiles(
+        self, counts: np.ndarray, by_block: list[Events], moves_priors: bool, tuning: bool
+    ) -> None:
         joined = Events(*map(np.concatenate, zip(*by_block, strict=True)))
         order = np.argsort(joined.columns, kind="stable")
         events, free = Events(*(part[order] for part in joined)), self._profiles[: self._n_free]
         involved = tally(events, counts[0])[: self._n_free]
         if moves_priors and self.priors.columns.state():
-            self._update_column_priors(counts, np.nonzero(involved))
+            self._update_column_priors(counts, np.nonzero(involved), tuning)
         betas = counts[:, : self._n_free] + self.priors.columns.concentration()
         proposals = _dirichlet(betas, random_stream(self.rng))[0].astype(np.float64).clip(*LIMITS)
         np.copyto(free, proposals, where=~involved)
@@ -136,29 +138,29 @@ class SparseChain:
         move_involved(events, by_column, betas, proposals, LIMITS, int(self.rng.integers(2**32)))
         free[:] = by_column.T[: self._n_free]
 
-    def _update_column_priors(self, counts: np.ndarray, involved: tuple[Any, ...]) -> None:
+    def _update_column_priors(self, counts: np.ndarray, involved: tuple[Any, ...], tuning: bool) -> None:
         """The update integrates the profiles out, which the remainders of events do not allow."""
         ones, held = self.rng.binomial(HOLDING_CELLS, self._profiles[involved]), padded(counts, 0)
         places = (slice(None), *involved)
         held[places] = sides = np.stack([ones, HOLDING_CELLS - ones]) + counts[places]
-        self.priors.columns.update(held)
+        self.priors.columns.update(held, tuning)
         self._profiles[involved] = np.clip(
             self.rng.beta(*sides + self.priors.columns.concentration()[places]), *LIMITS
         )
 
-    def _update_row_priors(self, rows: SharesFromCounts, counts: np.ndarray) -> None:
+    def _update_row_priors(self, rows: SharesFromCounts, counts: np.ndarray, tuning: bool) -> None:
         """Under a presence phantom, each row's power of 1 - r is first written as a sum over more counts."""
         if self._presence is None:
-            return rows.update(counts)
+            return rows.update(counts, tuning)
         shares = _without(np.hstack(self._memberships, dtype=np.float64), self._presence)
         kept = np.delete(np.hstack(self._memberships), self._presence, 0).sum(0).clip(1e-6, 1)
         power = self._data.row_observed - counts.sum(0, dtype=np.int64)
         more = self.rng.multinomial(power.clip(min=0), shares.T).T.astype(np.float32)
         more[self._presence, power < 0] = self.rng.negative_binomial(-power[power < 0], kept[power < 0])
         if self.priors.rows.signal is None:
-            return rows.update(counts + more)
+            return rows.update(counts + more, tuning)
         unsplit, more[: self.priors.rows.n_real] = more[: self.priors.rows.n_real].sum(0), 0
-        return rows.update(counts + more, unsplit=unsplit)
+        return rows.update(counts + more, tuning, unsplit)
 
     def _draw_memberships(self, by_row: list[np.ndarray]) -> None:
         gamma, n_real, signal = (

@@ -39,7 +39,7 @@ class Density:
         """Each block's terms (n,), and last the shared parameters' prior."""
         coordinates = self.coordinates
         shared = {name: free[name] for name in coordinates.shared_names}
-        values = coordinates.constrained(shared)
+        values = coordinates.held | coordinates.constrained(shared)
         learned = {name: values[name] for name in coordinates.learned_names}
         priors = coordinates.priors_given(learned)
         for rows in self.blocks:
@@ -91,7 +91,10 @@ def _differentiated(terms: Tensor) -> Tensor:
 
 
 class Potential:
-    """A concentration c spreads a logit over 1 / c. Taking its logarithm turns that funnel into a shift."""
+    """A concentration c spreads a logit over 1 / c. Taking its logarithm turns that funnel into a shift.
+
+    A term's scales make a funnel too, so its points are the white values behind its coefficients.
+    """
 
     def __init__(self, density: Density) -> None:
         self._density, self._coordinates = density, density.coordinates
@@ -104,7 +107,8 @@ class Potential:
 
     def __call__(self, points: Tensors) -> Tensor:
         stretches = [(points[name] / CORE).cosh().log() for name in self._stretched if name in points]
-        terms = [*self._density.terms(self._free(points) | self._empty), *stretches]
+        free, jacobians = self._free(points)
+        terms = [*self._density.terms(free | self._empty), *stretches, *jacobians]
         return -torch.stack([each.sum() for each in terms]).sum()
 
     def near(self, params: Arrays, spread: float) -> Tensors:
@@ -119,9 +123,14 @@ class Potential:
         """The declared arrays (draw, ...) of points (draw, ...)."""
         n_draws = len(draws["profiles"])
         empty = {name: each.expand(n_draws, *each.shape) for name, each in self._empty.items()}
-        return self._coordinates.arrays(self._free(draws) | empty)
+        return self._coordinates.arrays(self._free(draws)[0] | empty)
 
-    def _free(self, points: Tensors) -> Tensors:
-        return points | {
-            name: CORE * (points[name] / CORE).sinh() for name in self._stretched if name in points
-        }
+    def _free(self, points: Tensors) -> tuple[Tensors, list[Tensor]]:
+        """With the terms' log Jacobians."""
+        free, jacobians = dict(points), []
+        free |= {name: CORE * (points[name] / CORE).sinh() for name in self._stretched if name in points}
+        for term in self._coordinates.bound.terms:
+            if scales := self._coordinates.constrained({name: points[name] for name in term.latent()}):
+                free[term.coefficient], jacobian = term.coloured(points[term.coefficient], scales)
+                jacobians.append(jacobian)
+        return free, jacobians

@@ -167,6 +167,7 @@ class Solver:
         declared, total = self.bound.parameters, 0.0
         for rows in self.data.row_blocks(work_values()):
             own = {name: params[name][rows] if declared[name].per_row else params[name] for name in declared}
+            own |= {name: params[name] for name in self.bound.read if name in params}
             total += float(
                 self.log_likelihood(as_tensors(own | facts_of(self.data, rows)), self.data.codes(rows))
             )

@@ -18,7 +18,7 @@ from ppl_models import MCMM
 from ...runtime.memory import work_values
 from ..cells import Cells, column_means, filled
 from ..contract import Arrays, Ascent
-from ..updaters.regression import LOGIT_LIMIT
+from ..regression.families import LOGIT_LIMIT
 from .factors import Prior, read_blocks
 from .likelihood import Scores
 

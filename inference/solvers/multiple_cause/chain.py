@@ -14,8 +14,8 @@ from ..cells import Cells
 from ..contract import Arrays, prefixed
 from ..kernels.lanes import WIDTH, padded
 from ..kernels.row_generator import RowGenerator
+from ..regression.families import LOGIT_LIMIT
 from ..updaters import Conjugate
-from ..updaters.regression import LOGIT_LIMIT
 from .factors import Prior, cells_of, joined_weights, named_weights, read_blocks, slices, transposed
 from .likelihood import Likelihood
 from .metropolis import update_units
@@ -54,10 +54,10 @@ class _Factor:
         alpha, beta, low, humps = self.prior
         self._lanes = padded(alpha, 1), padded(beta, 1), low, humps.astype(np.float32)
 
-    def update_prior(self, n_causes: int) -> None:
+    def update_prior(self, n_causes: int, tuning: bool) -> None:
         """The leak's prior is never learned."""
         if self.updaters[0].state():
-            self.updaters[0].update(self.logits[:n_causes])
+            self.updaters[0].update(self.logits[:n_causes], tuning)
             self.read_prior()
 
     def move_with_prior(self, n_causes: int, score: Callable[[], float], tuning: bool) -> None:
@@ -176,8 +176,8 @@ class FullChain(ActivityChain):
     def _update(self, adaptation: float) -> None:
         self._rows.update(self._model.mixing, self._columns.packed, adaptation, self._backend)
         self._columns.update(self._model.mixing, self._rows.packed, adaptation, self._backend)
-        self._columns.update_prior(self._model.n_components)
-        self._rows.update_prior(self._model.n_components)
+        self._columns.update_prior(self._model.n_components, adaptation > 0)
+        self._rows.update_prior(self._model.n_components, adaptation > 0)
         if len(self._columns.prior.humps) and self.rng.random() < JOINT_SHARE:
             for factor in self._columns, self._rows:
                 factor.move_with_prior(self._model.n_components, self._score, adaptation > 0)

@@ -15,8 +15,8 @@ from ppl_models.data.storage import read_only
 
 from ...runtime.memory import work_values
 from ..kernels.lanes import WIDTH
+from ..regression.families import LOGIT_LIMIT
 from ..updaters import Conjugate
-from ..updaters.regression import LOGIT_LIMIT
 
 
 class Prior(NamedTuple):

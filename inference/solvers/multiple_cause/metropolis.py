@@ -26,7 +26,7 @@ from ..kernels.lanes import (
     uniform,
     where,
 )
-from ..updaters.regression import LOGIT_LIMIT
+from ..regression.families import LOGIT_LIMIT
 from .kernels import chance, no_votes, sign_of, with_vote
 
 TALLY = 4 * WIDTH

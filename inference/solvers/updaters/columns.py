@@ -15,6 +15,7 @@ from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_L
 
 from ..cells import is_nearly_empty
 from ..contract import Arrays
+from ..kernels.gammas import log_rising
 from ..kernels.lanes import (
     WIDTH,
     aligned_zeros,
@@ -31,6 +32,8 @@ from ..kernels.lanes import (
     uniform,
     where,
 )
+from ..regression.families import BetaCounts, Lead, concentrations_at
+from ..regression.sampler import Regression
 from .conjugate import Conjugate, Place
 from .shares import log_hyperprior
 
@@ -40,8 +43,6 @@ ROWS_PER_ROUND, MOST_ROUNDS = 40, 6
 N_MOVES = 3
 # A weight rests on few counts, so fewer steps free it than a component's concentrations need.
 MOST_WEIGHT_STEPS = 2 * N_MOVES
-#: Stirling's series is taken this far from 0, where two terms are exact in float32.
-SHIFT = 3
 #: No step leads above this. There the weights already fix a profile, and rounding would soon steer the walk.
 MOST_LOG_BETA = math.log(1e5)
 
@@ -54,31 +55,47 @@ class BetasFromCounts(Conjugate):
         prior, values, (n_rows, self._n_columns) = place.prior, place.free_values(start), place.data.shape
         assert isinstance(prior, Betas)
         self._names, self._weights = prior.names, ColumnBetas.weights * isinstance(prior, ColumnBetas)
-        self._log_betas = np.log([values[name] for name in self._names])
+        self._log_betas = np.log(
+            [np.broadcast_to(values[name], place.bound.known.n_free) for name in self._names]
+        )
         self._log_weights = padded(
             np.log([values[name] for name in self._weights] or np.ones((2, self._n_columns))), 0
         )
         self._tied, self._rng, self._stream = tied, rng, random_stream(rng)
+        self._effects, self._regression = place.effects(start, self._log_betas.shape[1], tied), None
+        if self._effects.moves.any():
+            learns = np.full(self._log_betas.T.shape, prior.learns)
+            self._regression = Regression(self._effects, Lead.of_betas(self._n_columns), learns, rng)
+        self._learns = prior.learns
         self._n_rounds = (
             1 if is_nearly_empty(place.data) else int(np.clip(n_rows // ROWS_PER_ROUND, 1, MOST_ROUNDS))
         )
 
     def concentration(self) -> np.ndarray:
+        if self._effects.width:
+            return concentrations_at(
+                self._log_betas[..., None] + np.multiply.outer([0.5, -0.5], self._effects.pull())
+            )
         return np.exp(self._log_betas)[:, :, None] * np.exp(self._log_weights[:, None, : self._n_columns])
 
     def update(self, evidence: np.ndarray, tuning: bool = False) -> None:
-        state, sources = (self._log_betas, self._log_weights, evidence), (self._stream, self._rng)
-        update_column_priors(
-            *state, self._n_columns * bool(self._weights), self._tied, self._n_rounds, *sources
-        )
+        if self._regression:
+            family = BetaCounts(evidence[:, : self._log_betas.shape[1], : self._n_columns])
+            self._log_betas[:] = self._regression.update(family, self._log_betas.T, tuning).T
+        elif self._learns:
+            state, sources = (self._log_betas, self._log_weights, evidence), (self._stream, self._rng)
+            update_column_priors(
+                *state, self._n_columns * bool(self._weights), self._tied, self._n_rounds, *sources
+            )
 
     def learned(self) -> Arrays:
         weights = np.exp(self._log_weights[:, : self._n_columns], dtype=np.float64)
         values = zip((*self._names, *self._weights), (*np.exp(self._log_betas), *weights), strict=False)
-        return self.place.declared(dict(values))
+        return self.place.declared(dict(values) | self._effects.learned())
 
     def state(self) -> Arrays:
-        return {"log_betas": self._log_betas, "log_weights": self._log_weights, "stream": self._stream}
+        own = {"log_betas": self._log_betas, "log_weights": self._log_weights, "stream": self._stream}
+        return own | (self._regression or self._effects).state()
 
 
 def update_column_priors(
@@ -108,37 +125,6 @@ def update_column_priors(
         shift = (pull / precision + rng.standard_normal(2) / math.sqrt(precision))[:, None]
         log_betas += shift
         log_weights[:, :n_columns] -= shift
-
-
-@inlined
-def _series(x: Any) -> Any:
-    inverse = 1 / x
-    return inverse * (1 / 12 - inverse * inverse * (1 / 360))
-
-
-@inlined
-def log_gamma(x: Any) -> Any:
-    """Less a constant."""
-    near = x + SHIFT
-    return (near - 0.5) * log(near) - near + _series(near) - log(x * (x + 1) * (x + 2))
-
-
-@inlined
-def _log1p(x: Any) -> Any:
-    rounded = 1 + x
-    return log(rounded) + (x - (rounded - 1)) / rounded
-
-
-@inlined
-def log_rising(start: Any, count: Any) -> Any:
-    """log(start (start + 1) ... (start + count - 1)), less a term in the count alone.
-
-    No part of what is left is much larger than the smaller of the two, so float32 keeps its precision.
-    """
-    base, near, end = count + SHIFT, start + SHIFT, start + count
-    far = (base - 0.5) * _log1p(start / base) + start * _log1p(count / near) + _series(base + start)
-    skipped = start / end * ((start + 1) * (start + 2) / ((end + 1) * (end + 2)))
-    return where(count > 0, far - (SHIFT - 0.5) * log(near) - _series(near) + log(skipped), 0)
 
 
 @inlined

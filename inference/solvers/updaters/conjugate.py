@@ -24,6 +24,7 @@ from ...runtime.backend import Backend
 from ..blocks import library_of, on_device
 from ..contract import Arrays, Random, as_tensors, prefixed
 from ..kernels.lanes import padded
+from ..regression.effects import Effects
 
 # Updating the concentrations can cost more than a sweep, and they move little faster than the counts do.
 SWEEPS_PER_PRIOR_UPDATE = 4
@@ -69,6 +70,11 @@ class Place:
             unwrapped(self.bound.site_prior(self.name, as_tensors(self.declared(self.free_values({})))))
         )
 
+    def effects(self, start: Arrays, n_blocks: int, tied: bool) -> Effects:
+        """Of the terms that move the prior."""
+        terms = [term for term in self.bound.terms if term.moves == self.name]
+        return Effects(terms, self.facts, n_blocks, start, tied)
+
     def given(self, arrays: Arrays) -> dict[str, Any]:
         """What the prior reads, as tensors: its latent values among the arrays, and the rows' facts."""
         return as_tensors({name: arrays[name] for name in self.latent if name in arrays} | self.facts)
@@ -83,7 +89,7 @@ class Place:
         return {name: np.array(each.numpy(), float) for name, each in values.items()}
 
     def declared(self, free: Arrays) -> Arrays:
-        """The reverse of `free_values`. A pinned component holds 1."""
+        """The reverse of `free_values`. Pinned components get their constants."""
         return {
             name: each.with_pinned(torch.tensor(free[name])).numpy() if each.pinned else np.array(free[name])
             for name, each in self.latent.items()

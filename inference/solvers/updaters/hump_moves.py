@@ -15,6 +15,8 @@ from ppl_models.priors.humps import (
     SHARE_COUNT,
 )
 
+from ...runtime.kernels import uncounted
+from ..kernels.gammas import log_gamma
 from ..kernels.lanes import (
     WIDTH,
     aligned_zeros,
@@ -32,7 +34,7 @@ from ..kernels.lanes import (
     uniform,
     where,
 )
-from .columns import evidence_at, log_gamma
+from .columns import evidence_at
 
 #: Places in a point. A joint step has one more, which shifts all the odds.
 SPREAD, ODDS_SPREAD, N_JOINT = 4, 5, 7
@@ -46,6 +48,8 @@ class State(NamedTuple):
     odds: np.ndarray
     #: What each column adds to the logarithms of alpha, of beta and of the odds: float32 (3, padded column).
     weights: np.ndarray
+    #: What the traits add to the log-odds: float32 (component, padded column).
+    pull: np.ndarray
     #: The prior mean of the level, the number of columns, and whether the components share their odds.
     usual_level: float
     n_columns: int
@@ -80,6 +84,11 @@ def _of_share(odds: float) -> float:
     return -SHARE_COUNT * (abs(odds) + 2 * math.log1p(math.exp(-abs(odds))))
 
 
+@uncounted
+def _odds(state: State, k: int, at: int) -> Any:
+    return load(state.pull, at) + state.odds[k]
+
+
 @inlined
 def _mixed(evidence: np.ndarray, at: int, odds: Any) -> Any:
     """From the humps' evidence, whose first axis is theirs."""
@@ -106,13 +115,21 @@ def _score(
                 heights.size + at,
                 evidence_at(counts, k, column, _within(w * betas[2]), _within(v * betas[3])),
             )
-            store(heights, at, _mixed(evidence, at, shift + state.odds[k]))
+            store(heights, at, _mixed(evidence, at, shift + _odds(state, k, at)))
 
 
 @inlined
 def _room(state: State) -> tuple[np.ndarray, np.ndarray]:
     shape = len(state.odds), state.weights.shape[1]
     return np.empty((2, *shape), np.float32), np.empty(shape, np.float32)
+
+
+@kernel
+def leads(state: State, counts: np.ndarray) -> np.ndarray:
+    """By how much the counts favour each value's high hump: (component, padded column)."""
+    evidence, heights = _room(state)
+    _score(state, np.zeros(N_JOINT), counts, evidence, heights)
+    return evidence[1] - evidence[0]
 
 
 @kernel
@@ -170,7 +187,8 @@ def walk(
     width = heights.shape[1]
     for at in range(0, is_high.size, WIDTH):
         lead = load(evidence, is_high.size + at) - load(evidence, at) + load(weights, 2 * width + at % width)
-        store(is_high, at, where(uniform(stream) * (1 + exp(0 - lead - odds[at // width])) < 1, spread(1), 0))
+        lead += _odds(state, at // width, at)
+        store(is_high, at, where(uniform(stream) * (1 + exp(0 - lead)) < 1, spread(1), 0))
     return n_taken
 
 
@@ -203,7 +221,11 @@ def _move_weights(
                             counts, k, column, _within(w * betas[2 * hump]), _within(v * betas[2 * hump + 1])
                         )
                     store(trial, (hump * n_free + k) * WIDTH, found)
-                store(mixed, k * WIDTH, _mixed(trial, k * WIDTH, new_shift + state.odds[k]))
+                store(
+                    mixed,
+                    k * WIDTH,
+                    _mixed(trial, k * WIDTH, new_shift + _odds(state, k, k * width + column)),
+                )
                 gain += load(mixed, k * WIDTH) - load(heights, k * width + column)
             wins = log(uniform(stream)) < gain
             log_w, log_v, shift = (
@@ -252,11 +274,8 @@ def _move_shares(state: State, evidence: np.ndarray, heights: np.ndarray, noise:
         new = state.odds[k] + (2 * size - 1) * 12 / math.sqrt(state.n_columns)
         gain = _of_share(new) - _of_share(state.odds[k])
         for column in range(0, width, WIDTH):
-            store(
-                trial,
-                column,
-                _mixed(evidence, k * width + column, load(state.weights, 2 * width + column) + new),
-            )
+            odds = load(state.weights, 2 * width + column) + load(state.pull, k * width + column) + new
+            store(trial, column, _mixed(evidence, k * width + column, odds))
             gain += total(load(trial, column) - load(heights, k * width + column))
         if math.log(level) < gain:
             state.odds[k], heights[k] = new, trial
@@ -279,4 +298,4 @@ def humps_by_value(state: State, out: np.ndarray) -> None:
                 store(out, (2 * hump * n_free + k) * width + column, alpha)
                 store(out, ((2 * hump + 1) * n_free + k) * width + column, beta)
         for k in range(n_free):
-            store(out, (4 * n_free + k) * width + column, lead + state.odds[k])
+            store(out, (4 * n_free + k) * width + column, lead + _odds(state, k, k * width + column))

@@ -7,11 +7,13 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from ppl_models.priors import TwoHumps
-from ppl_models.priors.humps import LEAST_CONCENTRATION
+from ppl_models.priors.humps import LEAST_CONCENTRATION, SHARE_COUNT
 
 from ..cells import Cells, is_nearly_empty
 from ..contract import Arrays
 from ..kernels.lanes import padded, random_stream
+from ..regression.families import Choices, Lead
+from ..regression.sampler import Regression
 from . import hump_moves as moves
 from .conjugate import Conjugate, Place, beta_worth
 
@@ -48,12 +50,19 @@ class HumpsFromCounts(Conjugate):
         betas = np.log(LEAST_CONCENTRATION + np.array([[low], [high]])) + log_expit(ends)
         weights = np.take(spreads, [[0], [0], [1]]) * np.log([values[name] for name in prior.weights])
         arrays = np.r_[betas.ravel(), np.log(spreads)], logit(values[prior.share]), padded(weights, 0)
-        self._state = moves.State(*arrays, prior.usual_level, self._n_columns, tied)
+        size = len(arrays[1])
+        self._effects, self._regression = place.effects(start, size, tied), None
+        if self._effects.moves.any():
+            self._regression = Regression(
+                self._effects, Lead.of_odds(self._n_columns), np.ones((size, 1), bool), rng
+            )
+        pull = padded(np.zeros((size, self._n_columns)), 0)
+        self._state = moves.State(*arrays, pull, prior.usual_level, self._n_columns, tied)
         self._rng, self._stream = rng, random_stream(rng)
         cost = Cells(place.data, is_nearly_empty(place.data)).cost.cells + OVERHEAD_CELLS
         self._n_rounds = int(np.clip(cost // (self._n_columns * ROWS_PER_ROUND), 1, MOST_ROUNDS))
         self._information, self._length = np.zeros((moves.N_JOINT,) * 2), np.array(1.0)
-        self._is_high = padded(start["profiles"][: len(arrays[1])] > expit(level), 0)
+        self._is_high = padded(start["profiles"][:size] > expit(level), 0)
         self._humps = np.empty((5, *self._is_high.shape), np.float32)
         self.resume()
 
@@ -70,6 +79,11 @@ class HumpsFromCounts(Conjugate):
 
     def update(self, evidence: np.ndarray, tuning: bool = False) -> None:
         state, rng, is_first = self._state, self._rng, not self._information.any()
+        if self._regression:
+            columns = slice(self._n_columns)
+            family = Choices(moves.leads(state, evidence)[:, columns], state.weights[2, columns], SHARE_COUNT)
+            state.odds[:] = self._regression.update(family, state.odds[:, None], tuning)[:, 0]
+            state.pull[:, columns] = self._effects.pull()
         if is_first or (tuning and rng.random() < 1 / 3):
             found = moves.information(state, evidence)
             self._information += (1 if is_first else ADAPTATION) * (found - self._information)
@@ -90,14 +104,17 @@ class HumpsFromCounts(Conjugate):
         values = *scalars, *np.exp(weights[:, : self._n_columns] / spreads[[0, 0, 1], None]), expit(odds)
         return self.place.declared(
             dict(zip((*TwoHumps.scalars, *TwoHumps.weights, TwoHumps.share), values, strict=True))
+            | self._effects.learned()
         )
 
     def state(self) -> Arrays:
         own = {name: getattr(self._state, name) for name in ("point", "odds", "weights")}
         tuned = {"information": self._information, "length": self._length}
+        own |= (self._regression or self._effects).state()
         return own | tuned | {"is_high": self._is_high, "stream": self._stream}
 
     def resume(self) -> None:
+        self._state.pull[:, : self._n_columns] = self._effects.pull()
         moves.humps_by_value(self._state, self._humps)
         self._read_information()
 

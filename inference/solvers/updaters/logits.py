@@ -15,8 +15,9 @@ from ppl_models.priors import Betas
 
 from ..contract import Arrays
 from ..kernels.lanes import inlined, kernel
+from ..regression.families import LOGIT_LIMIT, BetaLogits, Lead, concentrations_at
+from ..regression.sampler import Regression
 from .conjugate import Conjugate, Place
-from .regression import LOGIT_LIMIT, BetaLogits, Effects, regressed, with_concentrations
 from .shares import log_hyperprior
 
 N_STEPS = 12
@@ -31,29 +32,28 @@ class BetasFromLogits(Conjugate):
         prior, values = place.prior, place.free_values(start)
         assert isinstance(prior, Betas)
         self._names, self._learns, self._tied, self._rng = prior.names, prior.learns, tied, rng
-        self._shape, self._effects = self._concentration.shape, Effects(place, start, tied)
+        self._shape = _, size, n_units = self._concentration.shape
+        self._effects, self._regression = place.effects(start, size, tied), None
+        if self._effects.moves.any():
+            self._regression = Regression(
+                self._effects, Lead.of_betas(n_units), np.full((size, 2), self._learns), rng
+            )
         self._pairs = np.array([np.broadcast_to(values[name], self._shape[1]) for name in self._names])
 
     def concentration(self) -> np.ndarray:
         if self._effects.width:
-            return BetaLogits.concentrations(self._points(), self._effects.basis)
+            return concentrations_at(
+                np.log(self._pairs)[..., None] + np.multiply.outer([0.5, -0.5], self._effects.pull())
+            )
         return np.broadcast_to(self._pairs[..., None], self._shape)
 
     def update(self, evidence: np.ndarray, tuning: bool = False) -> None:
         """The far tails of the logits (component, unit) are drawn afresh, in place."""
         below, above = evidence < -LOGIT_LIMIT, evidence > LOGIT_LIMIT
-        seen, effects, rng = (
-            evidence.clip(-LOGIT_LIMIT, LOGIT_LIMIT).astype(np.float64),
-            self._effects,
-            self._rng,
-        )
-        if effects.moves.any():
-            moves = np.c_[np.full((len(seen), 2), self._learns), effects.moves]
-            prior = with_concentrations(2, effects.precisions(rng))
-            points = regressed(
-                BetaLogits(effects.basis, seen, below, above), self._points(), moves, prior, rng
-            )
-            self._pairs[:], effects.values[:] = np.exp(points[:, :2].T), points[:, 2:]
+        seen, rng = evidence.clip(-LOGIT_LIMIT, LOGIT_LIMIT).astype(np.float64), self._rng
+        if self._regression:
+            family = BetaLogits(seen, below, above)
+            self._pairs[:] = np.exp(self._regression.update(family, np.log(self._pairs.T), tuning).T)
         elif self._learns:
             log_rests, counts = -np.log1p(np.exp(seen)).sum(1), np.full(len(seen), seen.shape[1])
             sums = np.column_stack([counts, log_rests + seen.sum(1), log_rests, below.sum(1), above.sum(1)])
@@ -94,10 +94,7 @@ class BetasFromLogits(Conjugate):
         return self.place.declared(dict(zip(self._names, pairs, strict=True)) | self._effects.learned())
 
     def state(self) -> Arrays:
-        return {"concentrations": self._pairs, "effects": self._effects.values}
-
-    def _points(self) -> np.ndarray:
-        return np.c_[np.log(self._pairs.T), self._effects.values]
+        return {"concentrations": self._pairs} | (self._regression or self._effects).state()
 
 
 @inlined

@@ -10,8 +10,9 @@ from ppl_models.priors.shares import MEMBER_CONCENTRATION
 
 from ..contract import Arrays
 from ..kernels.lanes import WIDTH, inlined, kernel, load, log, total, where
+from ..regression.families import DirichletCounts, Lead, concentrations_at
+from ..regression.sampler import Regression
 from .conjugate import Conjugate, Place
-from .regression import DirichletCounts, Effects, concentrations_at, regressed, with_concentrations
 
 # The bracket of the slice sampler, on the logarithm of a concentration.
 BRACKET = 1.5
@@ -26,7 +27,7 @@ class SharesFromCounts(Conjugate):
 
     def __init__(self, place: Place, start: Arrays, tied: bool, rng: np.random.Generator) -> None:
         super().__init__(place, start)
-        self._tied, self._rng, self._effects = tied, rng, Effects(place, start, tied)
+        self._tied, self._rng = tied, rng
         self._gamma = place.free_values(start)[Shares.gamma]
         self._learns_gamma, self._learns_signal = (
             name in place.latent for name in (Shares.gamma, Shares.signal)
@@ -34,6 +35,17 @@ class SharesFromCounts(Conjugate):
         if self._learns_signal and self.signal is None:
             self.signal = float(self._gamma[: self.n_real].sum())
         self._signal = np.array(self.signal or 0.0)
+        # The real components' total is one more block, which no term moves.
+        size = len(self._gamma)
+        self._effects, self._regression = place.effects(start, size + (self.signal is not None), tied), None
+        moves = self._effects.moves
+        self._regresses_real = bool(moves[: self.n_real].any())
+        if moves.any():
+            learns = np.r_[np.full(size, self._learns_gamma), self._learns_signal][: len(moves), None]
+            learns[: self.n_real] &= self._regresses_real
+            self._regression = Regression(
+                self._effects, Lead.of_concentration(place.data.shape[0]), learns, rng
+            )
         labels = place.facts.get("labels")
         #: Which rows are known members of which components (real component, row), or None.
         self._members = None if labels is None else labels.T[: self.n_real] > 0
@@ -41,7 +53,7 @@ class SharesFromCounts(Conjugate):
     def concentration(self) -> np.ndarray:
         gamma = self._gamma[:, None]
         if self._effects.width:
-            gamma = concentrations_at(np.log(gamma) + self._effects.values @ self._effects.basis.T)
+            gamma = concentrations_at(np.log(gamma) + self._effects.pull()[: len(gamma)])
         if self._members is None:
             return gamma
         gamma = np.array(np.broadcast_to(gamma, (len(gamma), self._members.shape[1])))
@@ -51,55 +63,35 @@ class SharesFromCounts(Conjugate):
 
     def update(self, evidence: np.ndarray, tuning: bool = False, unsplit: np.ndarray | int = 0) -> None:
         """``unsplit`` (row,) are further counts of the real components' total, where that is nested."""
-        real, rest, effects = slice(self.n_real), slice(self.n_real, None), self._effects
-        inner, outer = evidence[real], np.vstack([evidence[real].sum(0) + unsplit, evidence[rest]])
+        real, rest, n_rows = slice(self.n_real), slice(self.n_real, None), self.place.data.shape[0]
+        evidence = evidence[:, :n_rows] if self.place.parameter.per_row else evidence
+        counts, values, n_inner = np.array(evidence, np.float32), self._gamma.copy(), len(self._gamma)
         if self._members is not None:
             # A labelled row's cells say nothing of gamma, and its label is one draw.
-            inner = np.where(self._members.any(0), self._members, inner[:, : self._members.shape[1]])
-        points = np.column_stack([np.log(self._gamma), effects.values])
-        moves = np.column_stack([np.full(len(points), self._learns_gamma), effects.moves])
-        precisions = effects.precisions(self._rng)
-        if self.signal is None:
-            counts = np.vstack([inner, evidence[rest, : inner.shape[1]]])
-            points = self._level(points, moves, counts, precisions, self._tied)
-        else:
-            points[real] = self._level(points[real], moves[real], inner, precisions, self._tied)
-            is_first = np.arange(points.shape[1]) == 0
-            of_outer = np.vstack([is_first * math.log(self.signal), points[rest]])
-            of_outer = self._level(
-                of_outer, np.vstack([is_first & self._learns_signal, moves[rest]]), outer, precisions
+            counts[real] = np.where(self._members.any(0), self._members, counts[real])
+        if self.signal is not None:
+            counts = np.vstack(
+                [counts, evidence[real].sum(0) + (unsplit[:n_rows] if np.ndim(unsplit) else unsplit)]
             )
-            points[rest] = of_outer[1:]
-            if self._learns_signal:
-                self._signal[...] = self.signal = math.exp(of_outer[0, 0])
-        effects.values[:] = points[:, 1:]
+            values, n_inner = np.r_[values, self.signal], self.n_real
+        if self._learns_gamma and not self._regresses_real:
+            values[:n_inner] = resampled(values[:n_inner], counts[:n_inner], self._tied, self._rng)
+        if self._regression:
+            family = DirichletCounts(counts, n_inner)
+            values = np.exp(self._regression.update(family, np.log(values)[:, None], tuning)[:, 0])
+        elif self._learns_signal:
+            values[rest] = resampled(values[rest], counts[rest], False, self._rng)
         if self._learns_gamma:
-            self._gamma = np.exp(points[:, 0])
-
-    def _level(
-        self,
-        points: np.ndarray,
-        moves: np.ndarray,
-        counts: np.ndarray,
-        precisions: np.ndarray,
-        tied: bool = False,
-    ) -> np.ndarray:
-        """Move one Dirichlet's log concentrations and effects (category, 1 + term)."""
-        if moves[:, 1:].any():
-            family = DirichletCounts(self._effects.basis, counts)
-            return regressed(family, points, moves, with_concentrations(1, precisions), self._rng)
-        if not moves.any():
-            return points
-        return np.column_stack(
-            [np.log(resampled(np.exp(points[:, 0]), counts, tied, self._rng)), points[:, 1:]]
-        )
+            self._gamma[:] = values[: len(self._gamma)]
+        if self._learns_signal:
+            self._signal[...] = self.signal = float(values[-1])
 
     def learned(self) -> Arrays:
         own = {Shares.gamma: self._gamma, Shares.signal: self._signal}
         return self.place.declared(own | self._effects.learned())
 
     def state(self) -> Arrays:
-        return {"gamma": self._gamma, "signal": self._signal, "effects": self._effects.values}
+        return {"gamma": self._gamma, "signal": self._signal} | (self._regression or self._effects).state()
 
     def resume(self) -> None:
         self.signal = self.signal and float(self._signal)

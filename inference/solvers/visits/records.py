@@ -26,7 +26,7 @@ from ..kernels.lanes import (
     total,
     where,
 )
-from ..updaters.regression import LOGIT_LIMIT
+from ..regression.families import LOGIT_LIMIT
 
 
 class Terms(NamedTuple):

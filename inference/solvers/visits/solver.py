@@ -17,8 +17,8 @@ from ..aspect.solver import AspectSolver
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
 from ..generic.solver import Solver
 from ..kernels.row_generator import RowGenerator
+from ..regression.families import LOGIT_LIMIT
 from ..updaters import FROM_LOGITS, Conjugate, Place, has_updater, held, sampled
-from ..updaters.regression import LOGIT_LIMIT
 from .chain import SiteChain, SurveyChain
 from .records import Records, detection_of
 

@@ -1,0 +1,62 @@
+"""The tables of what a fit's terms do."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import pandas as pd
+
+from ..analysis.effects import (
+    MOST_PAIRED_LEVELS,
+    contrasts,
+    covariates_of,
+    effects,
+    is_stepwise,
+    maps_of,
+    metadata_with,
+    responses,
+    scales,
+    traits_of,
+)
+from ..analysis.importance import importance
+from ..plots.maps import map_grid
+from ..result import Fit
+from .outputs import TERM_TABLES
+
+#: Each attribute's curves are written for tables up to this width.
+MOST_ATTRIBUTES = 1000
+
+
+def term_tables(result: Fit) -> dict[str, Callable[[], pd.DataFrame]]:
+    covariates, bound = covariates_of(result), result.bound.community
+    names = *covariates, *traits_of(result)
+    n_levels = {
+        name: metadata_with(result, [name])[name].nunique() for name in names if is_stepwise(result, name)
+    }
+    factors = [name for name, count in n_levels.items() if count <= MOST_PAIRED_LEVELS]
+    curves = [name for name in covariates if name in factors or name not in n_levels]
+    formulas = [name for name in ("covariates", "traits") if getattr(bound, name)]
+    makers = (
+        names and partial(_stacked, effects, result, names),
+        factors and partial(_stacked, contrasts, result, factors),
+        curves and bound.n_attributes <= MOST_ATTRIBUTES and partial(_stacked, responses, result, curves),
+        formulas
+        and (
+            lambda: pd.concat({of: importance(result, of) for of in formulas}, names=["formula"]).reset_index(
+                "term"
+            )
+        ),
+        any(term.latent() for term in result.bound.terms) and partial(scales, result),
+        maps_of(result) and partial(_map, result),
+    )
+    return {name: maker for name, maker in zip(TERM_TABLES, makers, strict=True) if callable(maker)}
+
+
+def _stacked(analysis: Callable[..., pd.DataFrame], result: Fit, names: Sequence[str]) -> pd.DataFrame:
+    return pd.concat({name: analysis(result, name) for name in names}, names=["covariate"]).droplevel(1)
+
+
+def _map(result: Fit) -> pd.DataFrame:
+    """The components' shares at the points of the report's map."""
+    x, y = maps_of(result)[0]
+    grid = map_grid(result, x, y)[1]
+    return effects(result, list(grid), values=grid).drop(columns=grid.columns[2:])
