@@ -22,6 +22,9 @@ NAMES = (
     "repeat_visits",
     "covariates",
     "effect_bands",
+    "places",
+    "whole_surveys",
+    "field_bands",
     "scale",
     "scale_fits",
 )

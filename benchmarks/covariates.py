@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -34,7 +35,8 @@ ARAVO = "Snow + I(Snow**2) + Slope + Aspect + PhysD + C(Form) + C(ZoogD)"
 def ours(size: int, method: Any, train: BinaryMatrix, sites: pd.DataFrame, formula: str) -> np.ndarray:
     result = quiet_fit(AspectBernoulli(size, covariates=formula), train, method, n_jobs=1)
     blank = pd.DataFrame(np.nan, sites.index, train.attributes)
-    return result.predict(BinaryMatrix(blank, metadata=sites)).to_numpy()
+    with warnings.catch_warnings(action="ignore"):
+        return result.predict(BinaryMatrix(blank, metadata=sites)).to_numpy()
 
 
 def terms_of(train: BinaryMatrix, sites: pd.DataFrame, formula: str) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +64,9 @@ def in_r(script: str, *tables: Any) -> np.ndarray:
         for file, values in zip(files, tables, strict=False):
             pd.DataFrame(values).to_csv(file, index=False)
         command = [os.environ.get("RSCRIPT", "Rscript"), Path(__file__).with_name(script), *files]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+        subprocess.run(
+            command, check=True, stdout=subprocess.DEVNULL, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        )
         return pd.read_csv(files[-1]).to_numpy()
 
 

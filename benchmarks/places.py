@@ -41,10 +41,19 @@ def tasks() -> Iterator[tuple[str, BinaryMatrix, list[np.ndarray], str, list[str
     for name in "norberg_trees", "norberg_butterfly", "norberg_birds":
         data = datasets.local(name)
         formula = " + ".join(f"{each} + I({each}**2)" for each in data.metadata.filter(like="env"))
-        yield name, data, [np.flatnonzero(data.metadata["split1"] == "test")], formula, ["coord1", "coord2"], 16
+        yield (
+            name,
+            data,
+            [np.flatnonzero(data.metadata["split1"] == "test")],
+            formula,
+            ["coord1", "coord2"],
+            16,
+        )
 
 
-def rows(name: str, data: BinaryMatrix, tests: Any, formula: str, places: list[str], size: int) -> Iterator[Row]:
+def rows(
+    name: str, data: BinaryMatrix, tests: Any, formula: str, places: list[str], size: int
+) -> Iterator[Row]:
     with_field = " + ".join(filter(None, [formula, f"gp({', '.join(places)})"]))
     fits = {
         "No field": (partial(ours, size, None), data, formula or None),

@@ -88,7 +88,10 @@ def _known(result: Fit) -> Iterator[str]:
         yield f"The traits {traits.formula} moved the profiles' prior; a missing trait counted as average."
     for term in result.bound.terms:
         if isinstance(term, Field):
-            yield f"{term.coefficient} was a Gaussian process with a Matérn 3/2 correlation, interpolated from {len(term.knots.points)} knots."
+            yield (
+                f"{term.coefficient} was a Gaussian process whose correlation was 0.85 Matérn 3/2 and 0.15 exponential, "
+                f"interpolated from {len(term.knots.points)} knots."
+            )
     if known.labels:
         count = facts_of(result.core.data)["labels"].sum()
         yield f"{count:,} rows were known members of the component that their {known.labels.column} names."

@@ -85,7 +85,7 @@ class Levels(Local):
 
 @dataclass(frozen=True, eq=False)
 class Field(Local):
-    """The values at the knots are those of a Gaussian process, with a Matérn 3/2 correlation.
+    """The values at the knots are those of a Gaussian process.
 
     ``seen`` (row, dimension) are the places of the table that the model is bound to.
     """
@@ -110,7 +110,7 @@ class Field(Local):
 
     @property
     def range(self) -> str:
-        """The name of the distance at which the correlation has fallen to 0.14."""
+        """The name of the distance at which the correlation has fallen to 0.12."""
         return f"{self.coefficient}_range"
 
     @property

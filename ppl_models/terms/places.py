@@ -8,8 +8,9 @@ import numpy as np
 from .syntax import Refusal
 
 EARTH_RADIUS_KM = 6371.0
-#: With this a Matérn 3/2 correlation is 0.14 at the range.
-DECAY = math.sqrt(12)
+#: A field's correlation is this share of a Matérn 3/2 one, and the rest exponential. It is 0.12 at the range.
+#: Bands under the first alone are too narrow for a rough field, and under the second too wide for a smooth one.
+SMOOTH_SHARE, DECAY = 0.85, math.sqrt(12)
 #: The share of a knot's variance that is its own, which keeps close knots from being exactly collinear.
 JITTER = 1e-4
 #: Knots are this many times the root of the number of places, so each has ever more rows to go by.
@@ -24,7 +25,7 @@ BLOCK_PLACES = 2048
 def correlation(ratios: Any, exp: Any = np.exp) -> Any:
     """At distances that are these multiples of the range."""
     scaled = DECAY * ratios
-    return (1 - JITTER) * (1 + scaled) * exp(-scaled)
+    return (1 - JITTER) * (1 + SMOOTH_SHARE * scaled) * exp(-scaled)
 
 
 def on_globe(degrees: np.ndarray) -> np.ndarray:

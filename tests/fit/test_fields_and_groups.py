@@ -104,7 +104,7 @@ def test_the_prior_of_a_field_and_of_a_group_is_as_the_manual_states(float64):
     knots = model.bind(table).terms[0].knots.points
     scaled = 12**0.5 * np.abs(knots - knots.T) / value["gp(year)_range"]
     covariance = value["gp(year)_amplitude"] ** 2 * (
-        0.9999 * (1 + scaled) * np.exp(-scaled) + 1e-4 * np.eye(4)
+        0.9999 * (1 + 0.85 * scaled) * np.exp(-scaled) + 1e-4 * np.eye(4)
     )
     at_knots, elsewhere = value["gp(year)"][:, :-1], value["gp(year)"][:, -1]
     expected = {
@@ -125,7 +125,7 @@ def test_a_new_place_is_kriged_from_the_knots():
     term = AspectBernoulli(2, covariates="gp(year)").bind(BinaryMatrix(np.eye(5), metadata=rows)).terms[0]
     new, knots, reach = np.array([2.2, 7, 30]), term.knots.points[:, 0], 4.0
     scaled = 12**0.5 * np.abs(np.r_[knots, new][:, None] - knots) / reach
-    among, across = np.split((1 + scaled) * np.exp(-scaled), [5])
+    among, across = np.split((1 + 0.85 * scaled) * np.exp(-scaled), [5])
     weights = np.linalg.solve(among, across.T).T
     given = {
         term.fact: torch.tensor(term.facts(pd.DataFrame({"year": new}))),

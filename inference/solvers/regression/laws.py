@@ -14,8 +14,8 @@ from ppl_models.terms.places import JITTER, correlation
 
 from ..contract import Arrays
 
-#: A Matérn 3/2 field looks the same from close up while its amplitude follows the range to this power.
-SMOOTHNESS = 1.5
+#: A field looks about the same from knot to knot while its amplitude follows the range to this power.
+SMOOTHNESS = 0.9
 MOST_COLUMN_MOVES = 3
 
 
@@ -69,7 +69,7 @@ class OfLevels(Law):
         return _normal(logs[0], term.LOG_SCALE)
 
     def moves(self, rng: np.random.Generator) -> list[Move]:
-        return [Move(0, np.eye(len(self.logs))[0])] * 2
+        return [Move(0, np.eye(len(self.logs))[0])]
 
     def learned(self) -> Arrays:
         return {self.term.scale: np.array(math.exp(self.logs[0]))}
@@ -137,7 +137,7 @@ class OfField(OfLevels):
 
     def moves(self, rng: np.random.Generator) -> list[Move]:
         along_ridge = Move(1, np.array([SMOOTHNESS, 1]), keeps_values=True)
-        return [*super().moves(rng), along_ridge, Move(2, np.array([0.0, 1]))]
+        return [*super().moves(rng), along_ridge if rng.random() < 0.5 else Move(2, np.array([0.0, 1]))]
 
     def learned(self) -> Arrays:
         return super().learned() | {self.term.range: np.array(self._range(self.logs))}
