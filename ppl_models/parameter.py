@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor
@@ -12,6 +13,16 @@ from torch import Tensor
 Params = Mapping[str, Tensor]
 
 AXES = ("observation", "component", "attribute")
+
+
+def as_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    return {name: _as_tensor(np.asarray(value)) for name, value in arrays.items()}
+
+
+def _as_tensor(array: np.ndarray) -> Tensor:
+    """Facts that are repeated for every draw are copied once."""
+    once = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+    return torch.tensor(once, dtype=torch.float64).expand(array.shape)
 
 
 class Prior(ABC):

@@ -41,7 +41,7 @@ def run_program(inputs: Inputs, batch_size: int | None, learns: bool) -> None:
 
 def sample_priors(joint: Joint, rows: pyro.plate, facts: Params, learns: bool) -> dict[str, Tensor]:
     """State every site but the cells. The terms' values are sites also where no prior is learned."""
-    of_terms = {name for term in joint.terms for name in term.names}
+    of_terms = {name for term in joint.terms for name in term.names} | joint.read.keys()
     given = dict(facts)
     for name, each in joint.learned.items():
         if learns or name in of_terms:

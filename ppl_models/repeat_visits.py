@@ -2,29 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyro.distributions as dist
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
 
 from .arguments import settle, whole_number
-from .bound import Bases, Bound
+from .bound import Bases
 from .data import BinaryMatrix
-from .data.facts import Facts
-from .data.visits import by_site, sites_of, with_earlier_visits
+from .data.visits import Site, by_site, site_columns
+from .detection import effort_terms, log_states, split_effort, trait_terms
 from .errors import Option, OptionError
 from .known import Known
 from .model import Model
-from .noise import Chances, Draws, Noise
 from .parameter import Parameter, Params
 from .priors import Betas
 from .simulation import Simulation
-from .statement import Likelihood, clamp_probability
-from .terms import Design, Slopes, Term, Use, checked_formula, variables_of
+from .statement import Likelihood
+from .survey import Survey, has_effort
+from .terms import Term, Use, checked_formula, local_terms, variables_of
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,13 @@ class RepeatVisits(Model):
 
     ::
 
-        present    y[i, t]  ~ Bernoulli(the community's probability)      (site, attribute)
-        detection  d[t]     ~ Beta(alpha, beta), both learned             (attribute,)
-        visit j of site i records a 1 with probability y[i, t] * sigmoid(logit d[t] + effort[j] @ b)
+        present    y[i, t] ~ Bernoulli(P[i, t]), the community's probability     (site, attribute)
+        plentiful  u[i, t] ~ Bernoulli(P[i, t])
+        detection  d[t]    ~ Beta(alpha, beta), both learned                     (attribute,)
+        visit j of site i records a 1 with probability y[i, t] times the sigmoid of
+            logit d[t] + effort[j] @ (b + slopes[t]) + ease[i] + abundance_effect * (u[i, t] - 1/2)
 
-    The program sums y out. Its plate "observation" holds the sites, and so do a fit's memberships. It
+    The program sums y and u out. Its plate "observation" holds the sites, and so do a fit's memberships. It
     assumes that a site does not change between its visits, and that nothing absent is ever recorded.
 
     Parameters
@@ -47,17 +48,22 @@ class RepeatVisits(Model):
         `LogisticPCA` or a model of your own whose cells are independent given its parameters. Its
         covariates and labels describe sites, so a site's visits must agree on them.
     site
-        The metadata column that names each visit's site.
+        The metadata column that names each visit's site, or several such as ``["point", "year"]``.
     effort
-        A formula over the metadata, such as "log(duration_min)". Its terms are standardised, so d is the
-        detection at average effort, and b is "detection_effect" (term,) ~ Normal(0, 1).
+        A formula over the metadata, such as "date + log(duration_min) + (1|observer)". Its terms are
+        standardised. b is "detection_effect" (term,) ~ Normal(0, 1), and each species has "detection_slopes"
+        (attribute, term) of its own about it. Traits that it names, or else those of ``model``, explain the
+        species' detection and slopes.
+    site_detection
+        False leaves out the sites' ease and the effect of abundance.
     """
 
     n_components: int = field(init=False, repr=False)
     model: Model
-    site: str = "site"
+    site: Site = "site"
     _: KW_ONLY
     effort: str | None = None
+    site_detection: bool = True
 
     def __post_init__(self) -> None:
         model = self.model
@@ -70,13 +76,20 @@ class RepeatVisits(Model):
             )
         if getattr(model, "effort", None) is not None:
             raise ValueError("Effort belongs to a visit: give it to RepeatVisits, not to the model inside.")
-        if not isinstance(self.site, str):
+        site = tuple(self.site) if isinstance(self.site, list | tuple) else (self.site,)
+        if not site or not all(isinstance(name, str) for name in site):
             raise OptionError(
-                Option("site"), f" must be the name of a metadata column, not {self.site!r:.60}."
+                Option("site"),
+                f" must be the name of a metadata column, or a list of names, not {self.site!r:.60}.",
             )
         if self.effort is not None:
             checked_formula("effort", self.effort)
-        settle(self, n_components=model.n_components)
+        settle(
+            self,
+            n_components=model.n_components,
+            site=site if site[1:] else site[0],
+            site_detection=bool(self.site_detection),
+        )
 
     @property
     def symmetry(self) -> str:  # type: ignore[override]
@@ -89,7 +102,7 @@ class RepeatVisits(Model):
     @property
     def metadata_columns(self) -> tuple[str, ...]:
         of_effort = () if self.effort is None else variables_of("effort", self.effort)
-        return self.site, *of_effort, *self.model.metadata_columns
+        return *site_columns(self.site), *of_effort, *self.model.metadata_columns
 
     def with_priors(self, density: float) -> Self:
         return replace(self, model=self.model.with_priors(density))
@@ -106,7 +119,10 @@ class RepeatVisits(Model):
 
     def probability(self, params: Params) -> Tensor:
         """P(some visit records a 1), of shape (..., site, attribute). With no visits given, for one."""
-        return self.model.probability(params) * -torch.expm1(_log_missed(params))
+        chances = self.model.probability(params)
+        return (chances - log_states(self.terms, params, chances, has_hits=False)[1:].exp().sum(0)).clamp(
+            min=0
+        )
 
     def cell_log_likelihood(self, params: Params, x: Tensor) -> Tensor:
         """log P(a species' records at a site), of shape (..., site, attribute). ``x`` is 1 if it has any.
@@ -115,14 +131,15 @@ class RepeatVisits(Model):
         """
         if "hits" not in params or (x == (params["hits"].sum(-2) == 0)).any():
             return super().cell_log_likelihood(params, x)
-        chance, log_missed = clamp_probability(self.model.probability(params)), _log_missed(params)
-        seen = chance.log() + log_missed + (params["hits"] * _logits(params)).sum(-2)
-        unseen = torch.log1p(chance * torch.expm1(log_missed))
-        return torch.where(x == 1, seen, unseen).masked_fill(x.isnan(), 0.0)
+        return (
+            log_states(self.terms, params, self.model.probability(params))
+            .logsumexp(0)
+            .masked_fill(x.isnan(), 0.0)
+        )
 
-    def bind(self, table: Any, bases: Bases = Bases()) -> "Survey":  # noqa: B008
+    def bind(self, table: Any, bases: Bases = Bases()) -> Survey:  # noqa: B008
         table = table if type(table) is BinaryMatrix else BinaryMatrix(table)
-        sites = by_site(table, self.site, None, self.model.metadata_columns)
+        sites = by_site(table, self.site, {}, False, self.model.metadata_columns)
         if not (sites.facts["tries"] > 1).any():
             raise OptionError(
                 f"No site in {self.site!r} was visited twice for the same attribute. Only repeat visits tell "
@@ -134,10 +151,7 @@ class RepeatVisits(Model):
                 Option("detection"),
                 ".",
             )
-        inner, terms = self.model.bind(sites, bases), tuple[Term, ...]()
-        if self.effort is not None:
-            basis = bases.design("effort", self.effort, table.metadata[_has_effort(table, self.effort)])
-            terms = (Slopes(basis, Use(None), "effort", "detection_effect", "term"),)
+        inner, terms = self.model.bind(sites, bases), self._terms(table, sites.shape[0], bases)
         survey = Survey(
             *(self, sites.shape, sites.density, inner.known, (*inner.terms, *terms), bases.of_format_2),
             table=table,
@@ -145,8 +159,25 @@ class RepeatVisits(Model):
             has_aspects=inner.has_aspects,
             inner=inner,
             site=self.site,
+            has_abundance=self.site_detection and not bases.of_format_2,
         )
         return replace(survey, data=survey.units(table))
+
+    def _terms(self, table: BinaryMatrix, n_sites: int, bases: Bases) -> tuple[Term, ...]:
+        visits, species, terms = table.metadata, table.attribute_metadata, tuple[Term, ...]()
+        effort, traits = split_effort(self.effort, visits, species)
+        if effort is not None:
+            made = visits[has_effort(table, variables_of("effort", effort))]
+            terms += effort_terms(effort, made, table.shape[1], bases)
+        if traits := traits or getattr(self.model, "traits", None):
+            terms += trait_terms(traits, species, len(terms[0].basis.terms) if terms else 0, bases)
+        if self.site_detection and n_sites > 1 and not bases.of_format_2:
+            names = ":".join(f"`{name}`" for name in site_columns(self.site))
+            (ease,) = local_terms(
+                bases.design("site", f"(1|{names})", visits), Use(None), visits, "detection_"
+            )
+            terms += (ease,) * all(term.coefficient != ease.coefficient for term in terms)
+        return terms
 
     def simulate(
         self,
@@ -159,7 +190,7 @@ class RepeatVisits(Model):
     ) -> Simulation:
         """Draw a survey of ``n_observations`` sites, each with this many ``visits`` of average effort.
 
-        The table is (visit, attribute), and ``params`` also has "present" (site, attribute).
+        A species is as easy to detect at every site. The table is (visit, attribute), and ``params`` also has "present" (site, attribute).
         """
         visits, rng = whole_number("visits", visits), np.random.default_rng(seed)
         given = {name: (params or {})[name] for name in params or () if name != "present"}
@@ -171,118 +202,3 @@ class RepeatVisits(Model):
         return Simulation(
             BinaryMatrix(cells, metadata=pd.DataFrame({self.site: sites})), drawn | {"present": present}
         )
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Survey(Bound):
-    """The units are the sites, and their facts count the visits."""
-
-    inner: Bound
-    site: str
-
-    rows_are_units: ClassVar[bool] = False
-
-    @property
-    def community(self) -> Bound:
-        return self.inner
-
-    @property
-    def effort(self) -> Design | None:
-        return self.bases.designs.get("effort")
-
-    def effort_of(self, visits: BinaryMatrix) -> np.ndarray | None:
-        """The terms (visit, term). A blank visit whose effort is missing has the average one."""
-        if not self.effort:
-            return None
-        terms, known = (
-            np.zeros((visits.shape[0], len(self.effort.terms))),
-            _has_effort(visits, self.effort.formula),
-        )
-        if known.any():
-            terms[known] = self.effort.matrix(visits.metadata[known])
-        return terms
-
-    def facts(self, metadata: pd.DataFrame) -> Facts:
-        return self.inner.facts(metadata)
-
-    def units(self, table: BinaryMatrix) -> BinaryMatrix:
-        sites = by_site(table, self.site, self.effort_of(table), self.inner.model.metadata_columns)
-        return sites.with_more(self.facts(sites.metadata))
-
-    def unit_labels(self, table: BinaryMatrix) -> pd.Index:
-        return sites_of(table, self.site)
-
-    def new_units(self, new_rows: object) -> BinaryMatrix:
-        return self.units(with_earlier_visits(self.matched(new_rows), self.table, self.site))
-
-    def on(self, table: BinaryMatrix) -> Self:
-        part = super().on(table)
-        return replace(part, inner=self.inner.on(BinaryMatrix(part.data)))
-
-    def renamed(self, names: list[str]) -> Self:
-        return replace(super().renamed(names), inner=self.inner.renamed(names))
-
-    def noise(self, kinds: np.ndarray, detection: float | None = None) -> "Misses":
-        if detection is not None:
-            raise OptionError(
-                Option("detection"),
-                " applies to AspectBernoulli on a single table. Repeat visits measure it themselves.",
-            )
-        return Misses(kinds, None, self.of_format_2)
-
-
-def _has_effort(visits: BinaryMatrix, formula: str) -> np.ndarray:
-    """Which visits (visit,) were made, or state an effort all the same."""
-    used = visits.metadata.loc[:, visits.metadata.columns.isin(variables_of("effort", formula))]
-    return (visits.row_observed > 0) | (used.notna() & used.ne("")).all(axis=1).to_numpy(bool)
-
-
-class Misses(Noise):
-    """Visits miss what is there. A pinned phantom is corrected for on top of that."""
-
-    is_plain = False
-    level = (
-        "Repeat visits set the level of detection. It holds if sites do not change between visits, and "
-        "counts only species that a visit could have found."
-    )
-
-    def explains(self, recorded: int) -> bool:
-        return recorded == 0 or super().explains(recorded)
-
-    def truly_one(self, draws: Draws, codes: np.ndarray, chances: Chances) -> np.ndarray:
-        present = presence(draws, codes, chances(draws))
-        if self.overwrites:
-            present += (1 - present) * super().truly_one(draws, np.zeros_like(codes), chances)
-        return present
-
-
-def presence(draws: Draws, codes: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    """P(present | a site's visits), of shape (draw, site, attribute), from the community's ``chances``."""
-    facts: Facts = {name: draws[name][0] for name in ("tries", "effort") if name in draws}
-    chance = clamp_probability(torch.tensor(chances, dtype=torch.float64))
-    missed = chance * _log_missed(_of_detection(draws, facts)).exp()
-    return np.where(codes == 1, 1.0, (missed / (missed + 1 - chance)).numpy())
-
-
-def detection(draws: Draws, effort: np.ndarray | None) -> np.ndarray:
-    """P(recorded | present), of shape (draw, visit or 1, attribute), given the effort (visit, term)."""
-    facts = {} if effort is None else {"effort": effort}
-    return _logits(_of_detection(draws, facts)).squeeze(-3).sigmoid().numpy()
-
-
-def _of_detection(draws: Draws, facts: Facts) -> Params:
-    values = {name: draws[name] for name in ("detection", "detection_effect") if name in draws} | facts
-    return {name: torch.tensor(value, dtype=torch.float64) for name, value in values.items()}
-
-
-def _logits(params: Params) -> Tensor:
-    """The log-odds of detection, of shape (..., site or 1, visit or 1, attribute)."""
-    logits = clamp_probability(params["detection"]).logit()[..., None, None, :]
-    if "effort" not in params:
-        return logits
-    return logits + (params["effort"] * params["detection_effect"][..., None, None, :]).sum(-1, keepdim=True)
-
-
-def _log_missed(params: Params) -> Tensor:
-    """log P(every visit misses a species that is there), of shape (..., site or 1, attribute)."""
-    return (params.get("tries", 1.0) * logsigmoid(-_logits(params))).sum(-2)

@@ -1,19 +1,55 @@
 """Predictions for single visits, from the draws of their sites."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from ppl_models import BinaryMatrix
 from ppl_models.data.labels import positions_of
-from ppl_models.repeat_visits import Survey, detection, presence
+from ppl_models.detection import log_odds, log_states
+from ppl_models.survey import Survey
 
 from ..runtime.memory import work_values
-from ..solvers.contract import Arrays
+from ..solvers.contract import Arrays, as_tensors
 from .draws import Posterior
 from .intervals import bounds, sampling_new_rows
 from .prediction import draws_by_block, require_table
 from .truth import NOISE_DRAWS, Truth
+
+
+def survey_of(posterior: Posterior) -> Survey:
+    if not isinstance(posterior.bound, Survey):
+        raise ValueError("Only repeat visits measure detection. Fit RepeatVisits(model, site=...).")
+    return posterior.bound
+
+
+class SiteDraw(NamedTuple):
+    """One draw for some sites, with their facts, and the community's ``chances`` (site, attribute)."""
+
+    survey: Survey
+    params: dict[str, torch.Tensor]
+    chances: torch.Tensor
+
+    def states(self) -> np.ndarray:
+        """P(absent, scarce or plentiful | the site's records), of shape (3, site, attribute)."""
+        return log_states(self.survey.suited.terms, self.params, self.chances).softmax(0).numpy()
+
+    def detection(self, facts: dict[str, torch.Tensor]) -> np.ndarray:
+        """P(recorded | scarce or plentiful), (2, n, m, attribute), for visits with these facts (n, m, ...)."""
+        shared = {name: each for name, each in self.params.items() if name in self.survey.variables}
+        return log_odds(self.survey.suited.terms, shared | facts).sigmoid().numpy()
+
+
+def site_draws(posterior: Posterior, draws: Arrays) -> Iterator[SiteDraw]:
+    """Each of some sites' draws (draw, ...), which come with their facts."""
+    survey, truth, tensors = survey_of(posterior), Truth(posterior), as_tensors(draws)
+    for index in range(len(draws["profiles"])):
+        chances = truth.chances({name: value[index : index + 1] for name, value in draws.items()})[0]
+        yield SiteDraw(
+            survey, {name: each[index] for name, each in tensors.items()}, torch.tensor(chances).double()
+        )
 
 
 def recorded_probability(
@@ -45,21 +81,16 @@ def _by_block(
     posterior: Posterior, visits: BinaryMatrix, sites: BinaryMatrix | None, cells: int | None = None
 ) -> Iterator[tuple[np.ndarray, int, Iterator[np.ndarray]]]:
     """Yield the positions (n,) of some sites' visits, the number of draws, and each draw's chances (n, T)."""
-    survey, truth, table = posterior.bound, Truth(posterior), posterior.data if sites is None else sites
-    assert isinstance(survey, Survey)
-    site_of = positions_of(survey.unit_labels(visits), table.observations)
-    effort = survey.effort_of(visits)
+    survey, table = survey_of(posterior), posterior.data if sites is None else sites
+    site_of, facts = positions_of(survey.unit_labels(visits), table.observations), survey.visit_facts(visits)
 
-    def chances(
-        draws: Arrays, codes: np.ndarray, rows: np.ndarray, among: np.ndarray
-    ) -> Iterator[np.ndarray]:
-        for index in range(len(draws["profiles"])):
-            draw = {name: value[index : index + 1] for name, value in draws.items()}
-            recorded = detection(draw, None if effort is None else effort[rows])[0]
-            yield presence(draw, codes, truth.chances(draw))[0, among] * recorded
+    def chances(draws: Arrays, rows: np.ndarray, among: np.ndarray) -> Iterator[np.ndarray]:
+        own = as_tensors({name: each[rows, None] for name, each in facts.items()})
+        for draw in site_draws(posterior, draws):
+            yield (draw.states()[1:, among] * draw.detection(own)[:, :, 0]).sum(0)
 
     for block, draws in draws_by_block(posterior, sites, NOISE_DRAWS, cells):
         among = np.full(table.shape[0], -1)
         among[block] = np.arange(len(block))
         rows = np.flatnonzero(among[site_of] >= 0)
-        yield rows, len(draws["profiles"]), chances(draws, table.codes(block), rows, among[site_of[rows]])
+        yield rows, len(draws["profiles"]), chances(draws, rows, among[site_of[rows]])

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
-import torch
 from torch import Tensor
+
+from ppl_models.parameter import as_tensors as as_tensors
 
 from .kernels.row_generator import RowGenerator
 
@@ -24,16 +25,6 @@ PATIENCE = 10
 
 #: NumPy's generator, or one whose numbers belong to rows.
 Random = np.random.Generator | RowGenerator
-
-
-def as_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
-    return {name: _as_tensor(np.asarray(value)) for name, value in arrays.items()}
-
-
-def _as_tensor(array: np.ndarray) -> Tensor:
-    """Facts that are repeated for every draw are copied once."""
-    once = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
-    return torch.tensor(once, dtype=torch.float64).expand(array.shape)
 
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:

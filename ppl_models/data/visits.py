@@ -16,8 +16,25 @@ from .matrix import BinaryMatrix
 MOST_VALUES = 200_000_000
 
 
-def sites_of(visits: BinaryMatrix, site: str) -> pd.Index:
+#: The metadata column that names a visit's site, or several that do so together.
+Site = str | tuple[str, ...]
+
+
+def site_columns(site: Site) -> tuple[str, ...]:
+    return (site,) if isinstance(site, str) else site
+
+
+def sites_of(visits: BinaryMatrix, site: Site) -> pd.Index:
     """The label (visit,) of each visit's site."""
+    parts = [_names_in(visits, name) for name in site_columns(site)]
+    if len(parts) == 1:
+        return parts[0]
+    places, combinations = pd.MultiIndex.from_arrays(parts).factorize()
+    names = [" ".join(map(str, each)) for each in combinations]
+    return make_labels(names, len(names), "site")[places].rename(" ".join(site))
+
+
+def _names_in(visits: BinaryMatrix, site: str) -> pd.Index:
     metadata = visits.metadata
     if site not in metadata:
         known = f"it has {listed(metadata.columns, 10)}" if len(metadata.columns) else "there is none"
@@ -41,18 +58,16 @@ def sites_of(visits: BinaryMatrix, site: str) -> pd.Index:
 
 
 def by_site(
-    visits: BinaryMatrix, site: str, effort: np.ndarray | None, needed: Sequence[str] = ()
+    visits: BinaryMatrix, site: Site, of_visits: Facts, has_slots: bool, needed: Sequence[str] = ()
 ) -> TableWithFacts:
     """A row for each site, in order of first appearance: 1 if any visit recorded it, missing if none tried.
 
-    Its facts "hits" and "tries" (site, slot, attribute) count the visits. Without ``effort`` (visit, term)
-    they share one slot. With it each has its own, and "effort" is (site, slot, term). The metadata
+    Its facts "hits" and "tries" (site, slot, attribute) count the visits. If it ``has_slots``, each has its
+    own, and otherwise they share one. Facts ``of_visits`` (visit, ...) become (site, slot, ...). The metadata
     keeps the columns on which each site's visits agree, and these must include the ``needed`` ones.
     """
-    places, names = pd.factorize(sites_of(visits, site))
-    slots = (
-        np.zeros_like(places) if effort is None else pd.Series(places).groupby(places).cumcount().to_numpy()
-    )
+    places, names = pd.factorize(labels := sites_of(visits, site))
+    slots = pd.Series(places).groupby(places).cumcount().to_numpy() * has_slots
     shape = (len(names), int(slots.max()) + 1, visits.shape[1])
     if np.prod(shape, dtype=float) > MOST_VALUES or np.bincount(places).max() > np.iinfo(np.int16).max:
         raise ValueError(
@@ -70,9 +85,9 @@ def by_site(
         hits += gather[:, rows] @ (codes == 1)
         tries += gather[:, rows] @ (codes >= 0)
     facts: Facts = {"hits": hits.reshape(shape), "tries": tries.reshape(shape)}
-    if effort is not None:
-        facts["effort"] = np.zeros((*shape[:2], effort.shape[1]))
-        facts["effort"][places, slots] = effort
+    for name, values in of_visits.items():
+        facts[name] = np.zeros((*shape[:2], *values.shape[1:]), values.dtype)
+        facts[name][places, slots] = values
     # A blank visit says nothing, so it must not make a site of the fit look like a new one.
     keys = [
         digest(np.sort([digest(*(each[slot] for each in own)) for slot in np.flatnonzero(own[1].any(1))]))
@@ -94,7 +109,7 @@ def by_site(
                 Option("effort"),
                 ".",
             )
-    metadata = grouped.first().loc[:, grouped.nunique().max() <= 1].set_axis(names.rename(site))
+    metadata = grouped.first().loc[:, grouped.nunique().max() <= 1].set_axis(names.rename(labels.name))
     sites = BinaryMatrix.from_codes(
         codes,
         observations=metadata.index,
@@ -106,7 +121,7 @@ def by_site(
     return TableWithFacts(sites, facts, np.array(keys, "S20"))
 
 
-def with_earlier_visits(new: BinaryMatrix, training: BinaryMatrix, site: str) -> BinaryMatrix:
+def with_earlier_visits(new: BinaryMatrix, training: BinaryMatrix, site: Site) -> BinaryMatrix:
     """The training visits to the new visits' sites, and the new visits that are not among them.
 
     A visit is known by its site, its cells and its metadata, and never by its label.
@@ -121,9 +136,10 @@ def with_earlier_visits(new: BinaryMatrix, training: BinaryMatrix, site: str) ->
         np.r_[at_site[earlier], pd.factorize(wanted)[0]],
         np.vstack([training.codes(earlier), new.codes()]),
     )
-    metadata[site] = wanted.unique()[places]
+    for name in site_columns(site):
+        metadata[name] = _names_in(new, name)[~wanted.duplicated()][places]
     visits = pd.DataFrame({"place": places, "cells": list(map(digest, codes))})
-    for number, name in enumerate(facts.drop(site)):
+    for number, name in enumerate(facts.drop(list(site_columns(site)))):
         # A file may hand a number back with fewer digits, and a date as text.
         is_number = metadata[name].dtype.kind == "f"
         visits[number] = level_names(

@@ -197,7 +197,7 @@ class Design:
         """Whether a column enters by its levels, so that it has no values between those that it had."""
         if key_of(ast.Name(variable)) in self._state["levels"]:
             return True
-        return variable not in _read_by(*self._formula, self._parsed.fields)
+        return variable in self.variables and variable not in _read_by(*self._formula, self._parsed.fields)
 
 
 def _read_by(*parts: Any) -> tuple[str, ...]:
@@ -257,7 +257,7 @@ def _points(rows: Rows, call: ast.Call) -> np.ndarray:
 def _learned(argument: str, text: str, metadata: pd.DataFrame, apart: bool, format_2: bool) -> dict[str, Any]:
     formula, groups, fields = parse(argument, text)
     state: dict[str, Any] = {"argument": argument, "formula": str(text), "format_2": format_2}
-    state |= {"of_columns": argument == "traits"} | {what: {} for what in LEARNED}
+    state |= {"of_columns": argument.endswith("traits")} | {what: {} for what in LEARNED}
     try:
         rows = Rows(metadata, variables_of(argument, text), state, training=True)
         state["groups"] = [_levels(rows, names) for names in groups]

@@ -58,8 +58,10 @@ class Shrunk(Slopes):
     def latent(self) -> dict[str, Parameter]:
         return Term.latent(self) if self.is_pooled else {}
 
-    def distribution(self, given: Params) -> "ColumnsStudentT":
+    def distribution(self, given: Params) -> dist.TorchDistribution:
         scale = given[self.scale] if self.is_pooled else torch.tensor(COVARIATE_SCALE)
+        if not self.use.axis:
+            return dist.StudentT(self.df, scale.new_zeros(self.shape), scale.unsqueeze(-1))
         return ColumnsStudentT(torch.tensor(self.df), scale, self.shape)
 
 

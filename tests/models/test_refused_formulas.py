@@ -13,7 +13,7 @@ from ppl_models import AspectBernoulli
         ("x - 1", "intercept"),
         ("x +", "cannot be read"),
         ("body mass", "backticks"),
-        ("x | z", "not allowed"),
+        ("x | z", "term of its own"),
         (".", "not allowed"),
         ("x**2", r"write I\(x\*\*2\)"),
         ("I(x^2)", r"with \*\*"),

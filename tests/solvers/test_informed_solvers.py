@@ -240,7 +240,7 @@ def test_gibbs_is_calibrated(name):
 def test_calibration_exposes_paths_that_lose_their_momentum(name, monkeypatch):
     def forgetful(slopes, white, momenta, kick, drift, *held):
         found = leap(slopes, white, momenta, kick, drift, *held)
-        momenta *= drift > 0
+        momenta *= 0.3
         return found
 
     monkeypatch.setattr(sampler, "leap", forgetful)

@@ -113,7 +113,7 @@ class SummedChain(Counts):
         super().__init__(start, priors, n_free, rng)
         self._stream = random_stream(rng)
         codes = data.codes()
-        self.restart(codes, signs_of(codes), start)
+        self.restart(codes[None], signs_of(codes)[None], start)
         self._logs = np.zeros((len(self.by_row) + 1, self.by_row.shape[1]), np.float32)
         self._odds = np.zeros_like(self._chances[0, : self.n_free])
         self._row_prior = np.ones_like(self._logs)
@@ -122,14 +122,15 @@ class SummedChain(Counts):
         self._draw_parameters()
 
     def restart(self, codes: np.ndarray, signs: np.ndarray, params: Arrays) -> None:
-        """Go on from these parameters. Aspects are drawn for the ``codes`` (row, column).
+        """Go on from these parameters. Aspects are drawn for the ``codes`` (layer, row, column).
 
-        The moves see the ``signs`` of that shape: 1 for a one, and otherwise minus the chance that a one
-        would have been recorded, which is 0 for a missing cell.
+        The moves see ``signs`` of that shape. With P a cell's probability, a negative one stands for the
+        likelihood 1 + sign P, and a positive one for 1 - sign (1 - P). So a zero is -1 and a missing cell 0.
         """
         self._memberships, self._chances = as_priors(params)
         self._codes = padded(codes, -1, np.int8)
-        self._by_rows, self._by_columns = in_groups(signs), in_groups(signs.T)
+        self._by_rows = np.concatenate([in_groups(layer) for layer in signs], 1)
+        self._by_columns = np.concatenate([in_groups(layer.T) for layer in signs], 1)
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         for _ in range(n_sweeps):
@@ -156,7 +157,12 @@ class SummedChain(Counts):
 
     def _count(self) -> None:
         state = self._memberships, self._chances, self.by_row, self.by_column
-        count_aspects(self._codes, *state, self._stream)
+        self.by_row[:], self.by_column[:] = 0, 0
+        for layer in self._codes:
+            count_aspects(layer, *state, self._stream)
+
+    def _for_layers(self, values: np.ndarray) -> np.ndarray:
+        return values if len(self._codes) == 1 else np.tile(values, len(self._codes))
 
     def _draw_parameters(self) -> None:
         (n_rows, n_columns), priors, n_free = self.shape, self.priors, self.n_free
@@ -208,11 +214,11 @@ class SummedChain(Counts):
 
     def _row_kernel(self, lines: np.ndarray) -> None:
         rows = self._by_rows, self._logs, self._row_prior, self._n_inner
-        move_rows(*rows, self._chances[0], lines, self._stream, self._memberships)
+        move_rows(*rows, self._for_layers(self._chances[0]), lines, self._stream, self._memberships)
 
     def _column_kernel(self, lines: np.ndarray) -> None:
         columns = self._by_columns, self._odds, self._summed_prior
-        move_columns(*columns, self._memberships, lines, self._stream, self._chances)
+        move_columns(*columns, self._for_layers(self._memberships), lines, self._stream, self._chances)
 
 
 def signs_of(codes: np.ndarray) -> np.ndarray:
@@ -234,14 +240,13 @@ def count_aspects(
     by_column: np.ndarray,
     stream: np.ndarray,
 ) -> None:
-    """Fill ``by_row`` and ``by_column`` for the ``codes`` (row, padded column).
+    """Add to ``by_row`` and ``by_column`` for the ``codes`` (row, padded column).
 
     ``memberships`` and ``by_row`` are (component, padded row). The ``chances`` of a one and of a zero, and
     ``by_column``, are (2, component, padded column).
     """
     (n_components, height), width, zeros = memberships.shape, codes.shape[1], chances[0].size
     cumulative, tally = aligned_zeros(n_components * WIDTH), aligned_zeros(n_components * WIDTH)
-    by_column[:] = 0
     for row in range(len(codes)):
         for column in range(0, width, WIDTH):
             x, running = load(codes, row * width + column), spread(0)
@@ -261,5 +266,5 @@ def count_aspects(
                 add_to(by_column, k * width + column, taken * x)
                 add_to(by_column, zeros + k * width + column, taken - taken * x)
         for k in range(n_components):
-            by_row[k, row] = total(load(tally, k * WIDTH))
+            by_row[k, row] += total(load(tally, k * WIDTH))
             store(tally, k * WIDTH, spread(0))

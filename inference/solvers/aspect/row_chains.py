@@ -10,6 +10,7 @@ from ..kernels.lanes import (
     add_to,
     aligned_zeros,
     kernel,
+    larger,
     load,
     load_one,
     padded,
@@ -100,7 +101,7 @@ def _redraw(
                 n_inside += load(own, k * WIDTH) * (k < n_inner)
                 label += 1
             nesting = (n_inside + signal) / (n_inside + inner_prior) if n_inner else spread(1)
-            running, floor = spread(0), where(sign > 0, 0, 1)
+            running, floor = spread(0), 1 - larger(sign, 0)
             for k in range(size):
                 share = counted * load(own, k * WIDTH) + load(gamma, k * WIDTH)
                 chance = floor + sign * load_one(profiles, column * size + k) + 1e-15

@@ -120,7 +120,7 @@ def score(
                 - fade * chance
             )
             store(slopes, step * WIDTH, sign * slope)
-            store(at_zero, step * WIDTH, sign * chance + where(sign > 0, 0, SCALE))
+            store(at_zero, step * WIDTH, sign * chance + (SCALE - SCALE * larger(sign, 0)))
         for at in range(0, len(scratch), N_FIELDS):
             share, product = load(scratch, at + SHARE), load(scratch, at + FACTOR)
             for step in range(SUMS):

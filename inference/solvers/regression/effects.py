@@ -1,6 +1,7 @@
 """The coefficients of some terms side by side, as the solvers hold them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ from scipy import sparse
 from ppl_models.terms import Levels, Local, Term
 
 from ..contract import Arrays
+from ..kernels.lanes import padded
 from .laws import LAWS, Law
+from .leapfrogs import Design, entries_of, predict
 
 #: A group with more levels has no part in the correlations that shape the steps.
 MOST_COUPLED_LEVELS = 100
@@ -42,13 +45,25 @@ class Effects:
             loadings = term.use.loadings
             blocks = np.arange(term.use.size) if loadings is None else np.flatnonzero(loadings)
             self.parts.append(Part(LAWS[type(term)](term, start), columns, blocks))
-            if term.coefficient in start:
-                self.values[blocks, columns] = np.atleast_2d(start[term.coefficient])[: len(blocks)]
             self.moves[blocks, columns] = term.is_parameter or not (tied and term.use.axis == "component")
         designs = [
             _design(term, facts[term.fact] if term.is_of_rows else term.column_facts) for term in terms
         ]
-        self.design = sparse.hstack(designs, "csr") if terms else None
+        self.design = sparse.hstack(designs, "csr") if terms else sparse.csr_array((0, 0))
+        self.hold(start)
+
+    def hold(self, params: Arrays) -> None:
+        """Take the coefficients that are among these."""
+        for law, columns, blocks in self.parts:
+            self.values[blocks, columns] = np.atleast_2d(params.get(law.term.coefficient, 0))[: len(blocks)]
+
+    @cached_property
+    def _entries(self) -> Design:
+        return entries_of(self.design)
+
+    def lanes(self) -> np.ndarray:
+        """`pull` as kernels take it."""
+        return predict(*self._entries, padded(self.values.T, 0))
 
     def pull(self) -> np.ndarray:
         """The linear predictor (block, row); without terms, zeros (block, 1)."""

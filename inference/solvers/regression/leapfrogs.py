@@ -4,11 +4,17 @@ A design is the three arrays of a CSR matrix. A triangle has each row's entries 
 another, and ``starts`` says where the rows begin.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..kernels.lanes import WIDTH, add_to, inlined, kernel, load, load_one, spread, store
 
 Design = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def entries_of(design: Any) -> Design:
+    return design.indptr.astype(np.int64), design.indices.astype(np.int32), design.data.astype(np.float32)
 
 
 @kernel

@@ -14,7 +14,7 @@ from ..kernels.lanes import padded
 from .effects import Effects, Part
 from .families import Family, Lead
 from .laws import Move, coloured, diagonal_of, whitened
-from .leapfrogs import leap, predict
+from .leapfrogs import entries_of, leap, predict
 from .metric import Metric
 
 #: In posterior standard deviations.
@@ -40,11 +40,7 @@ class Regression:
         basis = effects.design.copy()
         basis.resize(len(lead.design), effects.width)
         design = sparse.hstack([sparse.csr_array(lead.design), basis], "csr")
-        self._design = (
-            design.indptr.astype(np.int64),
-            design.indices.astype(np.int32),
-            design.data.astype(np.float32),
-        )
+        self._design = entries_of(design)
         self._lead_root = np.minimum(lead.sds, np.where(np.isinf(lead.sds), FLAT_SD, np.inf))
         self._centres = np.r_[lead.means, np.zeros(effects.width)].astype(np.float32)
         self._precisions = np.r_[np.isfinite(lead.sds), np.ones(effects.width)].astype(np.float32)

@@ -1,20 +1,17 @@
-"""The likelihood of a survey's records with presence summed out, and its slopes, in one pass."""
+"""The likelihood of a survey's records with presence and abundance summed out, and its slopes, in one pass."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
 from ppl_models import BinaryMatrix
 from ppl_models.data.facts import facts_of
 
 from ..aspect.slopes import FLOOR
-from ..contract import Arrays
 from ..kernels.lanes import (
     WIDTH,
-    add_to,
+    aligned_zeros,
     exp,
-    inlined,
     kernel,
     larger,
     load,
@@ -23,50 +20,64 @@ from ..kernels.lanes import (
     smaller,
     spread,
     store,
-    total,
     where,
 )
 from ..regression.families import LOGIT_LIMIT
 
+#: What a pass gives beside the log-likelihood.
+NOTHING, STATES, SLOPES, CURVATURES = range(4)
 
-class Terms(NamedTuple):
-    """With P the community's probability, P * on is P(present | records), and (1 - P) * off the rest.
 
-    The slopes and curvatures of the complete likelihood in the log-odds of detection are summed for each
-    column (2, attribute), and for each slot (2, site, slot).
+class Odds(NamedTuple):
+    """A slot's log-odds of detection are ``by_species`` (site x slot, padded column) plus its ``shifts``.
+
+    They are lower by half the ``abundance`` where the species is scarce, and higher where it is plentiful.
     """
 
-    by_column: np.ndarray
-    on: np.ndarray
-    off: np.ndarray
-    column_slopes: np.ndarray
-    slot_slopes: np.ndarray
+    by_species: np.ndarray
+    shifts: np.ndarray
+    abundance: float
 
 
 class Records:
+    """``chances`` are the community's probabilities, float32 (site, padded column)."""
+
     def __init__(self, sites: BinaryMatrix) -> None:
         facts, self.n_columns = facts_of(sites), sites.shape[1]
         self.codes = sites.codes()
         self.hits, self.tries = (padded(facts[name], 0, np.int16) for name in ("hits", "tries"))
-        self.effort = facts.get("effort", np.zeros((*self.hits.shape[:2], 0)))
+        self.n_slots = self.hits.shape[0] * self.hits.shape[1]
 
     def __call__(
-        self, memberships: np.ndarray, profiles: np.ndarray, logits: np.ndarray, effect: np.ndarray
-    ) -> Terms:
-        chances = memberships.astype(np.float32) @ padded(profiles, 0)
-        offsets = (self.effort * effect).sum(-1).astype(np.float32)
-        *by_attribute, slot_slopes = _terms(self.hits, self.tries, chances, padded(logits, 0), offsets)
-        return Terms._make([*(each[..., : self.n_columns] for each in by_attribute), slot_slopes])
+        self, chances: np.ndarray, odds: Odds, wanted: int = NOTHING
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's log-likelihood (column,), and what else is ``wanted``.
 
-    def signs(self, logits: np.ndarray, effect: np.ndarray) -> np.ndarray:
-        """Of shape (site, attribute), as `SummedChain.restart` takes them. Detection alone decides them."""
-        return self.signs_in(
-            self(np.ones((len(self.codes), 1)), np.full((1, self.n_columns), 0.5), logits, effect)
+        `STATES` are the records' likelihoods (3, site, padded column) where a species is absent, scarce and
+        plentiful, over their mixture's. `SLOPES` (1, site x slot, padded column) are those in the log-odds,
+        and `CURVATURES` follows them with those of the complete likelihood.
+        """
+        by_cell, more = _scored(
+            self.hits, self.tries, chances, odds.by_species, odds.shifts, float(odds.abundance), wanted
         )
+        return by_cell.sum(0, float)[: self.n_columns], more
 
-    def signs_in(self, terms: Terms) -> np.ndarray:
-        missed = np.divide(terms.on, terms.off, out=np.ones_like(terms.on), where=self.codes == 0)
-        return np.where(self.codes > 0, np.float32(1), missed - 1)
+    def signs(self, odds: Odds) -> np.ndarray:
+        """Of shape (2, site, attribute), as `SummedChain` takes them. Detection alone decides them."""
+        return self.signs_in(self(np.full(self.hits[:, 0].shape, 0.5, np.float32), odds, STATES)[1])
+
+    def signs_in(self, states: np.ndarray) -> np.ndarray:
+        """A cell's likelihood is quadratic in its probability, and so that of two cells which are linear."""
+        absent, scarce, plentiful = states[..., : self.n_columns]
+        is_seen, top = self.codes > 0, np.maximum(np.maximum(scarce, plentiful), absent).clip(min=FLOOR)
+        scarce, plentiful = scarce / top, plentiful / top
+        # Unseen, it is 1 - found P - gap P^2 = (1 - first P) (1 + second P).
+        found, gap = (1 - scarce).clip(0), (scarce - plentiful).clip(0)
+        first = (found + np.sqrt(found**2 + 4 * gap)) / 2
+        second = first - found
+        return np.where(
+            is_seen, [np.ones_like(top), plentiful - scarce], [-first.clip(max=1), second / (1 + second)]
+        )
 
     def rough_detection(self) -> np.ndarray:
         """The share (attribute,) of further visits that found a species again, drawn towards a half."""
@@ -74,51 +85,65 @@ class Records:
         return (((hits - 1) * (hits > 0)).sum(0) + 1) / (((tries - 1) * (hits > 0)).sum(0) + 2)
 
 
-def detection_of(params: Arrays) -> tuple[np.ndarray, np.ndarray]:
-    """The log-odds (attribute,), and the effect (term,) of effort on them."""
-    logits = logit(params["detection"].astype(float)).clip(-LOGIT_LIMIT, LOGIT_LIMIT)
-    return logits, params.get("detection_effect", np.zeros(0)).astype(float)
-
-
-@inlined
-def _logit(logits: np.ndarray, column: int, offset: float) -> Any:
-    return smaller(larger(load(logits, column) + offset, -LOGIT_LIMIT), LOGIT_LIMIT)
+def chances_of(memberships: np.ndarray, profiles: np.ndarray) -> np.ndarray:
+    return (memberships.astype(np.float32) @ padded(profiles, 0)).clip(0, 1)
 
 
 @kernel
-def _terms(
-    hits: np.ndarray, tries: np.ndarray, chances: np.ndarray, logits: np.ndarray, offsets: np.ndarray
+def _scored(
+    hits: np.ndarray,
+    tries: np.ndarray,
+    chances: np.ndarray,
+    logits: np.ndarray,
+    shifts: np.ndarray,
+    abundance: float,
+    wanted: int,
 ) -> tuple[Any, ...]:
-    n_sites, n_slots, width = hits.shape
-    on, off = np.empty_like(chances), np.empty_like(chances)
-    by_column, column_slopes = np.zeros(width, np.float32), np.zeros((2, width), np.float32)
-    slot_slopes, odds = np.zeros((2, n_sites, n_slots)), np.empty(n_slots * WIDTH, np.float32)
+    (n_sites, n_slots, width), factor = hits.shape, np.exp(min(abundance, LOGIT_LIMIT))
+    shape = (3, n_sites) if wanted == STATES else (max(wanted - 1, 0), n_sites * n_slots)
+    by_cell, more = np.empty_like(chances), np.empty((*shape, width), np.float32)
+    odds, size = aligned_zeros(n_slots * WIDTH), shape[1] * width
     for site in range(n_sites):
         for column in range(0, width, WIDTH):
-            log_missed, gain, n_hits, n_tries = spread(0), spread(0), spread(0), spread(0)
+            low, high, gain, n_hits = spread(0), spread(0), spread(0), spread(0)
             for slot in range(n_slots):
-                at, value = (
-                    (site * n_slots + slot) * width + column,
-                    _logit(logits, column, offsets[site, slot]),
+                row = site * n_slots + slot
+                at = row * width + column
+                value = smaller(
+                    larger(load(logits, at) + (shifts[row] - abundance / 2), -LOGIT_LIMIT), LOGIT_LIMIT
                 )
                 store(odds, slot * WIDTH, exp(value))
-                log_missed -= load(tries, at) * log(1 + load(odds, slot * WIDTH))
+                low -= load(tries, at) * log(1 + load(odds, slot * WIDTH))
+                high -= load(tries, at) * log(1 + load(odds, slot * WIDTH) * factor)
                 gain += load(hits, at) * value
                 n_hits += load(hits, at)
-                n_tries += load(tries, at)
-            chance, missed = load(chances, site * width + column), exp(log_missed)
-            likelihood = larger(where(n_hits > 0, chance, (1 - chance) + chance * missed), FLOOR)
-            add_to(by_column, column, log(likelihood) + where(n_hits > 0, log_missed + gain, 0))
-            inverse = where(n_tries > 0, 1 / likelihood, 0)
-            store(on, site * width + column, where(n_hits > 0, inverse, inverse * missed))
-            store(off, site * width + column, where(n_hits > 0, 0, inverse))
-            present = where(n_hits > 0, 1, chance * missed * inverse)
-            for slot in range(n_slots):
-                at, rest = (site * n_slots + slot) * width + column, 1 / (1 + load(odds, slot * WIDTH))
-                expected = present * load(tries, at) * load(odds, slot * WIDTH) * rest
-                slope, curvature = load(hits, at) - expected, expected * rest
-                add_to(column_slopes, column, slope)
-                add_to(column_slopes, width + column, curvature)
-                slot_slopes[0, site, slot] += total(slope)
-                slot_slopes[1, site, slot] += total(curvature)
-    return by_column.astype(np.float64), on, off, column_slopes, slot_slopes
+            high += n_hits * min(abundance, LOGIT_LIMIT)
+            top, cell = where(n_hits > 0, larger(low, high), 0), site * width + column
+            absent, scarce, plentiful, chance = (
+                where(n_hits > 0, 0, spread(1)),
+                exp(low - top),
+                exp(high - top),
+                load(chances, cell),
+            )
+            whole = larger((1 - chance) * (absent + chance * scarce) + chance * chance * plentiful, FLOOR)
+            store(by_cell, cell, log(whole) + top + gain)
+            if wanted == STATES:
+                store(more, cell, absent / whole)
+                store(more, size + cell, scarce / whole)
+                store(more, 2 * size + cell, plentiful / whole)
+            elif wanted > STATES:
+                scarce, plentiful = (
+                    scarce * chance * (1 - chance) / whole,
+                    plentiful * chance * chance / whole,
+                )
+                for slot in range(n_slots):
+                    at, own = (site * n_slots + slot) * width + column, load(odds, slot * WIDTH)
+                    hard, easy, n_tries = own / (1 + own), own * factor / (1 + own * factor), load(tries, at)
+                    store(more, at, load(hits, at) - n_tries * (scarce * hard + plentiful * easy))
+                    if wanted == CURVATURES:
+                        store(
+                            more,
+                            size + at,
+                            n_tries * (scarce * hard * (1 - hard) + plentiful * easy * (1 - easy)),
+                        )
+    return by_cell, more

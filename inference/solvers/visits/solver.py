@@ -16,11 +16,13 @@ from ..aspect.em import Pulls
 from ..aspect.solver import AspectSolver
 from ..contract import Arrays, Ascent, Chain, Mode, PriorLearning, RowChain
 from ..generic.solver import Solver
+from ..kernels.lanes import padded
 from ..kernels.row_generator import RowGenerator
 from ..regression.families import LOGIT_LIMIT
 from ..updaters import FROM_LOGITS, Conjugate, Place, has_updater, held, sampled
 from .chain import SiteChain, SurveyChain
-from .records import Records, detection_of
+from .detection import Detection
+from .records import CURVATURES, STATES, Odds, Records, chances_of
 
 # Detection has no closed M-step under effort, so it takes one Newton step, of at most this length.
 LONGEST_STEP = 1.0
@@ -60,7 +62,7 @@ class VisitsSolver(Solver):
         )
 
     def _first_detection(self) -> Arrays:
-        n_terms = self._records.effort.shape[2]
+        n_terms = len(self._precisions)
         return {"detection": self._records.rough_detection()} | (
             {"detection_effect": np.zeros(n_terms)} if n_terms else {}
         )
@@ -82,7 +84,14 @@ class VisitsSolver(Solver):
             return self._ascend(start, ascent)
         pulls, start = self._community.pulls(start, ascent.use_prior)
         priors = pulls, held(self._detection, start), self._precisions
-        return find_mode(self._records, *priors, self.bound.known.n_free, start, ascent)
+        return find_mode(
+            self._records,
+            Detection(self.bound, self.data, start),
+            *priors,
+            self.bound.known.n_free,
+            start,
+            ascent,
+        )
 
     def gibbs_chain(self, start: Arrays, rng: np.random.Generator, priors: PriorLearning) -> Chain:
         if not has_updater(self._detection, FROM_LOGITS):
@@ -92,21 +101,27 @@ class VisitsSolver(Solver):
             inner.data, start, inner.priors(start, rng, priors), self.bound.known.n_free, rng
         )
         detection = sampled(self._detection, start, priors, rng, FROM_LOGITS)
-        return SurveyChain(self._records, community, start, detection, self._precisions)
+        learned = set() if priors == "fixed" else set(self.bound.read)
+        return SurveyChain(
+            self._records, Detection(self.bound, self.data, start), community, start, detection, learned
+        )
 
     def row_chain(self, start: Arrays, rng: RowGenerator) -> RowChain:
         inner = self._community
         if not inner.rows.is_conjugate:
             return super().row_chain(start, rng)
-        return SiteChain(self._records, start, held(inner.rows, start), rng)
+        return SiteChain(
+            self._records, Detection(self.bound, self.data, start), start, held(inner.rows, start), rng
+        )
 
     def total_log_likelihood(self, params: Arrays) -> float:
-        terms = self._records(params["memberships"], params["profiles"], *detection_of(params))
-        return float(terms.by_column.sum())
+        chances = chances_of(params["memberships"], params["profiles"])
+        return float(self._records(chances, Detection(self.bound, self.data, params).odds())[0].sum())
 
 
 def find_mode(
     records: Records,
+    values: Detection,
     pulls: Pulls,
     detection: Conjugate,
     precisions: np.ndarray,
@@ -119,21 +134,28 @@ def find_mode(
         detection.log_normaliser() + np.log(precisions / (2 * np.pi)).sum() / 2
     )
     of_detection, precisions = weight * detection.concentration()[:, 0], weight * precisions
+    logits, effect = values.logits.copy(), start.get("detection_effect", np.zeros(0)).astype(float)
+    values.hold(start | {"detection": np.full(len(logits), 0.5), "detection_effect": 0 * effect})
+    rest, real = values.odds(), np.s_[..., : records.n_columns]
 
     def step(state: tuple[Any, ...], momentum: float) -> tuple[float, Any]:
         *shares, effect = state
         on_off, memberships, found_missed = (each.ahead(momentum) for each in shares)
         profiles, logits = np.concatenate([on_off[0], pinned]), np.log(found_missed[0] / found_missed[1])
-        terms = records(memberships.T, profiles, logits, effect)
-        objective = (
-            terms.by_column.sum() + pulls.rows.log_density(memberships) + pulls.columns.log_density(on_off)
+        shifts = rest.shifts + values.effort @ effect.astype(np.float32)
+        odds, cells = (
+            Odds(rest.by_species + padded(logits, 0), shifts, rest.abundance),
+            chances_of(memberships.T, profiles),
         )
+        (heights, states), slopes = records(cells, odds, STATES), records(cells, odds, CURVATURES)[1][real]
+        on, off = _by_outcome(cells[real], states[real], bool(odds.abundance))
+        objective = heights.sum() + pulls.rows.log_density(memberships) + pulls.columns.log_density(on_off)
         objective += constant + (of_detection * np.log(found_missed)).sum() - precisions @ effect**2 / 2
         free, chances = memberships[:n_free].astype(np.float32), profiles.astype(np.float32)
-        by_column = np.stack([free @ terms.on, free @ terms.off])
-        by_row = chances @ terms.on.T + (1 - chances) @ terms.off.T
-        slope = terms.column_slopes[0] + of_detection[0] - of_detection.sum(0) * found_missed[0]
-        curvature = terms.column_slopes[1] + of_detection.sum(0) * found_missed.prod(0) + LEAST_CURVATURE
+        by_column = np.stack([free @ on, free @ off])
+        by_row = chances @ on.T + (1 - chances) @ off.T
+        slope = slopes[0].sum(0) + of_detection[0] - of_detection.sum(0) * found_missed[0]
+        curvature = slopes[1].sum(0) + of_detection.sum(0) * found_missed.prod(0) + LEAST_CURVATURE
         logits = (logits + (slope / curvature).clip(-LONGEST_STEP, LONGEST_STEP)).clip(
             -LOGIT_LIMIT, LOGIT_LIMIT
         )
@@ -141,10 +163,10 @@ def find_mode(
             shares[0].moved_to(pulls.columns.added_to(on_off * (by_column + IDLE_SLOPE), on_off)),
             shares[1].moved_to(pulls.rows.added_to(memberships * (by_row + IDLE_SLOPE), memberships)),
             shares[2].moved_to(expit([logits, -logits])),
-            _moved_effect(effect, records.effort, terms.slot_slopes, precisions),
+            _moved_effect(effect, values.effort, slopes.sum(2, float), precisions),
         )
 
-    (logits, effect), free = detection_of(start), start["profiles"][:n_free]
+    free = start["profiles"][:n_free]
     starts = np.stack([free, 1 - free]), start["memberships"].T, expit([logits, -logits])
     state = (*map(Shares.at, starts), effect)
     (*shares, effect), momentum, trace, converged = accelerate(
@@ -159,12 +181,22 @@ def find_mode(
     return Mode(params | ({"detection_effect": effect} if len(effect) else {}), trace, converged)
 
 
+def _by_outcome(
+    chances: np.ndarray, states: np.ndarray, has_abundance: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A cell's expected ones over its probability P, and its expected zeros over 1 - P."""
+    absent, scarce, plentiful = states
+    if not has_abundance:
+        return scarce, absent
+    return scarce + chances * (2 * plentiful - scarce), absent + chances * scarce
+
+
 def _moved_effect(
-    effect: np.ndarray, effort: np.ndarray, slot_slopes: np.ndarray, precision: np.ndarray
+    effect: np.ndarray, design: np.ndarray, slot_slopes: np.ndarray, precision: np.ndarray
 ) -> np.ndarray:
     if not len(effect):
         return effect
-    design, (slopes, curvatures) = effort.reshape(-1, len(effect)), slot_slopes.reshape(2, -1)
+    slopes, curvatures = slot_slopes
     information = design.T * curvatures @ design + np.diag(precision + LEAST_CURVATURE)
     # Half a step: the detections move at the same time, and the two steps together must not overshoot.
     return (
