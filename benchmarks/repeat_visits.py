@@ -19,8 +19,8 @@ from .measuring import Row, cost_of, in_new_process, log_loss, quiet_fit, timed
 SIZES = {"mhb2014_visits": 10, "hbef2015_visits": 6}
 
 
-def split(data: BinaryMatrix, keeps_first: bool) -> tuple[BinaryMatrix, BinaryMatrix]:
-    sites, rng = data.metadata["site"], np.random.default_rng(0)
+def split(data: BinaryMatrix, keeps_first: bool, seed: int = 0) -> tuple[BinaryMatrix, BinaryMatrix]:
+    sites, rng = data.metadata["site"], np.random.default_rng(seed)
     whole = rng.choice(sites.unique(), sites.nunique() // 4, replace=False)
     in_order = sites if keeps_first else sites.sample(frac=1, random_state=rng)
     kept = sites.isin(whole) | ~in_order.duplicated()

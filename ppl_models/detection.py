@@ -1,7 +1,8 @@
 """How visits record what is there: the terms of detection, and the likelihood of a site's records.
 
-A species that is present is plentiful with the community's probability of it, and otherwise scarce. So a cell
-is in one of three states, and its detection rises with that probability.
+On each visit a species that is present is plentiful with the community's probability of it, and otherwise
+scarce. So its detection rises with that probability. How much of this lasts from one visit to the next is
+learned apart, since only repeat visits tell of it: single ones would mistake it for the shape of the community.
 """
 
 import ast
@@ -12,21 +13,26 @@ import pandas as pd
 import pyro.distributions as dist
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
 
 from .bound import Bases
 from .parameter import Parameter, Params
 from .statement import clamp_probability
-from .terms import Field, Shrunk, Slopes, Term, Use, local_terms, pull_of
+from .terms import Field, Shrunk, Slopes, Term, Use, Varying, local_terms, pull_of
 from .terms.syntax import as_written, columns_in, parse
 
-#: The log-odds by which a plentiful species is easier to detect than a scarce one. They are half-normal.
-ABUNDANCE, ABUNDANCE_SD = "abundance_effect", 2.0
+#: The log-odds by which a plentiful species is easier to detect than a scarce one. They are uniform up to a
+#: limit. Beyond it a scarce species is never found, and no survey could tell it from an absent one.
+ABUNDANCE, MOST_ABUNDANCE = "abundance_effect", 6.0
+#: The chance that a visit meets the site's lasting abundance, and not one of its own. It is uniform.
+PERSISTENCE = "abundance_persistence"
 SLOPES = "detection_slopes"
 
 
 def abundance() -> dict[str, Parameter]:
-    return {ABUNDANCE: Parameter((), dist.HalfNormal(ABUNDANCE_SD))}
+    return {
+        ABUNDANCE: Parameter((), dist.Uniform(0.0, MOST_ABUNDANCE)),
+        PERSISTENCE: Parameter((), dist.Uniform(0.0, 1.0)),
+    }
 
 
 def split_effort(
@@ -54,11 +60,14 @@ def split_effort(
 
 def effort_terms(effort: str, visits: pd.DataFrame, n_species: int, bases: Bases) -> tuple[Term, ...]:
     """Those that all species share. Each species has its own of the slopes and curves too."""
-    basis, of_each = bases.design("effort", effort, visits), Use(None, "attribute", n_species)
+    basis, of_each = (
+        bases.design("effort", effort, visits, apart=not bases.of_format_2),
+        Use(None, "attribute", n_species),
+    )
     shared = [Slopes(basis, Use(None), "effort", "detection_effect", "term")] * bool(basis.terms)
     if bases.of_format_2:
         return tuple(shared)
-    slopes = [Shrunk(basis, of_each, "effort", SLOPES, "term", is_pooled=True)] * bool(basis.terms)
+    slopes = [Varying(basis, of_each, "effort", SLOPES, "term")] * bool(basis.terms)
     local = local_terms(basis, Use(None), visits, "detection_")
     curves = [
         replace(term, use=of_each, coefficient=f"attribute_{term.coefficient}")
@@ -98,6 +107,18 @@ def log_odds(terms: Sequence[Term], params: Params) -> Tensor:
     return torch.stack([logits - half, logits + half])
 
 
+def mixed(by_abundance: Tensor, params: Params, chances: Tensor) -> Tensor:
+    """Chances where the lasting abundance is scarce and plentiful, from those where the visit's own is.
+
+    Both are (2, ..., site, visit, attribute), and the community's ``chances`` are (..., site, attribute).
+    """
+    if PERSISTENCE not in params:
+        return by_abundance
+    (scarce, plentiful), kept = by_abundance, params[PERSISTENCE][..., None, None, None]
+    passing = (1 - kept) * torch.lerp(scarce, plentiful, chances.unsqueeze(-2).to(scarce))
+    return torch.stack([kept * scarce + passing, kept * plentiful + passing])
+
+
 def log_states(terms: Sequence[Term], params: Params, chances: Tensor, has_hits: bool = True) -> Tensor:
     """log P(absent, scarce or plentiful, and the records), of shape (3, ..., site, attribute).
 
@@ -105,9 +126,14 @@ def log_states(terms: Sequence[Term], params: Params, chances: Tensor, has_hits:
     With no visits given, there is one.
     """
     logits, chances = log_odds(terms, params), clamp_probability(chances)
-    records, absent = (params.get("tries", 1.0) * logsigmoid(-logits)).sum(-2), torch.log1p(-chances)
+
+    def logs(of: Tensor) -> Tensor:
+        return mixed(of.sigmoid(), params, chances).clamp(min=torch.finfo(of.dtype).tiny).log()
+
+    absent, hits = torch.log1p(-chances), params["hits"] if has_hits else 0
     scarce, plentiful = chances.log() + absent, 2 * chances.log()
+    records = ((params.get("tries", 1.0) - hits) * logs(-logits)).sum(-2)
     if has_hits:
-        records = records + (params["hits"] * logits).sum(-2)
+        records = records + (hits * logs(logits)).sum(-2)
         absent = torch.where(params["hits"].sum(-2) > 0, -torch.inf, absent)
     return torch.stack(torch.broadcast_tensors(absent, scarce + records[0], plentiful + records[1]))

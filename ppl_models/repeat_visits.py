@@ -33,10 +33,10 @@ class RepeatVisits(Model):
     ::
 
         present    y[i, t] ~ Bernoulli(P[i, t]), the community's probability     (site, attribute)
-        plentiful  u[i, t] ~ Bernoulli(P[i, t])
+        plentiful  u[i, j, t] ~ Bernoulli(P[i, t]); with the chance abundance_persistence it is the site's own
         detection  d[t]    ~ Beta(alpha, beta), both learned                     (attribute,)
         visit j of site i records a 1 with probability y[i, t] times the sigmoid of
-            logit d[t] + effort[j] @ (b + slopes[t]) + ease[i] + abundance_effect * (u[i, t] - 1/2)
+            logit d[t] + effort[j] @ (b + slopes[t]) + ease[i] + abundance_effect * (u[i, j, t] - 1/2)
 
     The program sums y and u out. Its plate "observation" holds the sites, and so do a fit's memberships. It
     assumes that a site does not change between its visits, and that nothing absent is ever recorded.

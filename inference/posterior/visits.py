@@ -8,7 +8,7 @@ import torch
 
 from ppl_models import BinaryMatrix
 from ppl_models.data.labels import positions_of
-from ppl_models.detection import log_odds, log_states
+from ppl_models.detection import log_odds, log_states, mixed
 from ppl_models.survey import Survey
 
 from ..runtime.memory import work_values
@@ -36,10 +36,13 @@ class SiteDraw(NamedTuple):
         """P(absent, scarce or plentiful | the site's records), of shape (3, site, attribute)."""
         return log_states(self.survey.suited.terms, self.params, self.chances).softmax(0).numpy()
 
-    def detection(self, facts: dict[str, torch.Tensor]) -> np.ndarray:
-        """P(recorded | scarce or plentiful), (2, n, m, attribute), for visits with these facts (n, m, ...)."""
+    def detection(
+        self, facts: dict[str, torch.Tensor], sites: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """P(recorded | scarce or plentiful), (2, n, m, attribute), on visits (n, m, ...) to these sites (n,)."""
         shared = {name: each for name, each in self.params.items() if name in self.survey.variables}
-        return log_odds(self.survey.suited.terms, shared | facts).sigmoid().numpy()
+        found = log_odds(self.survey.suited.terms, shared | facts).sigmoid()
+        return mixed(found, shared, self.chances[sites]).numpy()
 
 
 def site_draws(posterior: Posterior, draws: Arrays) -> Iterator[SiteDraw]:
@@ -87,7 +90,7 @@ def _by_block(
     def chances(draws: Arrays, rows: np.ndarray, among: np.ndarray) -> Iterator[np.ndarray]:
         own = as_tensors({name: each[rows, None] for name, each in facts.items()})
         for draw in site_draws(posterior, draws):
-            yield (draw.states()[1:, among] * draw.detection(own)[:, :, 0]).sum(0)
+            yield (draw.states()[1:, among] * draw.detection(own, among)[:, :, 0]).sum(0)
 
     for block, draws in draws_by_block(posterior, sites, NOISE_DRAWS, cells):
         among = np.full(table.shape[0], -1)

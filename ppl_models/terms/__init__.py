@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from .design import Design, checked_formula, variables_of
-from .linear import Shrunk, Slopes
+from .linear import Shrunk, Slopes, Varying
 from .local import Field, Levels, Local
 from .term import Term, Use, pull_of
 
@@ -18,6 +18,7 @@ __all__ = [
     "Slopes",
     "Term",
     "Use",
+    "Varying",
     "checked_formula",
     "local_terms",
     "pull_of",

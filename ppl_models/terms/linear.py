@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.distributions import constraints
 
-from ..parameter import Parameter, Params
-from .term import Term
+from ..parameter import Coefficients, Parameter, Params
+from .term import LOG_SCALE, Term
 
 #: What one standard deviation of effort does to log-odds is normal, with a mean of 0.
 EFFECT_SD = 1.0
@@ -63,6 +63,28 @@ class Shrunk(Slopes):
         if not self.use.axis:
             return dist.StudentT(self.df, scale.new_zeros(self.shape), scale.unsqueeze(-1))
         return ColumnsStudentT(torch.tensor(self.df), scale, self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Varying(Slopes):
+    """Each column's coefficients have a learned scale, and heavy tails: a few may lie far from the rest."""
+
+    @property
+    def df(self) -> float:
+        return COVARIATE_DF
+
+    def latent(self) -> dict[str, Parameter]:
+        return {
+            self.scale: Coefficients((self.last_axis,), dist.LogNormal(*LOG_SCALE).expand(self.shape[1:]))
+        }
+
+    def distribution(self, given: Params) -> dist.StudentT:
+        scales = given[self.scale].unsqueeze(-2)
+        return dist.StudentT(self.df, scales.new_zeros(self.shape), scales)
+
+    def coloured(self, white: Tensor, given: Params) -> tuple[Tensor, Tensor]:
+        scales = given[self.scale]
+        return white * scales.unsqueeze(-2), self.use.size * scales.log().sum(-1)
 
 
 class ColumnsStudentT(dist.TorchDistribution):

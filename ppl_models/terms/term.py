@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -58,7 +59,6 @@ class Term(Prior):
     fact: str
     coefficient: str
     last_axis: str
-    _of_columns: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @property
     @abstractmethod
@@ -94,25 +94,23 @@ class Term(Prior):
     @property
     def is_parameter(self) -> bool:
         """Whether the coefficients are among the model's parameters, and not its learned priors."""
-        return self.moves is None and not self.latent()
+        return self.moves is None and len(self.names) == 1
 
     @property
     def is_of_rows(self) -> bool:
         return self.use.traits is None
 
-    @property
+    @cached_property
     def column_facts(self) -> np.ndarray:
         """`facts` of the columns, for a term over those."""
-        if not self._of_columns:
-            self._of_columns[self.fact] = self.facts(self.use.traits)
-        return self._of_columns[self.fact]
+        return self.facts(self.use.traits)
 
     @property
     def scale(self) -> str:
         """The name of the coefficients' scale, where that is learned."""
         return f"{self.coefficient}_scale"
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """Those of its latent values, and last that of the coefficients."""
         return *self.latent(), self.coefficient
@@ -153,7 +151,7 @@ class Term(Prior):
             return None
         coefficients, rows = self.by_block(given[self.coefficient]), [None] * n_axes
         facts = given[self.fact] if self.fact in given else coefficients.new_tensor(self.column_facts)
-        latent = {name: given[name][(..., *rows)] for name in self.latent() if name in given}
+        latent = {name: given[name][(..., *rows)] for name in self.names[:-1] if name in given}
         kind = torch.promote_types(facts.dtype, coefficients.dtype)
         return self._product(
             facts.to(kind), coefficients[(..., *rows, slice(None), slice(None))].to(kind), latent

@@ -113,7 +113,7 @@ def test_a_fold_gets_its_own_training_cells_and_no_checkpoint(small):
         ([AspectBernoulli(2)], {"method": MAP}, "the class MAP itself"),
         ([AspectBernoulli(2)], {"folds": 1}, "folds"),
         ([AspectBernoulli(2)], {"folds": 61, "holdout": "rows"}, "fewer folds"),
-        ([AspectBernoulli(2)], {"holdout": "columns"}, "'cells', 'rows'"),
+        ([AspectBernoulli(2)], {"holdout": "sites"}, "'cells', 'rows'"),
     ],
 )
 def test_bad_arguments_are_named(small, models, options, words):

@@ -49,13 +49,14 @@ class CollapsedRows(_Rows):
     def __init__(self, signs: np.ndarray, start: Arrays, prior: Conjugate, rng: RowGenerator) -> None:
         super().__init__(start, prior, rng)
         self.hold(start)
-        self.see(signs)
-        self._aspects, self._streams = np.full(self._signs.shape, NO_ASPECT, np.int16), rng.streams()
-        self._counts = padded(0 * self._shares, 0)
-        self._redraw((padded(self._shares + 1e-20, 1), 0, 0.0), 0, 1)
+        self._streams = rng.streams()
+        self.restart(signs, self._shares)
 
-    def see(self, signs: np.ndarray) -> None:
-        self._signs = in_groups(signs)
+    def restart(self, signs: np.ndarray, shares: np.ndarray) -> None:
+        """Draw the aspects of other cells, under these memberships (component, row)."""
+        self._signs, self._counts = in_groups(signs), padded(0 * shares, 0)
+        self._aspects = np.full(self._signs.shape, NO_ASPECT, np.int16)
+        self._redraw((padded(shares + 1e-20, 1), 0, 0.0), 0, 1)
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         self._redraw(self._concentrations(), 1, n_sweeps)

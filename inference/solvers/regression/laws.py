@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from ppl_models.terms import Field, Levels, Shrunk, Slopes, Term, linear, term
+from ppl_models.terms import Field, Levels, Shrunk, Slopes, Term, Varying, linear, term
 from ppl_models.terms.places import JITTER, correlation
 
 from ..contract import Arrays
@@ -34,6 +34,8 @@ class Law:
 
     def __init__(self, of: Any, start: Arrays) -> None:
         self.term, self.width, self.logs = of, len(of.labels), np.empty(0)
+        #: The precisions of the white values, where they are not 1: (set, column).
+        self.weights: np.ndarray | float = 1.0
 
     def redraw(self, values: np.ndarray, rng: np.random.Generator | None) -> None:
         """Set any scales that the prior integrates out, given coefficients (set, column).
@@ -110,6 +112,34 @@ class OfShrunk(OfLevels):
         return super().learned() if self.term.is_pooled else {}
 
 
+class OfVarying(Law):
+    """The logs are those of each column's scale."""
+
+    def __init__(self, of: Varying, start: Arrays) -> None:
+        super().__init__(of, start)
+        self.n_slots, self.logs = (
+            self.width,
+            np.log(start.get(of.scale, np.full(self.width, math.exp(term.LOG_SCALE[0])))).astype(float),
+        )
+
+    def redraw(self, values: np.ndarray, rng: np.random.Generator | None) -> None:
+        assert rng is not None
+        df = self.term.df
+        self.weights = rng.chisquare(df + 1, values.shape) / (df + (values / self.root(self.logs)) ** 2)
+
+    def root(self, logs: np.ndarray) -> np.ndarray:
+        return np.exp(logs)
+
+    def log_prior(self, logs: np.ndarray) -> float:
+        return sum(_normal(each, term.LOG_SCALE) for each in logs)
+
+    def moves(self, rng: np.random.Generator) -> list[Move]:
+        return [Move(at, np.eye(self.width)[at]) for at in rng.permutation(self.width)[:MOST_COLUMN_MOVES]]
+
+    def learned(self) -> Arrays:
+        return {self.term.scale: np.exp(self.logs)}
+
+
 class OfField(OfLevels):
     """The logs are those of the amplitude, and of the range's excess over the knots' spacing."""
 
@@ -146,7 +176,13 @@ class OfField(OfLevels):
         return self._knots.spacing + math.exp(logs[1])
 
 
-LAWS: dict[type[Term], type[Law]] = {Slopes: Law, Shrunk: OfShrunk, Levels: OfLevels, Field: OfField}
+LAWS: dict[type[Term], type[Law]] = {
+    Slopes: Law,
+    Shrunk: OfShrunk,
+    Varying: OfVarying,
+    Levels: OfLevels,
+    Field: OfField,
+}
 
 
 def _normal(value: float, law: tuple[float, float]) -> float:

@@ -70,7 +70,7 @@ def leap(
 
     ``slopes`` (row, block) are the log-likelihood's in the predictors, and the lengths ``kick`` and ``drift``
     are (block,). Coefficients are ``centres`` plus the triangle ``root`` times ``white``, whose prior has
-    ``precisions`` (column,). The triangles ``shapes`` (group of lanes, entry, lane) turn slopes into momenta,
+    ``precisions`` like it. The triangles ``shapes`` (group of lanes, entry, lane) turn slopes into momenta,
     and transposed momenta into moves, both after the factors ``stretch``.
     """
     (n_columns, size), n_entries = white.shape, shapes.shape[1]
@@ -81,7 +81,11 @@ def leap(
             for entry in range(starts[row], starts[row + 1]):
                 add_to(by_value, columns[entry] * size + lane, slope * load_one(weights, entry))
         for row in range(n_columns):
-            store(by_white, row * size + lane, 0 - load(white, row * size + lane) * precisions[row])
+            store(
+                by_white,
+                row * size + lane,
+                0 - load(white, row * size + lane) * load(precisions, row * size + lane),
+            )
             slope, at = load(by_value, row * size + lane), (row + 1 - root_starts[row + 1]) * size + lane
             for entry in range(root_starts[row], root_starts[row + 1]):
                 add_to(by_white, at + entry * size, slope * load_one(root, entry))

@@ -43,7 +43,9 @@ class Regression:
         self._design = entries_of(design)
         self._lead_root = np.minimum(lead.sds, np.where(np.isinf(lead.sds), FLAT_SD, np.inf))
         self._centres = np.r_[lead.means, np.zeros(effects.width)].astype(np.float32)
-        self._precisions = np.r_[np.isfinite(lead.sds), np.ones(effects.width)].astype(np.float32)
+        self._precisions = np.tile(
+            np.r_[np.isfinite(lead.sds), np.ones(effects.width)], (len(effects.values), 1)
+        )
         self._moves = padded(np.c_[learns, effects.moves].T, 0) > 0
         self._metric = Metric(self._moves, self._n_lead + effects.n_coupled)
         self._by_row = np.zeros((design.shape[0], self._moves.shape[1]), np.float32)
@@ -59,6 +61,7 @@ class Regression:
         for _ in range(FIRST_ROUNDS if is_first else 1):
             for law, columns, blocks in effects.parts:
                 law.redraw(values[blocks, self._shifted(columns)], self._rng)
+                self._precisions[blocks, self._shifted(columns)] = law.weights
             values, heights = self._travelled(family, values, tuning)
             for part, lengths in zip(effects.parts, self._lengths, strict=True):
                 if effects.moves[part.blocks, part.columns].all():
@@ -101,7 +104,7 @@ class Regression:
         n_leaps = min(math.ceil(PATH_LENGTH * rng.uniform(0.6, 1.2) / np.median(self._steps)), MOST_LEAPS)
         push = rng.standard_normal(self._moves.shape, np.float32) * self._moves
         trial, momenta, whole = padded(white.T, 0), push.copy(), padded(steps, 0)
-        prior = *_as_triangle(roots), self._centres, self._precisions
+        prior = *_as_triangle(roots), self._centres, padded(self._precisions.T, 0)
         held = *self._design, *prior, self._metric.starts, self._metric.shapes, self._metric.stretch(roots)
         # A path may run off to values that are not finite, and is then refused.
         with np.errstate(all="ignore"):
@@ -110,9 +113,8 @@ class Regression:
                 slopes = family.slopes(predictors)
             leap(slopes, trial, momenta, whole / 2, 0 * whole, *held)
             reached, ends = family.heights(predictors), trial.T[: len(values)].astype(float)
-            gains = (white**2 - ends**2) @ self._precisions + (push**2 - momenta**2).sum(0, float)[
-                : len(values)
-            ]
+            gains = ((white**2 - ends**2) * self._precisions).sum(1)
+            gains += (push**2 - momenta**2).sum(0, float)[: len(values)]
             gain = np.nan_to_num(
                 reached - heights + (gains if len(heights) > 1 else gains.sum()) / 2, nan=-np.inf
             )
@@ -148,7 +150,7 @@ class Regression:
             trial[blocks, columns] = coloured(new, moved)
             reached = family.heights(self._predictors(trial))
         gain = (reached - heights).sum() + law.log_prior(logs) - law.log_prior(law.logs)
-        gain += ((white**2 - moved**2) / 2 + np.log(factors)).sum()
+        gain += (law.weights * (white**2 - moved**2) / 2 + np.log(factors)).sum()
         if is_taken := -self._rng.standard_exponential() < gain:
             law.logs[:], values, heights = logs, trial, reached
         lengths[move.slot] *= math.exp(tuning * ADAPTATION * (is_taken - SCALE_ACCEPTANCE))

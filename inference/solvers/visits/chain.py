@@ -6,14 +6,14 @@ Presence and abundance are drawn only for the aspects' sake. All else moves with
 import numpy as np
 from scipy.special import expit
 
-from ..aspect.chains import SummedChain
+from ..aspect.chains import SummedChain, signs_of
 from ..aspect.row_chains import CollapsedRows
 from ..contract import Arrays, prefixed
 from ..kernels.lanes import padded
 from ..kernels.row_generator import RowGenerator
 from ..updaters import Conjugate
 from .detection import Detection, DetectionMoves, log_beta
-from .records import STATES, Odds, Records, chances_of
+from .records import Odds, Records, chances_of
 
 
 class SiteChain(CollapsedRows):
@@ -23,12 +23,24 @@ class SiteChain(CollapsedRows):
         self, records: Records, detection: Detection, start: Arrays, prior: Conjugate, rng: RowGenerator
     ) -> None:
         self._records, self._detection = records, detection
-        super().__init__(np.hstack(records.signs(detection.odds())), start, prior, rng)
+        super().__init__(signs_of(records.codes).astype(np.float32), start, prior, rng)
 
     def hold(self, shared: Arrays) -> None:
-        super().hold(shared | {"profiles": np.tile(shared["profiles"], 2)})
+        super().hold(shared)
         self._detection.hold(shared)
-        self.see(np.hstack(self._records.signs(self._detection.odds())))
+        self._odds, self._columns = self._detection.odds(), self._profiles[: self._records.n_columns]
+
+    def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
+        for _ in range(n_sweeps):
+            shares = self.draw()["memberships"]
+            # Not BLAS, whose rounding of a row depends on the rows that come with it.
+            chances = padded(np.einsum("nk,tk->nt", shares, self._columns).clip(0, 1), 0)
+            signs = self._records.drawn(chances, self._odds, self._rng)[1]
+            # Other sites may add empty layers, which must not shift a site's later random numbers.
+            self._profiles, self._streams = np.tile(self._columns, (len(signs), 1)), self._rng.streams()
+            self.restart(np.hstack(signs), shares.T)
+            self._streams = self._rng.streams()
+            super().sweep(1)
 
 
 class SurveyChain:
@@ -55,7 +67,10 @@ class SurveyChain:
             self._moves.update(self._chances(), tuning)
             self._move_columns()
             self._prior.update(self._detection.logits[None], tuning)
-            self._community.restart(*self._cells(), self._params)
+            rng = RowGenerator.fresh(len(self._records.codes), self.rng)
+            self._community.restart(
+                *self._records.drawn(self._chances(), self._detection.odds(), rng), self._params
+            )
             self._community.sweep(1, tuning=tuning)
             self._params = self._community.draw()
 
@@ -75,18 +90,6 @@ class SurveyChain:
 
     def _chances(self) -> np.ndarray:
         return chances_of(self._params["memberships"], self._params["profiles"])
-
-    def _cells(self) -> tuple[np.ndarray, np.ndarray]:
-        """Codes and signs (layer, site, attribute). The second layer says which of those present are plentiful."""
-        records, chances, odds = self._records, self._chances(), self._detection.odds()
-        states, real = records(chances, odds, STATES)[1], np.s_[:, : records.n_columns]
-        level, absent = self.rng.random(records.codes.shape, np.float32), ((1 - chances) * states[0])[real]
-        is_present = (level >= absent) & (records.codes >= 0)
-        codes = np.where(records.codes < 0, records.codes, is_present)
-        if not odds.abundance:
-            return codes[None], records.signs_in(states)[:1]
-        is_plentiful = 1 - level < (chances * chances * states[2])[real]
-        return np.stack([codes, np.where(is_present, is_plentiful, np.int8(-1))]), records.signs_in(states)
 
     def _move_columns(self) -> None:
         rng, odds = self.rng, self._detection.odds()

@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, logit
 from ppl_models import BinaryMatrix, detection
 from ppl_models.bound import Bound
 from ppl_models.data.facts import facts_of
-from ppl_models.detection import ABUNDANCE, SLOPES
+from ppl_models.detection import ABUNDANCE, PERSISTENCE
 from ppl_models.terms import Local, linear
 
 from ..contract import Arrays, prefixed
@@ -19,10 +19,10 @@ from ..regression.families import LOGIT_LIMIT, Lead
 from ..regression.laws import whitened
 from ..regression.sampler import Regression
 from ..updaters import Conjugate
-from .records import SLOPES as WITH_SLOPES
-from .records import Odds, Records
+from .records import SLOPES, Odds, Records
 
-FIRST_ABUNDANCE, FIRST_STEP, ADAPTATION, ACCEPTANCE = 0.5, 0.1, 0.3, 0.4
+FIRST_ABUNDANCE = (0.5, 0.5)
+FIRST_STEP, LONGEST_STEP, ADAPTATION, ACCEPTANCE = 0.1, 3.0, 0.3, 0.4
 
 
 class Detection:
@@ -42,12 +42,13 @@ class Detection:
         self.of_traits = Effects(
             [term for term in terms if not term.is_of_rows], {}, self.effort.shape[1], params
         )
-        self.logits, self.abundance = np.zeros(sites.shape[1]), np.zeros(())
+        #: The second holds the abundance's effect and its persistence.
+        self.logits, self.abundance = np.zeros(sites.shape[1]), np.zeros(2)
         self.hold(params)
 
     def hold(self, params: Arrays) -> None:
         self.logits[:] = logit(params["detection"].astype(float)).clip(-LOGIT_LIMIT, LOGIT_LIMIT)
-        self.abundance[...] = params.get(ABUNDANCE, 0)
+        self.abundance[:] = params.get(ABUNDANCE, 0), params.get(PERSISTENCE, 1)
         for effects in self.shared, self.own, self.of_traits:
             effects.hold(params)
 
@@ -59,7 +60,7 @@ class Detection:
         by_species = np.empty((len(self.effort), len(logits := padded(self.logits, 0))), np.float32)
         by_species[:] = logits + self.by_traits() + (self.own.lanes() if self.own.width else 0)
         shifts = np.broadcast_to(self.shared.pull()[0], len(self.effort)).astype(np.float32)
-        return Odds(by_species, shifts, float(self.abundance))
+        return Odds(by_species, shifts, *self.abundance)
 
 
 class _OfSpecies(NamedTuple):
@@ -75,7 +76,7 @@ class _OfSpecies(NamedTuple):
 
     def slopes(self, predictors: np.ndarray) -> np.ndarray:
         alpha, beta = padded(self.betas, 0)
-        by_slot = self.records(self.chances, self._odds(predictors), WITH_SLOPES)[1][0]
+        by_slot = self.records(self.chances, self._odds(predictors), SLOPES)[1][0]
         return np.vstack([by_slot, alpha - (alpha + beta) * expit(predictors[-1])])
 
     def heights(self, predictors: np.ndarray) -> np.ndarray:
@@ -94,7 +95,7 @@ class _OfVisits(NamedTuple):
         return self.held._replace(shifts=predictors[:, 0].copy())
 
     def slopes(self, predictors: np.ndarray) -> np.ndarray:
-        by_species = self.records(self.chances, self._odds(predictors), WITH_SLOPES)[1][0]
+        by_species = self.records(self.chances, self._odds(predictors), SLOPES)[1][0]
         return by_species @ np.eye(1, WIDTH, dtype=np.float32).repeat(by_species.shape[1], 0)
 
     def heights(self, predictors: np.ndarray) -> np.ndarray:
@@ -102,21 +103,28 @@ class _OfVisits(NamedTuple):
 
 
 class _OfSlopes(NamedTuple):
-    """The `Family` of the species' whole slopes (attribute, term), which are normal with ``sds`` (term,)."""
+    """The `Family` of the species' whole slopes, which are normal with these precisions: (attribute, term)."""
 
     totals: np.ndarray
-    sds: np.ndarray
+    precisions: np.ndarray
+
+    def _gaps(self, predictors: np.ndarray) -> np.ndarray:
+        return self.totals - predictors[:, : self.totals.shape[1]]
 
     def slopes(self, predictors: np.ndarray) -> np.ndarray:
-        return padded((self.totals - predictors[:, : len(self.sds)]) / self.sds**2, 0)
+        return padded(self._gaps(predictors) * self.precisions, 0)
 
     def heights(self, predictors: np.ndarray) -> np.ndarray:
-        return -(((self.totals - predictors[:, : len(self.sds)]) / self.sds) ** 2).sum(0) / 2
+        return -(self._gaps(predictors) ** 2 * self.precisions).sum(0) / 2
 
 
 def log_beta(betas: np.ndarray, logits: np.ndarray) -> np.ndarray:
     """The log density (column,) of log-odds, but for its constant."""
     return (betas * log_expit([logits, -logits])).sum(0)
+
+
+def _reflected(value: float, most: float) -> float:
+    return most - abs(most - value % (2 * most))
 
 
 class DetectionMoves:
@@ -153,10 +161,10 @@ class DetectionMoves:
         self._regressions = {
             name: Regression(*each, rng) for name, each in leads.items() if each[0].moves.any()
         }
-        #: For the abundance's effect, and then for each shared term's level.
-        self._steps = np.full(1 + len(values.shared.parts), FIRST_STEP)
-        if ABUNDANCE in learned and not values.abundance:
-            values.abundance[...] = FIRST_ABUNDANCE
+        #: For the abundance's effect and persistence, and then for each shared term's level.
+        self._steps = np.full(2 + len(values.shared.parts), FIRST_STEP)
+        if ABUNDANCE in learned and not values.abundance[0]:
+            values.abundance[:] = FIRST_ABUNDANCE
 
     def update(self, chances: np.ndarray, tuning: bool) -> None:
         values, regressions, betas = self._values, self._regressions, self._prior.concentration()[:, 0]
@@ -176,7 +184,7 @@ class DetectionMoves:
     def learned(self) -> Arrays:
         values = self._values
         found = values.shared.learned() | values.own.learned() | values.of_traits.learned()
-        found |= {ABUNDANCE: values.abundance.copy()}
+        found |= {ABUNDANCE: np.array(values.abundance[0]), PERSISTENCE: np.array(values.abundance[1])}
         return {
             name: each for name, each in found.items() if name in self._learned or name == "detection_effect"
         }
@@ -193,18 +201,20 @@ class DetectionMoves:
         shared = next(part for part in values.shared.parts if part.law.term.fact == own.law.term.fact)
         mean, root = values.shared.values[0, shared.columns], own.law.root(own.law.logs)
         totals = values.own.values[:, own.columns] + mean
-        if own.law.term.coefficient == SLOPES and "traits" in self._regressions:
-            totals = totals + values.of_traits.pull().T
-            mean[:] = self._regressions["traits"].update(_OfSlopes(totals, root), mean[:, None], tuning)[:, 0]
-            totals -= values.of_traits.pull().T
-        else:
-            each, usual = (
-                whitened(side, np.eye(len(mean))) for side in (root, shared.law.root(shared.law.logs))
-            )
+        usual = shared.law.root(shared.law.logs)
+        if root.ndim > 1:
+            each, usual = (whitened(side, np.eye(len(mean))) for side in (root, usual))
             pull = each @ (each.T @ totals.sum(0) + math.sqrt(len(totals)) * rng.standard_normal(len(mean)))
-            mean[:] = np.linalg.solve(
-                len(totals) * each @ each.T + usual @ usual.T, pull + usual @ rng.standard_normal(len(mean))
-            )
+            pull += usual @ rng.standard_normal(len(mean))
+            mean[:] = np.linalg.solve(len(totals) * each @ each.T + usual @ usual.T, pull)
+        elif "traits" in self._regressions:
+            family = _OfSlopes(totals + values.of_traits.pull().T, own.law.weights / root**2)
+            mean[:] = self._regressions["traits"].update(family, mean[:, None], tuning)[:, 0]
+            totals = family.totals - values.of_traits.pull().T
+        else:
+            weights = own.law.weights / root**2
+            precision = weights.sum(0) + usual**-2
+            mean[:] = rng.normal((weights * totals).sum(0) / precision, precision**-0.5)
         values.own.values[:, own.columns] = totals - mean
 
     def _trade_levels(self, chances: np.ndarray, betas: np.ndarray, tuning: bool) -> None:
@@ -218,17 +228,21 @@ class DetectionMoves:
             reached = records(chances, trial)[0].sum() + log_beta(betas, values.logits - fall).sum()
             if wins := -rng.standard_exponential() < reached - height + gain:
                 values.logits[:], odds, height = values.logits - fall, trial, reached
-            self._steps[slot] *= math.exp(tuning * ADAPTATION * (wins - ACCEPTANCE))
+            self._steps[slot] = min(
+                self._steps[slot] * math.exp(tuning * ADAPTATION * (wins - ACCEPTANCE)), LONGEST_STEP
+            )
             return bool(wins)
 
         if ABUNDANCE in self._learned:
             old, is_seen = odds.abundance, records.codes > 0
-            new = abs(old + self._steps[0] * rng.standard_normal())
+            new = _reflected(old + self._steps[0] * rng.standard_normal(), detection.MOST_ABUNDANCE)
             plentiful = ((chances[:, : records.n_columns] * is_seen).sum(0) + 0.5) / (is_seen.sum(0) + 1)
-            gain = (old**2 - new**2) / (2 * detection.ABUNDANCE_SD**2)
-            if is_taken(0, odds._replace(abundance=new), (new - old) * (plentiful - 0.5), gain):
-                values.abundance[...] = new
-        for slot, (law, columns, _) in enumerate(values.shared.parts, 1):
+            if is_taken(0, odds._replace(abundance=new), (new - old) * (plentiful - 0.5), 0.0):
+                values.abundance[0] = new
+            new = _reflected(odds.persistence + self._steps[1] * rng.standard_normal(), 1)
+            if is_taken(1, odds._replace(persistence=new), 0 * plentiful, 0.0):
+                values.abundance[1] = new
+        for slot, (law, columns, _) in enumerate(values.shared.parts, 2):
             if isinstance(law.term, Local) and values.shared.moves[0, columns].all():
                 step, old = self._steps[slot] * rng.standard_normal(), values.shared.values.copy()
                 values.shared.values[0, columns.start : columns.stop - 1] += step

@@ -22,7 +22,7 @@ from ..regression.families import LOGIT_LIMIT
 from ..updaters import FROM_LOGITS, Conjugate, Place, has_updater, held, sampled
 from .chain import SiteChain, SurveyChain
 from .detection import Detection
-from .records import CURVATURES, STATES, Odds, Records, chances_of
+from .records import EXPECTED, Records, chances_of
 
 # Detection has no closed M-step under effort, so it takes one Newton step, of at most this length.
 LONGEST_STEP = 1.0
@@ -143,12 +143,9 @@ def find_mode(
         on_off, memberships, found_missed = (each.ahead(momentum) for each in shares)
         profiles, logits = np.concatenate([on_off[0], pinned]), np.log(found_missed[0] / found_missed[1])
         shifts = rest.shifts + values.effort @ effect.astype(np.float32)
-        odds, cells = (
-            Odds(rest.by_species + padded(logits, 0), shifts, rest.abundance),
-            chances_of(memberships.T, profiles),
-        )
-        (heights, states), slopes = records(cells, odds, STATES), records(cells, odds, CURVATURES)[1][real]
-        on, off = _by_outcome(cells[real], states[real], bool(odds.abundance))
+        odds = rest._replace(by_species=rest.by_species + padded(logits, 0), shifts=shifts)
+        heights, expected = records(chances_of(memberships.T, profiles), odds, EXPECTED)
+        slopes, (on, off) = expected[:2][real], expected[2:, :: records.hits.shape[1]][real]
         objective = heights.sum() + pulls.rows.log_density(memberships) + pulls.columns.log_density(on_off)
         objective += constant + (of_detection * np.log(found_missed)).sum() - precisions @ effect**2 / 2
         free, chances = memberships[:n_free].astype(np.float32), profiles.astype(np.float32)
@@ -179,16 +176,6 @@ def find_mode(
         "detection": found_missed[0],
     }
     return Mode(params | ({"detection_effect": effect} if len(effect) else {}), trace, converged)
-
-
-def _by_outcome(
-    chances: np.ndarray, states: np.ndarray, has_abundance: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """A cell's expected ones over its probability P, and its expected zeros over 1 - P."""
-    absent, scarce, plentiful = states
-    if not has_abundance:
-        return scarce, absent
-    return scarce + chances * (2 * plentiful - scarce), absent + chances * scarce
 
 
 def _moved_effect(
