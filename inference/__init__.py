@@ -8,12 +8,13 @@ if TYPE_CHECKING:
     from .analysis.attributes import coherence, expand_query, top_attributes, typical_rows
     from .analysis.checks import check
     from .analysis.comparison import compare
+    from .analysis.detection import detectability, next_visit, visits_needed
     from .analysis.effects import contrasts, effects, responses
     from .analysis.explanation import explain_cell
     from .analysis.importance import importance
     from .analysis.matching import match_components, stability
     from .analysis.noise import clean_memberships, denoise, noise_share, phantoms
-    from .analysis.occupancy import detectability, occupancy, richness
+    from .analysis.occupancy import occupancy, richness
     from .analysis.recovery import recovery_check
     from .analysis.suspects import suspect_cells
     from .analysis.unseen import top_unseen
@@ -49,6 +50,7 @@ __all__ = [
     "importance",
     "load",
     "match_components",
+    "next_visit",
     "noise_share",
     "occupancy",
     "phantoms",
@@ -62,6 +64,7 @@ __all__ = [
     "top_attributes",
     "top_unseen",
     "typical_rows",
+    "visits_needed",
 ]
 
 # Names are imported on first use, because torch takes seconds to import and `ppl-models --help` needs none.
@@ -81,7 +84,9 @@ _HOMES = {
     "match_components": "analysis.matching",
     "stability": "analysis.matching",
     "denoise": "analysis.noise",
-    "detectability": "analysis.occupancy",
+    "detectability": "analysis.detection",
+    "next_visit": "analysis.detection",
+    "visits_needed": "analysis.detection",
     "occupancy": "analysis.occupancy",
     "richness": "analysis.occupancy",
     "clean_memberships": "analysis.noise",

@@ -1,4 +1,4 @@
-"""Posterior and prior predictive checks, and what a failed one means for the conclusions."""
+"""Posterior and prior predictive checks, and which of their misfits matter."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,15 +10,18 @@ import pandas as pd
 from ppl_models import BinaryMatrix, Model
 from ppl_models.arguments import whole_number
 from ppl_models.bound import Bound
+from ppl_models.errors import Message
 
 from ..posterior.intervals import bounds
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job
+from .misfits import MEANINGS, SPACE, TIME, UNIT_TOLERANCE, advice
 from .neighbours import neighbour_statistics
 from .places import Places, named_places, space_of, time_of
 from .replicates import posterior_chances, prior_chances
 from .statistics import Statistic, replicate_statistics
+from .visit_checks import visit_statistics
 
 #: A statistic fails when at most this share of the replicates is as far out as the data.
 LEVEL = 0.01
@@ -37,11 +40,13 @@ class Detail(NamedTuple):
     ``misfit`` and ``largest_z``, each (1 + replicate,) with the data's first, are the values that are tested.
     ``units`` has a row for each row, column, pair or bin: its "observed" count, the replicates' "expected",
     "lower" and "upper" (90%), and "z"; for a bin, also its number of "cells".
+    ``size`` is that of `Statistic`.
     """
 
     misfit: np.ndarray
     largest_z: np.ndarray
     units: pd.DataFrame
+    size: float
 
 
 # A fit is often checked, plotted and reported in turn, and the replicates of a large table take a while.
@@ -60,10 +65,10 @@ def check(
 ) -> pd.DataFrame:
     """Compare a table with replicates from a fit, ``check(result)``, or a prior, ``check(model, data)``.
 
-    Each row sum, column sum, pair of columns and bin of predicted probability gets a z-score against the
-    replicates. A statistic fails if its overall misfit is too large, or its largest z-score. The misfit is
-    the z-scores' root mean square; for a fit's pairs, the largest eigenvalue of the residuals' covariance. A
-    small one is no fault: a fit lies closer to its own data than to a replicate. A fit without draws gets
+    It counts row sums, column sums, pairs of columns and bins of predicted probability. Where the rows have
+    places or times it compares neighbours, and under `RepeatVisits` it counts in the single visits too. Each
+    count gets a z-score against the replicates. A large table shows some misfit under any model, so the alarm is
+    kept for one that is both beyond chance and large enough to change a conclusion. A fit without draws gets
     some from a short chain.
 
     Parameters
@@ -78,24 +83,35 @@ def check(
         Fixes the result. None stands for the fit's own seed, or with a model for 0.
     max_rows
         Check a random sample of this many rows. None stands for two million cells, and 500 rows at least.
+    space, time
+        The metadata columns of the rows' coordinates, and that of their time. None stands for those of a
+        ``gp(x, y)``, or for columns with the usual names, such as "x" and "y", "lon" and "lat", or "year".
 
     Returns
     -------
     DataFrame
-        Indexed by statistic: "row sums", "column sums", "pairwise co-occurrence" and "calibration". The
-        "verdict" is in words, and "ok" is true if the misfit, "observed", is at most "upper", and
-        "largest_z" at most "z_limit". 99% of the replicates keep within both, and 1% lie under "lower".
+        Indexed by statistic. The "verdict" is in words, and "ok" is false for an alarm. "size" is the misfit as a
+        share, which matters from "tolerance" on. A misfit is beyond chance if "observed" exceeds "upper", or
+        "largest_z" exceeds "z_limit": 99% of the replicates keep within both, and 1% lie under "lower".
         "p_value" is the share that are as far out as the data, and "worst" names the worst fits.
-        ``attrs["advice"]`` says which conclusions each failure touches, and what to try.
+        ``attrs["advice"]`` says what each size means, which conclusions it touches, and what mends it.
     """
-    details = check_details(result, data, draws=draws, seed=seed, max_rows=max_rows, space=space, time=time)
+    return checked(result, data, draws=draws, seed=seed, max_rows=max_rows, space=space, time=time)[0]
+
+
+def checked(result: Fit | Model, data: Any = None, **options: Any) -> tuple[pd.DataFrame, list[Message]]:
+    """The table of `check`, and the lines of its advice. The alarms' come first."""
+    details = check_details(result, data, **options)
     bound = result.bound if isinstance(result, Fit) else result.bind(data)
-    judged = [judge(name, detail) for name, detail in details.items()]
-    table = pd.DataFrame(judged, pd.Index(list(details), name="statistic"))
-    table.attrs["advice"] = advice(
-        table, {name: each.units for name, each in details.items()}, bound, data is not None
+    table = pd.DataFrame(
+        [judge(*each) for each in details.items()], pd.Index(list(details), name="statistic")
     )
-    return table
+    places = _places(bound, options.get("space"), options.get("time"))
+    lines = advice(
+        table, {name: each.units for name, each in details.items()}, bound, places, data is not None
+    )
+    table.attrs["advice"] = "\n".join(map(str, lines))
+    return table, lines
 
 
 @default_settings()
@@ -132,10 +148,8 @@ def check_details(
 def _places(bound: Bound, space: Sequence[str] | None, time: str | None) -> dict[str, Places]:
     metadata = bound.data.metadata
     found = {
-        "correlation in space": space_of([bound], metadata)
-        if space is None
-        else named_places("space", space, metadata),
-        "correlation in time": time_of(metadata) if time is None else named_places("time", time, metadata),
+        SPACE: space_of([bound], metadata) if space is None else named_places("space", space, metadata),
+        TIME: time_of(metadata) if time is None else named_places("time", time, metadata),
     }
     return {name: each for name, each in found.items() if each}
 
@@ -157,8 +171,12 @@ def _details(
     else:
         kind, source = "prior", prior_chances(result, table, draws, rng)
     statistics = replicate_statistics(table, source, draws, kind, rng)
-    if isinstance(result, Fit):
-        statistics |= neighbour_statistics(result.core, table, places, draws, rng)
+    if not isinstance(result, Fit):
+        # A prior has no conclusions yet, by which a misfit could be weighed.
+        return {name: _detail(each._replace(size=np.nan)) for name, each in statistics.items()}
+    statistics |= neighbour_statistics(result.core, table, places, draws, rng)
+    if not result.bound.rows_are_units and result.run.kind != "point":
+        statistics |= visit_statistics(result.core, draws, rng)
     return {name: _detail(statistic) for name, statistic in statistics.items()}
 
 
@@ -173,8 +191,11 @@ def _detail(statistic: Statistic) -> Detail:
     lower, upper = bounds(counts[1:], 0.9)
     units = {"observed": counts[0], "expected": counts[1:].mean(0), "lower": lower, "upper": upper, "z": z[0]}
     units |= {} if statistic.cells is None else {"cells": statistic.cells}
+    units |= {} if statistic.out_of is None else {"share": distance[0] / statistic.out_of.clip(1)}
     misfit = np.sqrt((z**2).sum(1) / max(z.shape[1], 1)) if statistic.misfit is None else statistic.misfit
-    return Detail(misfit, np.abs(z).max(1, initial=0), pd.DataFrame(units, statistic.units))
+    return Detail(
+        misfit, np.abs(z).max(1, initial=0), pd.DataFrame(units, statistic.units), float(statistic.size)
+    )
 
 
 def _z_scores(distance: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -188,7 +209,7 @@ def _z_scores(distance: np.ndarray, variance: np.ndarray) -> np.ndarray:
 
 def judge(name: str, detail: Detail) -> dict[str, Any]:
     """Make one test of the misfit and the largest z-score, by whichever is farther out on its own scale."""
-    misfit, largest_z, units = detail
+    (misfit, largest_z, units, size), meaning = detail, MEANINGS[name]
     tested = np.stack([misfit, largest_z])
     middle, high = np.quantile(tested, (0.5, 0.9), axis=1, keepdims=True)
     spread = np.maximum(high - middle, LEAST_SPREAD)
@@ -197,104 +218,28 @@ def judge(name: str, detail: Detail) -> dict[str, Any]:
     # With few replicates, lying beyond all of them is as far out as the data can be.
     limit = np.sort(scores[1:])[-max(1, int(LEVEL * len(scores)))]
     upper, z_limit = (middle + limit * spread).ravel()
-    if each[0, 0] > limit:
-        verdict = "fails overall"
-    elif each[1, 0] > limit:
-        n_beyond = max(1, (units["z"].abs() > z_limit).sum())
-        verdict = f"fails for {n_beyond:,} of {len(units):,} {MEANINGS[name].units}"
-    else:
+    beyond = units[units["z"].abs() > z_limit]
+    at_stake = (beyond["share"].abs() > UNIT_TOLERANCE).sum() if "share" in units else 0
+    is_off = scores[0] > limit
+    matters = bool(is_off and (at_stake or not size < meaning.tolerance))
+    if not is_off:
         verdict = "passes"
+    elif each[0, 0] > limit and (not at_stake or size >= meaning.tolerance):
+        verdict = "fails overall" if matters else "is slightly off"
+    else:
+        count = at_stake or max(1, len(beyond))
+        verdict = f"{'fails' if matters else 'is off'} for {count:,} of {len(units):,} {meaning.units}"
     worst = units.iloc[np.argsort(-units["z"].abs().to_numpy(), kind="stable")[:N_WORST]]
     return {
         "observed": misfit[0],
         "lower": np.quantile(misfit[1:], LEVEL),
         "upper": upper,
         "p_value": float((scores >= scores[0]).mean()),
-        "ok": verdict == "passes",
+        "ok": not matters,
         "worst": "; ".join(f"{label} (z = {z:+.1f})" for label, z in worst["z"].items()),
         "largest_z": largest_z[0],
         "z_limit": z_limit,
+        "size": size,
+        "tolerance": meaning.tolerance,
         "verdict": verdict,
     }
-
-
-class Meaning(NamedTuple):
-    """``few`` is what follows if only some units misfit, and ``overall`` if the whole statistic does."""
-
-    units: str
-    counted: str
-    few: str
-    overall: str
-
-
-MEANINGS = {
-    "row sums": Meaning(
-        "rows",
-        "ones",
-        "Distrust those rows' memberships and corrected cells, and look at how they were recorded.",
-        "Rows differ in their number of ones more than the model allows, so noise shares, richness and "
-        "corrected cells are less sure than their intervals say. Try more components, or under Aspect "
-        "Bernoulli a phantom.",
-    ),
-    "column sums": Meaning(
-        "columns",
-        "ones",
-        "Distrust those attributes' profile values, predictions and corrected cells.",
-        "The attributes' frequencies are off, and so are profile values and predictions. Leave the priors "
-        "unset, and read the diagnostics.",
-    ),
-    "pairwise co-occurrence": Meaning(
-        "pairs",
-        "co-occurrences beyond chance",
-        "Those attributes are tied to each other directly, as duplicates are. Do not predict one from the "
-        "other; if they lead a component, see whether it outlasts dropping one.",
-        "The table has structure that the components leave out, as most real tables do. They remain a "
-        "summary of it, but their number is not the number of causes, and intervals may be too narrow. More "
-        "components would take up more of it.",
-    ),
-    "calibration": Meaning(
-        "bins",
-        "ones",
-        "Probabilities in that range are off, and so are totals summed from them. Rankings suffer less.",
-        "Probabilities, and totals summed from them, can be off by as much. Rankings suffer less. Try Gibbs, "
-        "or another model.",
-    ),
-    "correlation in space": Meaning("columns", "", "", ""),
-    "correlation in time": Meaning("columns", "", "", ""),
-}
-ALL_PASS = "The table passes all predictive checks: its totals, co-occurrence and calibration."
-OF_SET_PRIOR = "The prior seldom gives a table like this one. Widen it, or leave it unset."
-OF_LEARNED_PRIOR = (
-    "The prior seldom gives a table like this one, but it is learned, and so gives way to the data. Fit the "
-    "model, and check the fit."
-)
-
-
-def advice(checked: pd.DataFrame, units: dict[str, pd.DataFrame], bound: Bound, is_prior: bool) -> str:
-    """A line for each statistic that fails: its worst count, and what follows."""
-    lines, n_rows = [], bound.data.shape[0]
-    is_set = any(
-        getattr(bound.community.model, each, None) is not None
-        for each in ("profile_prior", "membership_prior")
-    )
-    of_prior = (
-        OF_SET_PRIOR
-        if is_set
-        else OF_LEARNED_PRIOR
-        if bound.learned
-        else OF_SET_PRIOR.replace(", or leave it unset", "")
-    )
-    for name, verdict in checked.loc[~checked["ok"], "verdict"].items():
-        meaning, worst = MEANINGS[name], units[name].iloc[units[name]["z"].abs().argmax()]
-        follows = of_prior if is_prior else meaning.overall if verdict == "fails overall" else meaning.few
-        lines.append(
-            f"The check of {name} {verdict}. The worst is '{worst.name}', with {round(worst['observed']):,} "
-            f"{meaning.counted} against {round(worst['expected']):,} expected. {follows}"
-        )
-    text = "\n".join(lines) or ALL_PASS
-    if (n_checked := len(units["row sums"])) < n_rows:
-        text += (
-            f" Only a random {n_checked:,} of the {n_rows:,} rows were checked, so a pass says little of "
-            "rare attributes; check(result, max_rows=...) takes more."
-        )
-    return text

@@ -59,7 +59,7 @@ def effects(
         its columns take the place of "value".
     """
     grid, labels, draws = _of_components(result, covariate, values, clean)
-    return _tabulated(_shown(grid, covariate), labels, [draws], share("interval", interval))
+    return tabulated(_shown(grid, covariate), labels, [draws], share("interval", interval))
 
 
 @default_settings()
@@ -93,7 +93,7 @@ def contrasts(
         )
     earlier, later = np.transpose(list(combinations(range(len(grid)), 2)))
     pairs = pd.DataFrame({"value": grid[covariate].array[later], "against": grid[covariate].array[earlier]})
-    return _tabulated(pairs, labels, [draws[:, later] - draws[:, earlier]], share("interval", interval))
+    return tabulated(pairs, labels, [draws[:, later] - draws[:, earlier]], share("interval", interval))
 
 
 @default_settings()
@@ -135,16 +135,15 @@ def responses(
     )
     draws = grids.Expected(result.core, grid, kept).chances(None if total else columns)
     labels = pd.Index([RICHNESS]) if total else every[columns]
-    return _tabulated(_shown(grid, covariate), labels.rename("attribute"), draws, share("interval", interval))
+    return tabulated(_shown(grid, covariate), labels.rename("attribute"), draws, share("interval", interval))
 
 
 def scales(result: Fit) -> pd.DataFrame:
     """The summary of the terms' learned scales, amplitudes and ranges."""
     names = [name for term in result.bound.terms for name in term.latent()]
     if not set(names) <= set(result.posterior):
-        return pd.DataFrame(
-            {"estimate": [float(result.priors[name]) for name in names]}, pd.Index(names, name="value")
-        )
+        means = result.priors[names].map(lambda each: each.mean())
+        return pd.DataFrame({"estimate": means.to_pandas()}).rename_axis("value")
     return result.summary(names).rename_axis("value")
 
 
@@ -212,7 +211,7 @@ def _of_components(
     return grid, result.components[kept], grids.mean_profiles(result.core, grid, kept)
 
 
-def _tabulated(
+def tabulated(
     points: pd.DataFrame, labels: pd.Index, draws: Iterable[np.ndarray], interval: float
 ) -> pd.DataFrame:
     """From draws (draw, point, n) of the labels in turn."""

@@ -4,6 +4,7 @@ A row's own memberships would hide that, so the replicates draw them afresh from
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -33,31 +34,34 @@ def neighbour_statistics(
     n_replicates: int,
     rng: np.random.Generator,
 ) -> dict[str, Statistic]:
-    """For each attribute, the sum over neighbours of their residuals' product. The misfit is a correlation."""
+    """For each attribute, the sum over neighbours of their residuals' product."""
     found = {name: _pairs(each.points(table.metadata), rng) for name, each in places.items()}
     if not (pairs := {name: each for name, each in found.items() if each is not None}):
         return {}
     columns = np.sort(most_varied(table, MOST_PAIRED))
-    codes = table.codes()[:, columns]
-    expected = sum(_fresh_chances(posterior, table, columns, FOR_MEAN, rng)) / FOR_MEAN
-    sums, squares = (
-        {name: np.empty((1 + n_replicates, len(columns))) for name in pairs},
-        np.empty(1 + n_replicates),
-    )
+    codes, (mean, squares) = table.codes()[:, columns], np.zeros((2, table.shape[0], len(columns)))
+    for chances in _fresh_chances(posterior, table, columns, FOR_MEAN, rng):
+        mean, squares = mean + chances / FOR_MEAN, squares + chances**2 / FOR_MEAN
+    variation = max((squares.mean(0) - mean.mean(0) ** 2).sum() * (codes >= 0).mean() ** 2, 1e-9)
     drawn = (
         rng.random(codes.shape) < each
         for each in _fresh_chances(posterior, table, columns, n_replicates, rng)
     )
-    for index, ones in enumerate(each for part in ([codes == 1], drawn) for each in part):
-        residuals = ((ones - expected) * (codes >= 0)).astype(np.float32)
-        squares[index] = max((residuals**2).sum(1).mean(), 1e-9)
+    sums = {name: np.empty((1 + n_replicates, len(columns))) for name in pairs}
+    for index, ones in enumerate(chain([codes == 1], drawn)):
+        residuals = ((ones - mean) * (codes >= 0)).astype(np.float32)
         for name, (first, second) in pairs.items():
             sums[name][index] = (residuals[first] * residuals[second]).sum(0)
+    shares = {name: each.sum(1) / len(pairs[name][0]) / variation for name, each in sums.items()}
     return {
         name: Statistic(
-            table.attributes[columns], each, each.sum(1) / squares / len(pairs[name][0]), is_one_sided=True
+            table.attributes[columns],
+            sums[name],
+            each,
+            size=np.clip(each[0] - each[1:].mean(), 0, 1),
+            is_one_sided=True,
         )
-        for name, each in sums.items()
+        for name, each in shares.items()
     }
 
 

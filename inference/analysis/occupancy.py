@@ -1,4 +1,4 @@
-"""What a survey missed: detection, unseen species and true richness, with intervals."""
+"""What a survey missed: unseen species and true richness, with intervals."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.arguments import share
+from ppl_models.data.labels import listed
 from ppl_models.errors import Option, OptionError
 
 from ..posterior.intervals import bounds
@@ -14,44 +15,23 @@ from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job
 from ..runtime.memory import require, work_values
-from .arguments import require_fit, truth_of
-
-
-def detectability(result: Fit, *, interval: float = 0.9) -> pd.DataFrame:
-    """The chance that one visit of average effort records a species that is there.
-
-    Parameters
-    ----------
-    result
-        A fit of `RepeatVisits`.
-    interval
-        The probability between "lower" and "upper".
-
-    Returns
-    -------
-    DataFrame
-        Indexed by attribute: "estimate", "lower", "upper", and the number of "sites" where it was recorded.
-        With few of those, the estimate mostly repeats what the other species say.
-    """
-    require_fit(result)
-    if result.bound.rows_are_units:
-        raise ValueError("Only repeat visits measure detection. Fit RepeatVisits(model, site=...).")
-    draws = result.core.pooled()["detection"]
-    lower, upper = bounds(draws, share("interval", interval))
-    columns = {"estimate": draws.mean(0, dtype=float), "lower": lower, "upper": upper}
-    return pd.DataFrame(
-        columns | {"sites": result.core.data.column_ones}, result.data.attributes.rename("attribute")
-    )
+from .arguments import truth_of
+from .effects import tabulated
 
 
 @default_settings()
-def occupancy(result: Fit, *, interval: float = 0.9, detection: float | None = None) -> pd.DataFrame:
+def occupancy(
+    result: Fit, *, by: str | None = None, interval: float = 0.9, detection: float | None = None
+) -> pd.DataFrame:
     """Each site's chance of holding each species that was not recorded there.
 
     Parameters
     ----------
     result
         A fit of `RepeatVisits`, or one with an absence phantom.
+    by
+        A column that describes the sites, such as "year". The answer is then the share of each group's sites
+        that hold each species, recorded or not.
     interval
         The probability between "lower" and "upper".
     detection
@@ -60,9 +40,12 @@ def occupancy(result: Fit, *, interval: float = 0.9, detection: float | None = N
     Returns
     -------
     DataFrame
-        A row for each such cell: "observation", "attribute", "probability", "lower" and "upper".
+        A row for each such cell: "observation", "attribute", "probability", "lower" and "upper". With ``by``, a
+        row for each attribute and value: "attribute", "value", "estimate", "lower", "upper" and "recorded".
     """
     truth, interval, data = _with_account(result, detection), share("interval", interval), result.core.data
+    if by is not None:
+        return _by_group(result, truth, by, interval)
     n_cells = data.shape[0] * data.shape[1] - data.n_ones
     require(64 * n_cells, f"A table of {n_cells:,} cells", "Use suspect_cells")
     parts = []
@@ -99,6 +82,31 @@ def richness(result: Fit, *, interval: float = 0.9, detection: float | None = No
         found[:, block] = chances.sum(2).mean(0), *bounds(counts, interval, whole=True)
     columns = dict(zip(("recorded", "estimate", "lower", "upper"), (data.row_ones, *found), strict=True))
     table = pd.DataFrame(columns, data.observations)
+    table.attrs["level"] = str(truth.noise.level)
+    return table
+
+
+def _by_group(result: Fit, truth: Truth, by: str, interval: float) -> pd.DataFrame:
+    data, rng = result.core.data, Job(result.seed).rng("occupancy")
+    if not isinstance(by, str) or by not in data.metadata:
+        raise ValueError(
+            f"by must be a metadata column with one value for each site ({listed(data.metadata.columns, 10)}), not "
+            f"{by!r:.60}. If a point is surveyed in several years, fit with site=['point', 'year']."
+        )
+    group_of, groups = pd.factorize(data.metadata[by], sort=True)
+    require(
+        16 * NOISE_DRAWS * len(groups) * data.shape[1],
+        f"Draws for {len(groups):,} groups",
+        "Use fewer groups",
+    )
+    sizes, sums, recorded = np.bincount(group_of[group_of >= 0]), np.zeros(()), np.zeros(())
+    for block, codes, chances in _draws(truth):
+        weights = (group_of[block] == np.arange(len(groups))[:, None]) / sizes[:, None]
+        # The interval is of the share itself, which varies beyond its expectation.
+        drawn = rng.random(chances.shape) < chances if len(chances) > 1 else chances
+        sums, recorded = sums + weights @ drawn, recorded + weights @ (codes == 1)
+    table = tabulated(pd.DataFrame({"value": groups}), data.attributes.rename("attribute"), [sums], interval)
+    table = table.assign(recorded=recorded.T.ravel())
     table.attrs["level"] = str(truth.noise.level)
     return table
 

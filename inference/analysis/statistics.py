@@ -25,14 +25,25 @@ GUIDE_ERROR = 0.1
 class Statistic(NamedTuple):
     """Counts (1 + replicate, unit), the data's first, for units such as rows or pairs.
 
-    ``misfit`` (1 + replicate,) is given where there is a sharper summary than the counts' z-scores, and
-    ``cells`` (unit,) where each count is out of so many cells. If it ``is_one_sided``, a low count is no fault.
+    Attributes
+    ----------
+    misfit
+        Of shape (1 + replicate,), where there is a sharper summary than the counts' z-scores.
+    cells, out_of
+        Of shape (unit,): the cells that a bin's count is of; and the records that a count's error is weighed by,
+        where one unit alone can matter.
+    size
+        The misfit as a share that a user can weigh.
+    is_one_sided
+        Whether a low count is no fault.
     """
 
     units: pd.Index
     counts: np.ndarray
     misfit: np.ndarray | None = None
     cells: np.ndarray | None = None
+    out_of: np.ndarray | None = None
+    size: float = np.nan
     is_one_sided: bool = False
 
 
@@ -62,19 +73,29 @@ def replicate_statistics(
         calibration.add(replicate, forecast, recorded, drawn, observed)
     if kind == "variational":
         calibration.loosen(rng)
-    has_pattern = fitted and len(pairs.columns) > 1
+    rarer = max(min(row_sums[0].sum(), table.n_observed - row_sums[0].sum()), 1)
+    of_pairs, of_bins = pairs.statistic(), calibration.statistic(fitted)
+    if fitted and len(pairs.columns) > 1:
+        strength, size = pattern.strength()
+        of_pairs = of_pairs._replace(misfit=strength, size=size)
     return {
-        "row sums": Statistic(table.observations, row_sums),
-        "column sums": Statistic(table.attributes, column_sums),
-        "pairwise co-occurrence": pairs.statistic()._replace(
-            misfit=pattern.strength() if has_pattern else None
+        "row sums": Statistic(table.observations, row_sums, size=_beyond_chance(row_sums) / rarer),
+        "column sums": Statistic(table.attributes, column_sums, size=_beyond_chance(column_sums) / rarer),
+        "pairwise co-occurrence": of_pairs,
+        "calibration": of_bins._replace(
+            size=np.abs(of_bins.counts[0] - of_bins.counts[1:].mean(0)).sum() / rarer
         ),
-        "calibration": calibration.statistic(fitted),
     }
 
 
+def _beyond_chance(counts: np.ndarray) -> float:
+    """The counts' typical error that the replicates do not have, times their number."""
+    excess = (counts[0] - counts[1:].mean(0)) ** 2 - counts[1:].var(0)
+    return float(np.sqrt(max(excess.mean(), 0)) * counts.shape[1])
+
+
 class _Pairs:
-    """Rows that have both of two attributes, less the number that the two columns' totals imply."""
+    """Rows that have both of two attributes, set to the data's totals of those two columns."""
 
     def __init__(self, table: BinaryMatrix, n_tables: int) -> None:
         n_paired = min(MOST_PAIRED, max(2, int((work_values() * 4 / n_tables) ** 0.5)))
@@ -93,9 +114,10 @@ class _Pairs:
     def statistic(self) -> Statistic:
         first, second = np.triu_indices(len(self.columns), 1)
         by_chance = self._one_and_seen[:, first, second] / np.maximum(self._both_seen[first, second], 1)
-        beyond_chance = self._both_ones[:, first, second] - by_chance * self._one_and_seen[:, second, first]
+        by_chance = by_chance * self._one_and_seen[:, second, first]
+        counts = self._both_ones[:, first, second] - by_chance + by_chance[0]
         names = zip(self._names[first], self._names[second], strict=True)
-        return Statistic(pd.Index([f"{one} & {other}" for one, other in names]), beyond_chance)
+        return Statistic(pd.Index([f"{one} & {other}" for one, other in names]), counts)
 
 
 class _LeftoverPattern:
@@ -109,6 +131,8 @@ class _LeftoverPattern:
     def __init__(self, columns: np.ndarray, n_replicates: int) -> None:
         self._columns, self._n_replicates = columns, n_replicates
         self._products = np.zeros((1 + n_replicates, len(columns), len(columns)), np.float32)
+        #: The sums over rows of 1, of the posterior mean and of its square, for each column.
+        self._moments = np.zeros((3, len(columns)))
         self._block_total: np.ndarray | float = 0.0
 
     def add(
@@ -119,15 +143,22 @@ class _LeftoverPattern:
         self._add_residuals(1 + replicate, drawn, expected)
         self._block_total = expected + (self._block_total if replicate else 0)
         if replicate == self._n_replicates - 1:
-            self._add_residuals(0, recorded, self._block_total / self._n_replicates)
+            self._add_residuals(0, recorded, mean := self._block_total / self._n_replicates)
+            self._moments += np.sum([seen[:, self._columns], mean, mean**2], 1)
 
     def _add_residuals(self, index: int, ones: np.ndarray, expected: np.ndarray) -> None:
         residuals = (ones[:, self._columns] - expected).astype(np.float32)
         self._products[index] += residuals.T @ residuals
 
-    def strength(self) -> np.ndarray:
-        noise = np.sqrt(self._products[1:].mean(0).diagonal() + LEAST_NOISE)
-        return np.linalg.eigvalsh(self._products / np.outer(noise, noise))[:, -1].astype(float)
+    def strength(self) -> tuple[np.ndarray, float]:
+        """The eigenvalues, and the data's excess as a share of that with all that the fit explains."""
+        noise, (count, total, squares) = self._products[1:].mean(0).diagonal() + LEAST_NOISE, self._moments
+        found = np.linalg.eigvalsh(self._products / np.sqrt(np.outer(noise, noise)))[:, -1].astype(float)
+        left, explained = (
+            max(found[0] - found[1:].mean(), 1e-9),
+            ((squares - total**2 / count.clip(1)) / noise).sum(),
+        )
+        return found, left / (left + max(explained, 0))
 
 
 class _Calibration:

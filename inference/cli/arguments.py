@@ -92,8 +92,12 @@ def models(name: str, components: str, options: ModelOptions) -> list[Model]:
 
 def _of_sizes(name: str, components: str, given: dict[str, Any]) -> list[Model]:
     of_visits = {
-        key: given.pop(key) for key in (("site", "effort") if "site" in given else ()) if key in given
+        key: given.pop(key)
+        for key in (("site", "effort", "site_detection") if "site" in given else ())
+        if key in given
     }
+    if "site_detection" in given:
+        raise ValueError("--site-detection applies to repeat visits. Name their sites with --site.")
     _check_they_apply(given, "--model", name, MODELS)
     for prior in given.keys() & {"profile_prior", "membership_prior"}:
         given[prior] = _prior(prior, given[prior])

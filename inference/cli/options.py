@@ -92,9 +92,16 @@ class ModelOptions(Group):
     profile_prior: Annotated[Text, _model("A Beta's two numbers. By default, from the data.", "A,B")] = None
     membership_prior: Annotated[Text, _model("A concentration; for mcmm, a Beta's two.", "A[,B]")] = None
     profile_scale: Annotated[Number, _model("logistic-pca: the loadings' prior sd.", "X")] = None
-    site: Annotated[Text, _model("Rows are repeat visits, to the sites in this metadata column.", "NAME")] = (
-        None
-    )
+    site: Annotated[
+        Texts,
+        _model(
+            "Rows are repeat visits, to the sites in this metadata column. Repeat it for point and year.",
+            "NAME",
+        ),
+    ] = None
+    site_detection: Annotated[
+        Switch, _model("With --site: without it, a species is as easy to detect at every site.")
+    ] = None
     effort: Annotated[
         Texts, _model("A formula for the absence phantom's share; with --site, for detection.", "FORMULA")
     ] = None

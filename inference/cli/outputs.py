@@ -22,7 +22,15 @@ CORRECTED = "corrected.csv"
 CHECKPOINT = "checkpoint.npz"
 DECIMALS = 6
 TABLES = ("components.csv", "profiles.csv", "memberships.csv", "top_attributes.csv", SUSPECTS)
-SURVEY_TABLES = ("detectability.csv", "richness.csv")
+SURVEY_TABLES = (
+    "detectability.csv",
+    "richness.csv",
+    "occupancy.csv",
+    "next_visit.csv",
+    "visits_needed.csv",
+    "detection_curves.csv",
+    "occupancy_by_year.csv",
+)
 TERM_TABLES = ("effects.csv", "contrasts.csv", "responses.csv", "importance.csv", "scales.csv", "map.csv")
 RESULT_FILES = (FIT, COMPARISON, *TABLES, CORRECTED, *SURVEY_TABLES, *TERM_TABLES, REPORT)
 

@@ -1,10 +1,11 @@
-"""The tables of what a fit's terms do."""
+"""The tables that only some fits have: of their terms, and of repeat visits."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import pandas as pd
 
+from ..analysis.detection import curves_of, detectability, next_visit, visits_needed, year_of
 from ..analysis.effects import (
     MOST_PAIRED_LEVELS,
     contrasts,
@@ -18,9 +19,11 @@ from ..analysis.effects import (
     traits_of,
 )
 from ..analysis.importance import importance
+from ..analysis.occupancy import occupancy, richness
 from ..plots.maps import map_grid
 from ..result import Fit
-from .outputs import TERM_TABLES
+from .corrections import MOST_CORRECTED_CELLS
+from .outputs import SURVEY_TABLES, TERM_TABLES, by_observation
 
 #: Each attribute's curves are written for tables up to this width.
 MOST_ATTRIBUTES = 1000
@@ -49,6 +52,20 @@ def term_tables(result: Fit) -> dict[str, Callable[[], pd.DataFrame]]:
         maps_of(result) and partial(_map, result),
     )
     return {name: maker for name, maker in zip(TERM_TABLES, makers, strict=True) if callable(maker)}
+
+
+def survey_tables(result: Fit) -> dict[str, Callable[[], pd.DataFrame]]:
+    (n_sites, n_species), curves, year = result.core.data.shape, curves_of(result), year_of(result)
+    makers = (
+        partial(detectability, result),
+        lambda: by_observation(richness(result)),
+        n_sites * n_species <= MOST_CORRECTED_CELLS and partial(occupancy, result),
+        lambda: by_observation(next_visit(result)),
+        partial(visits_needed, result),
+        curves and partial(_stacked, detectability, result, curves),
+        year and partial(occupancy, result, by=year),
+    )
+    return {name: maker for name, maker in zip(SURVEY_TABLES, makers, strict=True) if callable(maker)}
 
 
 def _stacked(analysis: Callable[..., pd.DataFrame], result: Fit, names: Sequence[str]) -> pd.DataFrame:

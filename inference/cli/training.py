@@ -14,10 +14,9 @@ from ppl_models import BinaryMatrix, Model
 from ppl_models.bound import Bound
 
 from ..analysis.attributes import top_attributes
-from ..analysis.checks import check
+from ..analysis.checks import checked
 from ..analysis.comparison import run_comparison
 from ..analysis.noise import denoise
-from ..analysis.occupancy import detectability, richness
 from ..diagnostics.display import LINE_WIDTH, as_text, overview
 from ..fitting import run_method
 from ..methods.method import Method
@@ -36,12 +35,11 @@ from .outputs import (
     CORRECTED,
     FIT,
     REPORT,
-    SURVEY_TABLES,
     TABLES,
     by_observation,
     write_csv,
 )
-from .term_tables import term_tables
+from .term_tables import survey_tables, term_tables
 
 RESUME = "Run the same command again to resume."
 
@@ -130,7 +128,7 @@ def show(result: Fit, remarks: str) -> None:
 
 def _checked(result: Fit) -> str:
     try:
-        advice = check(result).attrs["advice"]
+        advice = "\n".join(map(spelled, checked(result)[1]))
     except ValueError as reason:
         advice = f"No predictive checks were made: {spelled(reason)}"
     return "\n".join(
@@ -159,8 +157,7 @@ def write_results(
     if corrections.writes_corrected(result):
         tables[CORRECTED] = lambda: by_observation(denoise(result))
     if not result.bound.rows_are_units:
-        makers_of_visits = lambda: detectability(result), lambda: by_observation(richness(result))
-        tables |= zip(SURVEY_TABLES, makers_of_visits, strict=True)
+        tables |= survey_tables(result)
     tables |= term_tables(result)
     writers: dict[str, Callable[[Path], object]] = {
         name: partial(_write_table, table) for name, table in tables.items()

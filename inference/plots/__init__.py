@@ -8,17 +8,20 @@ from .maps import map
 from .noise import corrections, noise_share
 from .rows import memberships
 from .splitting import splits
+from .surveys import detectability, occupancy
 
 __all__ = [
     "checks",
     "comparison",
     "component_colors",
     "corrections",
+    "detectability",
     "effects",
     "importance",
     "map",
     "memberships",
     "noise_share",
+    "occupancy",
     "profile_images",
     "profiles",
     "responses",

@@ -1,5 +1,6 @@
 """How well a fit does: along its own run, against other models, and against its own replicates."""
 
+from collections.abc import Sequence
 from itertools import cycle
 from textwrap import fill
 from typing import Any
@@ -14,6 +15,7 @@ from ppl_models import Model
 
 from ..analysis.arguments import require_fit
 from ..analysis.checks import check_details, judge
+from ..analysis.misfits import MEANINGS
 from ..posterior.draws import evenly_spaced
 from ..result import Fit
 from .appearance import ALERT, INK, REFERENCE
@@ -25,13 +27,8 @@ MARKERS = "os^Dv<>p"
 MODEL_COLORS = (INK, "#8c510a", "#5e3c99", "#01665e")
 DASHES = ("-", "--", "-.", ":")
 MOST_UNITS = 1500
+N_USUAL_CHECKS = 4
 N_FARTHEST = 10
-UNITS = {
-    "row sums": "ones in a row",
-    "column sums": "ones in a column",
-    "pairwise co-occurrence": "co-occurrence beyond chance",
-    "calibration": "share of ones among like cells",
-}
 MOST_POINTS = 2000
 MOST_NAMED_CHAINS = 8
 #: The share of each run that may climb in from below the axes.
@@ -108,6 +105,8 @@ def checks(
     draws: int = 200,
     seed: int | None = None,
     max_rows: int | None = None,
+    space: Sequence[str] | None = None,
+    time: str | None = None,
     ax: Any = None,
 ) -> np.ndarray:
     """Draw a panel for each statistic of `check`, under its verdict.
@@ -117,24 +116,29 @@ def checks(
 
     Parameters
     ----------
-    result, data, draws, seed, max_rows
+    result, data, draws, seed, max_rows, space, time
         As for `check`: a fit, or a model and a table (observation, attribute) to check its prior.
     ax
-        Four axes. None makes a figure.
+        At least four axes, for as many of the statistics. None makes a figure.
 
     Returns
     -------
-    ndarray of axes, of shape (4,)
+    ndarray of axes, of shape (statistic,)
     """
-    details = check_details(result, data, draws=draws, seed=seed, max_rows=max_rows)
-    axes = panels(ax, len(details), 2, (WIDTH / 2, 2.7))
-    for each, (name, detail) in zip(axes, details.items(), strict=True):
+    details = check_details(result, data, draws=draws, seed=seed, max_rows=max_rows, space=space, time=time)
+    axes = panels(
+        ax,
+        len(details) if ax is None else np.clip(np.size(ax), N_USUAL_CHECKS, len(details)),
+        2,
+        (WIDTH / 2, 2.7),
+    )
+    for each, (name, detail) in zip(axes, details.items(), strict=False):
         verdict, units = judge(name, detail), detail.units
         if "cells" in units:
             counts = ["observed", "expected", "lower", "upper"]
             units = units.assign(**{each: units[each] / units["cells"] for each in counts})
         _draw_units(each, units)
-        label_axes(each, f"Expected {UNITS.get(name, 'value')}", "Observed \N{MINUS SIGN} expected")
+        label_axes(each, f"Expected {MEANINGS[name].axis}", "Observed \N{MINUS SIGN} expected")
         title = f"{name.capitalize()}: {verdict['verdict']}"
         each.set_title(title, fontsize=MEDIUM, loc="left", color=INK if verdict["ok"] else ALERT)
     return axes

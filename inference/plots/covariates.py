@@ -108,6 +108,10 @@ def draw_panels(
     axes = panels(ax, len(curves), CURVES_ACROSS, (WIDTH / min(CURVES_ACROSS, max(2, len(curves))), 1.7))
     for place, (each, (name, curve)) in enumerate(zip(axes, curves.items(), strict=True)):
         draw_curve(each, curve, COLORS[0], 0.0 if is_stepwise else None)
+        if "recorded" in curve:
+            each.plot(
+                range(len(curve)) if is_stepwise else curve["value"], curve["recorded"], "x", color=INK, ms=3
+            )
         each.set_ylim(0, 1)
         mark_values(each, curve, seen, is_stepwise)
         is_lowest = place + CURVES_ACROSS >= len(axes)

@@ -10,9 +10,10 @@ from pyro.distributions import AffineBeta, MultivariateNormal
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 from ppl_models.data.facts import facts_of
+from ppl_models.detection import ABUNDANCE, SLOPES
 from ppl_models.priors.exact import unwrapped
 from ppl_models.priors.weights import LogitNormals
-from ppl_models.terms import Field, Term
+from ppl_models.terms import Field, Local, Term
 from ppl_models.terms.linear import ColumnsStudentT
 from ppl_models.terms.local import ShiftedLogNormal
 
@@ -36,7 +37,7 @@ METHOD_NAMES = {
     "Given": "our own Pyro script",
     "NUTS": "the No-U-Turn sampler",
 }
-PRIOR_ARGUMENTS = ("concentration1", "concentration0", "concentration", "loc", "scale", "rate")
+PRIOR_ARGUMENTS = ("concentration1", "concentration0", "concentration", "loc", "scale", "rate", "low", "high")
 
 
 def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
@@ -61,6 +62,9 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
         f"The priors were: {'; '.join(_priors(result))}.",
         result.run.priors,
         f"Effort entered as {effort}." if (effort := getattr(model, "effort", None)) else "",
+        "Each species had its own slopes on it." * (SLOPES in result.bound.read),
+        "Detection also differed between sites, and rose with the community's probability of the species."
+        * (ABUNDANCE in result.bound.read),
         *_known(result),
         _estimates(result),
         f"Those chains were selected from {result.run.chains_run}, and the others were left out."
@@ -114,7 +118,7 @@ def _priors(result: Fit) -> Iterator[str]:
     laws = {name: _law(unwrapped(bound.prior_of(name, values))) for name in bound.learned if name in values}
     for name, each in bound.learned.items():
         if name in laws and isinstance(each.prior, Term) and (scales := each.prior.latent()):
-            kind = "multivariate t" if name.endswith("effect") else "normal"
+            kind = "normal" if isinstance(each.prior, Local) else "Student t"
             laws[name] = f"{kind} about 0 given {' and '.join(scales)}"
     for law in dict.fromkeys(laws.values()):
         yield f"learned {', '.join(name for name in laws if laws[name] == law)}, each {law}"

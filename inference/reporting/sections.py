@@ -8,8 +8,9 @@ import pandas as pd
 from .. import plots
 from ..analysis.checks import check
 from ..analysis.comparison import cautions
+from ..analysis.detection import curves_of, detectability, next_visit, year_of
 from ..analysis.noise import phantoms
-from ..analysis.occupancy import detectability, richness
+from ..analysis.occupancy import richness
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, surprising_cells, suspect_cells
 from ..diagnostics.display import overview, stable_intervals
 from ..diagnostics.stability import SAME_COMPONENT, n_runs, stability_table
@@ -38,8 +39,9 @@ def verdict(result: Fit, checked: pd.DataFrame | None, comparison: pd.DataFrame 
     if comparison is not None:
         yield from (Paragraph(f"Warning: {each}", "problem") for each in cautions(comparison))
     if checked is not None:
-        tone = "good" if checked["ok"].all() else "problem"
-        yield from (Paragraph(line, tone) for line in checked.attrs["advice"].splitlines())
+        n_alarms = (~checked["ok"]).sum()
+        for place, line in enumerate(checked.attrs["advice"].splitlines()):
+            yield Paragraph(line, "problem" if place < n_alarms else "aside" if place else "good")
     yield from (Paragraph(text, "aside") for text in found.notes)
 
 
@@ -149,6 +151,20 @@ def _missed(result: Fit) -> Iterator[Block]:
     yield table("The hardest to detect: the chance that one visit records it where it is.", hardest)
     emptiest = sites.loc[missed.nlargest(SUSPECTS).index].rename_axis("site").reset_index()
     yield table("The sites where most was missed: their recorded and true richness.", emptiest)
+    gains = next_visit(result).nlargest(SUSPECTS, "estimate").rename_axis("site").reset_index()
+    yield table("The sites where one more visit would add most species, and how many.", gains)
+    for name in curves_of(result):
+        yield picture(
+            f"The species whose detection changes most with {name}, with 90% intervals.",
+            plots.detectability,
+            result,
+            name,
+        )
+    if year := year_of(result):
+        caption = (
+            f"The share of the sites that hold a species, by {year}. Crosses mark the share that recorded it."
+        )
+        yield picture(caption, plots.occupancy, result, year)
 
 
 def suspects(result: Fit) -> Iterator[Block]:
@@ -163,18 +179,12 @@ def suspects(result: Fit) -> Iterator[Block]:
 def predictive_checks(result: Fit) -> tuple[pd.DataFrame, list[Block]]:
     """The table of `check` and its blocks, from one set of replicates."""
     checked = check(result)
-    names = {
-        "verdict": "verdict",
-        "observed": "misfit",
-        "upper": "its limit",
-        "largest_z": "largest z",
-        "z_limit": "limit of z",
-        "worst": "worst fits",
-    }
+    shown = checked[["verdict", "size", "tolerance", "p_value", "worst"]]
     return checked, [
         table(
-            "The data against tables drawn from the fit. Of those, 99% keep within both limits.",
-            checked[list(names)].rename(columns=names).reset_index(),
+            "The data against tables drawn from the fit. A misfit matters if it is beyond chance and its size, a "
+            "share, exceeds the tolerance.",
+            shown.rename(columns={"worst": "worst fits"}).reset_index(),
         ),
         picture(
             "A point is a row, column, pair or bin. Bands hold 90% of drawn tables; crosses lie outside.",

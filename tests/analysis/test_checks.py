@@ -43,16 +43,15 @@ def test_the_worst_row_column_and_pair_are_named(sure_of, planted):
 
 
 @pytest.mark.slow
-def test_one_row_far_out_fails_among_many_that_fit(sure_of, planted):
+def test_one_row_far_out_is_named_but_raises_no_alarm(sure_of, planted):
     data, params = planted(2, (3000, 60))
     cells = data.to_frame()
     cells.loc[5] = 1
     found = check(sure_of(AspectBernoulli(2), cells, params))
     rows = found.loc["row sums"]
     assert rows["observed"] <= rows["upper"]
-    assert (rows["ok"], rows["verdict"]) == (False, "fails for 1 of 3,000 rows")
-    assert "The worst is '5', with 60 ones" in found.attrs["advice"]
-    assert "those rows' memberships" in found.attrs["advice"]
+    assert (rows["ok"], rows["verdict"]) == (True, "is off for 1 of 3,000 rows")
+    assert "'5' has 60 ones" in found.attrs["advice"]
 
 
 @pytest.mark.parametrize("draws", [10, 250])

@@ -29,7 +29,7 @@ def test_counts_leave_out_missing_cells_in_any_blocks(noisy, monkeypatch):
     np.testing.assert_array_equal(details["column sums"].units["observed"], cells.sum())
     both = cells[[2, 9]].dropna()
     pair = details["pairwise co-occurrence"].units.loc["2 & 9", "observed"]
-    assert pair == pytest.approx(both[2].cov(both[9]) * (len(both) - 1), abs=1e-4)
+    assert pair == pytest.approx(both[2] @ both[9], abs=1e-4)
     columns, expected = details["column sums"].units, noisy.predict().where(cells.notna()).sum()
     assert (columns["expected"] - expected).abs().max() < 4 * np.sqrt(40 / 4 / 30)
 
