@@ -59,4 +59,4 @@ $(LOWEST)/install.stamp: pyproject.toml
 	touch $@
 
 $(RSCRIPT):
-	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-r --channel conda-forge r-base r-unmarked r-hmsc
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-r --channel conda-forge r-base r-hmsc

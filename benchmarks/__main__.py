@@ -20,6 +20,7 @@ NAMES = (
     "modes",
     "false_absences",
     "repeat_visits",
+    "simulated_surveys",
     "covariates",
     "effect_bands",
     "places",

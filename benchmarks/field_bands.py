@@ -13,7 +13,7 @@ from ppl_models import AspectBernoulli, BinaryMatrix
 
 from .measuring import Row, quiet_fit
 
-N_ROWS, SIZE, N_POINTS, N_TABLES = 250, 3, 200, 6
+N_ROWS, SIZE, N_POINTS, N_TABLES = 250, 3, 200, 4
 KINDS = ("rough", "very smooth", "hills and a cliff", "rough, clustered sites")
 
 #: From places (n, 2) in the unit square, values (n, component).

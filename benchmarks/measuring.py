@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from inference import ConvergenceWarning, Fit, fit
+from inference import ConvergenceWarning, Fit, Gibbs, fit
 from ppl_models import Model
 
 from .sparse_work import peak_gigabytes
 
 Row = dict[str, Any]
+#: The default's posterior, for the figures that need many fits and no intervals of single values.
+ONE_CHAIN = Gibbs(1, 100, 300, thin=1)
 
 
 def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:

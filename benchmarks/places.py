@@ -10,8 +10,8 @@ from sklearn.model_selection import KFold
 
 from ppl_models import BinaryMatrix, datasets
 
-from .covariates import SHORT_CHAIN, in_r, ours, scores, terms_of
-from .measuring import Row
+from .covariates import in_r, ours, scores, terms_of
+from .measuring import ONE_CHAIN, Row
 
 #: Hmsc would need hours for more.
 N_FOLDS = 3
@@ -58,8 +58,9 @@ def rows(
     fits = {
         "No field": (partial(ours, size, None), data, formula or None),
         "`gp`": (partial(ours, size, None), data, with_field),
-        "`gp`, shuffled places": (partial(ours, size, None), shuffled(data, places), with_field),
-        "`gp`, one short chain": (partial(ours, size, SHORT_CHAIN), data, with_field),
+        "No field, one chain": (partial(ours, size, ONE_CHAIN), data, formula or None),
+        "`gp`, one chain": (partial(ours, size, ONE_CHAIN), data, with_field),
+        "Shuffled places, one chain": (partial(ours, size, ONE_CHAIN), shuffled(data, places), with_field),
         "Spatial Hmsc": (partial(spatial_hmsc, places), data, formula),
     }
     for label, (predictor, table, text) in fits.items():

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from inference import EM, Fit
+from inference import EM, Fit, Gibbs
 from ppl_models import AspectBernoulli, BinaryMatrix, datasets
 
 from .field_bands import world
-from .measuring import Row, in_new_process, log_loss, quiet_fit, timed
+from .measuring import ONE_CHAIN, Row, in_new_process, log_loss, quiet_fit, timed
 from .sparse_work import peak_gigabytes
 
 LAND = "bio1 + bio2 + bio8 + bio12 + bio18 + water + barren + forest + grass + shrub + hay + wet + devel"
@@ -57,7 +57,7 @@ def groups() -> Iterator[Row]:
         is_test = (np.random.default_rng(0).random(units.max() + 1) < 0.25)[units]
         train, test, row = data.take(np.flatnonzero(~is_test)), data.take(np.flatnonzero(is_test)), {"": name}
         for label, formula in ("Covariates", plain), ("With groups and time", f"{plain} + {grouped}"):
-            result = quiet_fit(AspectBernoulli(size, covariates=formula), train, None)
+            result = quiet_fit(AspectBernoulli(size, covariates=formula), train, ONE_CHAIN)
             row[label] = f"{log_loss(test.codes(), unvisited(result, test.metadata), test.codes() >= 0):.4f}"
         yield row
 
@@ -84,7 +84,9 @@ def species(n_folds: int = 5) -> Iterator[Row]:
                 data.to_frame().mask(np.broadcast_to(is_held, codes.shape)), attribute_metadata=traits
             )
             chances[:, is_held] = (
-                quiet_fit(AspectBernoulli(8, traits=formula), table, None).predict().loc[:, is_held]
+                quiet_fit(AspectBernoulli(8, traits=formula), table, Gibbs(1, 100, 800, thin=1))
+                .predict()
+                .loc[:, is_held]
             )
         areas = [roc_auc_score(*pair) for pair in zip(codes.T, chances.T, strict=True)]
         yield {

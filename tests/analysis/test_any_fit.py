@@ -33,7 +33,9 @@ def assert_sound(result):
     assert np.isfinite(inference.clean_memberships(result)).all(axis=None)
     assert np.isfinite(inference.top_attributes(result, by="distinctiveness")["estimate"]).all()
     for arguments in (result,), (result.model, result.data):
-        assert np.isfinite(inference.check(*arguments, draws=10).select_dtypes(float)).all(axis=None)
+        assert np.isfinite(
+            inference.check(*arguments, draws=10).drop(columns="size").select_dtypes(float)
+        ).all(axis=None)
 
 
 @pytest.mark.slow

@@ -81,7 +81,7 @@ def test_the_likelihood_sums_presence_out(survey):
         name: torch.tensor(value, dtype=torch.float64) for name, value in (params | units.facts).items()
     }
     np.testing.assert_allclose(
-        MODEL.cell_log_likelihood(tensors, torch.tensor(units.to_frame().to_numpy(float))),
+        MODEL.bind(data).cell_log_likelihood(tensors, torch.tensor(units.to_frame().to_numpy(float))),
         np.log(expected),
         atol=1e-9,
     )

@@ -6,7 +6,8 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from inference import EM, fit
-from inference.analysis.comparison import _predict, mean_and_error
+from inference.analysis.comparison import mean_and_error
+from inference.analysis.holdouts import _predict
 from inference.analysis.recovery import recovered_and_auc
 from inference.analysis.splits import cell_folds
 from ppl_models import AspectBernoulli

@@ -72,7 +72,12 @@ def test_predictive_replicates_a_tables_rows(model, table, parallel):
 
 def test_a_surveys_replicates_count_each_sites_visits():
     table = BinaryMatrix(np.eye(6, 4), metadata=ROWS)
-    found = replicated(RepeatVisits(AspectBernoulli(1)), table, profiles=[[0.8] * 4], detection=[0.3] * 4)
+    found = replicated(
+        RepeatVisits(AspectBernoulli(1), site_detection=False),
+        table,
+        profiles=[[0.8] * 4],
+        detection=[0.3] * 4,
+    )
     assert_near(found, [[0.8 * (1 - 0.7**visits)] for visits in (3, 2, 1)])
 
 

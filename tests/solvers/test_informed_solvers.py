@@ -36,6 +36,7 @@ MODELS = {
     "covariates": AspectBernoulli(3, covariates="elev", **SET),
     "labels": AspectBernoulli(3, **KNOWN, **SET),
     "everything": AspectBernoulli(4, "absence", covariates="elev", effort="hours", **KNOWN, **SET),
+    "phantom": AspectBernoulli(4, "absence", covariates="elev", effort="hours", **SET),
     "mixture": BernoulliMixture(3, covariates="elev", **KNOWN, **SET),
     "mcmm": MCMM(2, covariates="elev", **SET),
 }
@@ -229,7 +230,11 @@ def statistics(solver, params):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["covariates", *(pytest.param(each, marks=pytest.mark.long) for each in list(MODELS)[1:])]
+    "name",
+    [
+        pytest.param(each, marks=[pytest.mark.long] * (each not in ("covariates", "phantom")))
+        for each in MODELS
+    ],
 )
 def test_gibbs_is_calibrated(name):
     assert calibration_p_value(name, 300) > 1e-3
@@ -244,7 +249,15 @@ def test_calibration_exposes_paths_that_lose_their_momentum(name, monkeypatch):
         return found
 
     monkeypatch.setattr(sampler, "leap", forgetful)
-    assert calibration_p_value(name, 120) < 1e-3
+    assert calibration_p_value(name, 200) < 1e-3
+
+
+@pytest.mark.slow
+def test_calibration_exposes_shares_that_follow_from_the_wrong_draws(monkeypatch):
+    monkeypatch.setattr(
+        "inference.solvers.aspect.following.draw_log_shares", lambda sums, rng: np.log(sums) - 2
+    )
+    assert calibration_p_value("covariates", 120) < 1e-3
 
 
 def unordered(result):

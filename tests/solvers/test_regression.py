@@ -9,6 +9,7 @@ from pyro import poutine
 from scipy import special
 
 from inference.diagnostics.convergence import ess_bulk
+from inference.solvers.aspect.following import Following
 from inference.solvers.contract import as_tensors
 from inference.solvers.kernels.gammas import digamma_gap
 from inference.solvers.kernels.lanes import WIDTH, load, padded, store
@@ -70,16 +71,23 @@ def test_a_step_of_the_scales_without_its_jacobian_is_exposed(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_field_of_another_smoothness_is_exposed(monkeypatch):
-    monkeypatch.setattr(laws, "correlation", lambda ratios: 0.999 * np.exp(-12 * ratios))
+def test_a_field_with_another_correlation_is_exposed(monkeypatch):
+    monkeypatch.setattr(laws, "correlation", lambda ratios: 0.999 * np.exp(-0.01 * ratios))
     assert largest_error("gp(x, y)") > 4
 
 
 def family_of(kind, rng):
     counts, logits = rng.poisson(3, (2, 3, 7)).astype(float), rng.normal(0, 3, (3, 7))
+    signs, gamma = padded(rng.uniform(-1, 1, (2, 7, 7)), 0), np.exp(logits / 3)
+    shares = special.log_softmax(logits / 2, 0)
     return {
         "counts": lambda: (families.DirichletCounts(counts[0], 3), 7),
         "nested": lambda: (families.DirichletCounts(counts[0], 1), 7),
+        "following": lambda: (Following(signs, padded(special.expit(logits), 0), shares, gamma, 3, rng), 7),
+        "two levels": lambda: (
+            Following(signs, padded(special.expit(logits[:2]), 0), shares, gamma, 1, rng),
+            7,
+        ),
         "classes": lambda: (families.Classes(counts[0], np.ones((3, 1))), 8),
         "logits": lambda: (families.BetaLogits(logits, logits < -3, logits > 3), 14),
         "betas": lambda: (families.BetaCounts(counts), 14),
@@ -87,7 +95,9 @@ def family_of(kind, rng):
     }[kind]()
 
 
-@pytest.mark.parametrize("kind", ["counts", "nested", "classes", "logits", "betas", "choices"])
+@pytest.mark.parametrize(
+    "kind", ["counts", "nested", "following", "two levels", "classes", "logits", "betas", "choices"]
+)
 def test_a_familys_slopes_are_those_of_its_heights(kind):
     rng = np.random.default_rng(0)
     family, n_rows = family_of(kind, rng)

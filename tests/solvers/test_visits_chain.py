@@ -50,9 +50,8 @@ def exact_means():
 
 
 def plant_unseen_as_absent(monkeypatch):
-    drawn = Records.drawn
     monkeypatch.setattr(
-        Records, "drawn", lambda records, *given: (records.codes[None], drawn(records, *given)[1])
+        Records, "drawn", lambda records, *_: (records.codes[None], np.float32(2 * records.codes[None] - 1))
     )
 
 

@@ -30,6 +30,7 @@ from ..kernels.lanes import (
     where,
 )
 from ..updaters import Priors
+from .following import Following
 from .summed_moves import move_columns, move_rows
 
 #: A round moves at most this many real components, chosen at random, so its cost stays linear in K.
@@ -129,6 +130,7 @@ class SummedChain(Counts):
         """
         self._memberships, self._chances = as_priors(params)
         self._codes = padded(codes, -1, np.int8)
+        self._signs = padded(signs, 0, signs.dtype.type) if self.priors.rows.leads_shares else signs[:0]
         self._by_rows = np.concatenate([in_groups(layer) for layer in signs], 1)
         self._by_columns = np.concatenate([in_groups(layer.T) for layer in signs], 1)
 
@@ -140,6 +142,8 @@ class SummedChain(Counts):
             for _ in range(ROUNDS):
                 self._move_rows(self._row_lines())
                 self._move_columns(self.rng.permutation(self.n_free)[:MOST_LINES])
+            if self.priors.rows.leads_shares:
+                self._move_terms(tuning)
 
     def draw(self) -> Arrays:
         n_rows, n_columns = self.shape
@@ -179,6 +183,19 @@ class SummedChain(Counts):
         self._odds, self._summed_prior = ones - zeros, priors.columns.summed()
         self._settle_rows()
         self._settle_columns()
+
+    def _move_terms(self, tuning: bool) -> None:
+        rows, n_rows = self.priors.rows, self.shape[0]
+
+        def concentrations() -> np.ndarray:
+            gamma = rows.concentration()
+            return gamma if rows.signal is None else np.vstack([gamma, np.full(n_rows, rows.signal)])
+
+        logs = self._logs[: len(gamma := concentrations()), :n_rows]
+        family = Following(self._signs, self._chances[0], logs, gamma, self._n_inner, self.rng)
+        rows.move_with_shares(family, tuning)
+        logs[:] = family.logs(concentrations())
+        self._row_kernel(NO_LINES)
 
     def _row_lines(self) -> np.ndarray:
         n_inner = self._n_inner

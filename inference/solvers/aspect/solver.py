@@ -48,6 +48,8 @@ class AspectSolver(Solver):
             # The sparse chain's sweeps move less far than those that sum the aspects out, and cost less.
             self.sweep_passes, self.sweeps_per_draw = 2, 1 if self._is_large else 4
             self.most_sampled_terms //= 4
+        elif any(term.moves == "memberships" for term in bound.terms):
+            self.sweep_passes *= 2
 
     def can_skip_zeros(self) -> bool:
         return has_updater(self.columns) and has_updater(self.rows)

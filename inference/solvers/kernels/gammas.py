@@ -22,7 +22,7 @@ def log_gamma(x: Any) -> Any:
 
 
 @inlined
-def _log1p(x: Any) -> Any:
+def log1p(x: Any) -> Any:
     rounded = 1 + x
     return log(rounded) + (x - (rounded - 1)) / rounded
 
@@ -34,7 +34,7 @@ def log_rising(start: Any, count: Any) -> Any:
     No part of what is left is much larger than the smaller of the two, so float32 keeps its precision.
     """
     base, near, end = count + SHIFT, start + SHIFT, start + count
-    far = (base - 0.5) * _log1p(start / base) + start * _log1p(count / near) + _series(base + start)
+    far = (base - 0.5) * log1p(start / base) + start * log1p(count / near) + _series(base + start)
     skipped = start / end * ((start + 1) * (start + 2) / ((end + 1) * (end + 2)))
     return where(count > 0, far - (SHIFT - 0.5) * log(near) - _series(near) + log(skipped), 0)
 

@@ -35,7 +35,15 @@ FLAT_SD = 2.0
 class Regression:
     """Samples some `Effects` in place, with the ``lead`` values that the mask ``learns`` (block, n) marks."""
 
-    def __init__(self, effects: Effects, lead: Lead, learns: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        effects: Effects,
+        lead: Lead,
+        learns: np.ndarray,
+        rng: np.random.Generator,
+        most_leaps: int = MOST_LEAPS,
+    ) -> None:
+        self._most_leaps = most_leaps
         self.effects, self._rng, self._n_lead = effects, rng, len(lead.means)
         basis = effects.design.copy()
         basis.resize(len(lead.design), effects.width)
@@ -101,7 +109,9 @@ class Regression:
         slopes, heights = family.slopes(predictors), family.heights(predictors)
         self._tune_metric(family, slopes, roots, tuning)
         steps = self._steps * math.exp(-SHORTENING * rng.standard_exponential())
-        n_leaps = min(math.ceil(PATH_LENGTH * rng.uniform(0.6, 1.2) / np.median(self._steps)), MOST_LEAPS)
+        n_leaps = min(
+            math.ceil(PATH_LENGTH * rng.uniform(0.6, 1.2) / np.median(self._steps)), self._most_leaps
+        )
         push = rng.standard_normal(self._moves.shape, np.float32) * self._moves
         trial, momenta, whole = padded(white.T, 0), push.copy(), padded(steps, 0)
         prior = *_as_triangle(roots), self._centres, padded(self._precisions.T, 0)

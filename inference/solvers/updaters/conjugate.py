@@ -25,6 +25,7 @@ from ..blocks import library_of, on_device
 from ..contract import Arrays, Random, as_tensors, prefixed
 from ..kernels.lanes import padded
 from ..regression.effects import Effects
+from ..regression.families import Family
 
 # Updating the concentrations can cost more than a sweep, and they move little faster than the counts do.
 SWEEPS_PER_PRIOR_UPDATE = 4
@@ -147,6 +148,8 @@ class Conjugate:
     is_exact = True
     #: The concentration of the real components' total share. None leaves it to the sum of theirs.
     signal: float | None = None
+    #: Whether `move_with_shares` moves anything.
+    leads_shares = False
     #: The lower end of a Beta's range.
     low = 0.0
     #: Where the log-odds are a mixture of normals: (component, centre or width or share, hump).
@@ -229,6 +232,9 @@ class Conjugate:
 
     def move_with(self, logits: np.ndarray, score: Callable[[np.ndarray], float], tuning: bool) -> None:
         """After `update`, move them together with the log-odds, whose log-likelihood ``score`` gives."""
+
+    def move_with_shares(self, family: Family, tuning: bool) -> None:
+        """Move them under a family in which the shares follow their concentrations."""
 
     def accepted(self, logs: np.ndarray) -> np.ndarray:
         """The next values, from the logarithms of shares that were moved under `concentration`."""

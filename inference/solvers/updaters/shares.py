@@ -8,10 +8,10 @@ from ppl_models.priors import Shares
 from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 from ppl_models.priors.shares import MEMBER_CONCENTRATION
 
-from ..contract import Arrays
+from ..contract import Arrays, prefixed
 from ..kernels.lanes import WIDTH, inlined, kernel, load, log, total, where
-from ..regression.families import DirichletCounts, Lead, concentrations_at
-from ..regression.sampler import Regression
+from ..regression.families import DirichletCounts, Family, Lead, concentrations_at
+from ..regression.sampler import MOST_LEAPS, Regression
 from .conjugate import Conjugate, Place
 
 # The bracket of the slice sampler, on the logarithm of a concentration.
@@ -19,6 +19,8 @@ BRACKET = 1.5
 #: The logarithm of the concentrations' sum is sought within this distance of 0, in this many golden sections.
 REACH, N_SECTIONS = 10.0, 20
 GOLDEN = (math.sqrt(5) - 1) / 2
+#: Each is a pass over the cells.
+LEAPS_WITH_SHARES = 12
 STEPS = np.arange(WIDTH, dtype=np.float32)
 
 
@@ -37,15 +39,17 @@ class SharesFromCounts(Conjugate):
         self._signal = np.array(self.signal or 0.0)
         # The real components' total is one more block, which no term moves.
         size = len(self._gamma)
-        self._effects, self._regression = place.effects(start, size + (self.signal is not None), tied), None
+        self._effects = place.effects(start, size + (self.signal is not None), tied)
         moves = self._effects.moves
         self._regresses_real = bool(moves[: self.n_real].any())
+        self._regressions = list[Regression]()
         if moves.any():
             learns = np.r_[np.full(size, self._learns_gamma), self._learns_signal][: len(moves), None]
             learns[: self.n_real] &= self._regresses_real
-            self._regression = Regression(
-                self._effects, Lead.of_concentration(place.data.shape[0]), learns, rng
-            )
+            # A labelled row's shares do not follow gamma.
+            self.leads_shares, lead = "labels" not in place.facts, Lead.of_concentration(place.data.shape[0])
+            lengths = (MOST_LEAPS, LEAPS_WITH_SHARES)[: 1 + self.leads_shares]
+            self._regressions = [Regression(self._effects, lead, learns, rng, each) for each in lengths]
         labels = place.facts.get("labels")
         #: Which rows are known members of which components (real component, row), or None.
         self._members = None if labels is None else labels.T[: self.n_real] > 0
@@ -65,7 +69,7 @@ class SharesFromCounts(Conjugate):
         """``unsplit`` (row,) are further counts of the real components' total, where that is nested."""
         real, rest, n_rows = slice(self.n_real), slice(self.n_real, None), self.place.data.shape[0]
         evidence = evidence[:, :n_rows] if self.place.parameter.per_row else evidence
-        counts, values, n_inner = np.array(evidence, np.float32), self._gamma.copy(), len(self._gamma)
+        counts, values, n_inner = np.array(evidence, np.float32), self._values(), len(self._gamma)
         if self._members is not None:
             # A labelled row's cells say nothing of gamma, and its label is one draw.
             counts[real] = np.where(self._members.any(0), self._members, counts[real])
@@ -73,14 +77,23 @@ class SharesFromCounts(Conjugate):
             counts = np.vstack(
                 [counts, evidence[real].sum(0) + (unsplit[:n_rows] if np.ndim(unsplit) else unsplit)]
             )
-            values, n_inner = np.r_[values, self.signal], self.n_real
+            n_inner = self.n_real
         if self._learns_gamma and not self._regresses_real:
             values[:n_inner] = resampled(values[:n_inner], counts[:n_inner], self._tied, self._rng)
-        if self._regression:
+        if self._regressions:
             family = DirichletCounts(counts, n_inner)
-            values = np.exp(self._regression.update(family, np.log(values)[:, None], tuning)[:, 0])
+            values = np.exp(self._regressions[0].update(family, np.log(values)[:, None], tuning)[:, 0])
         elif self._learns_signal:
             values[rest] = resampled(values[rest], counts[rest], False, self._rng)
+        self._take(values)
+
+    def move_with_shares(self, family: Family, tuning: bool) -> None:
+        self._take(np.exp(self._regressions[1].update(family, np.log(self._values())[:, None], tuning)[:, 0]))
+
+    def _values(self) -> np.ndarray:
+        return np.r_[self._gamma, [self.signal] * (self.signal is not None)]
+
+    def _take(self, values: np.ndarray) -> None:
         if self._learns_gamma:
             self._gamma[:] = values[: len(self._gamma)]
         if self._learns_signal:
@@ -91,7 +104,10 @@ class SharesFromCounts(Conjugate):
         return self.place.declared(own | self._effects.learned())
 
     def state(self) -> Arrays:
-        return {"gamma": self._gamma, "signal": self._signal} | (self._regression or self._effects).state()
+        found = {"gamma": self._gamma, "signal": self._signal}
+        for at, regression in enumerate(self._regressions):
+            found |= prefixed(f"regression/{at}", regression.state())
+        return found
 
     def resume(self) -> None:
         self.signal = self.signal and float(self._signal)

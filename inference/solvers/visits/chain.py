@@ -15,6 +15,9 @@ from ..updaters import Conjugate
 from .detection import Detection, DetectionMoves, log_beta
 from .records import Odds, Records, chances_of
 
+#: For each update of detection's terms, which costs more and mixes faster.
+COMMUNITY_SWEEPS = 2
+
 
 class SiteChain(CollapsedRows):
     """The sites' memberships, under profiles and a detection that are held fixed."""
@@ -65,14 +68,14 @@ class SurveyChain:
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         for _ in range(n_sweeps):
             self._moves.update(self._chances(), tuning)
-            self._move_columns()
-            self._prior.update(self._detection.logits[None], tuning)
-            rng = RowGenerator.fresh(len(self._records.codes), self.rng)
-            self._community.restart(
-                *self._records.drawn(self._chances(), self._detection.odds(), rng), self._params
-            )
-            self._community.sweep(1, tuning=tuning)
-            self._params = self._community.draw()
+            for _ in range(COMMUNITY_SWEEPS):
+                self._move_columns()
+                self._prior.update(self._detection.logits[None], tuning)
+                rng = RowGenerator.fresh(len(self._records.codes), self.rng)
+                cells = self._records.drawn(self._chances(), self._detection.odds(), rng)
+                self._community.restart(*cells, self._params)
+                self._community.sweep(1, tuning=tuning)
+                self._params = self._community.draw()
 
     def draw(self) -> Arrays:
         own = {name: value.copy() for name, value in self._params.items()}

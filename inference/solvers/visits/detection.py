@@ -163,6 +163,8 @@ class DetectionMoves:
         }
         #: For the abundance's effect and persistence, and then for each shared term's level.
         self._steps = np.full(2 + len(values.shared.parts), FIRST_STEP)
+        #: By how much each species' level falls as that effect rises, so that its records are explained as well.
+        self._falls = np.zeros(n_columns)
         if ABUNDANCE in learned and not values.abundance[0]:
             values.abundance[:] = FIRST_ABUNDANCE
 
@@ -190,7 +192,12 @@ class DetectionMoves:
         }
 
     def state(self) -> Arrays:
-        found = {"logits": self._values.logits, "abundance": self._values.abundance, "steps": self._steps}
+        found = {
+            "logits": self._values.logits,
+            "abundance": self._values.abundance,
+            "steps": self._steps,
+            "falls": self._falls,
+        }
         for name, regression in self._regressions.items():
             found |= prefixed(name, regression.state())
         return found
@@ -217,6 +224,13 @@ class DetectionMoves:
             mean[:] = rng.normal((weights * totals).sum(0) / precision, precision**-0.5)
         values.own.values[:, own.columns] = totals - mean
 
+    def _follow_abundance(self, chances: np.ndarray) -> None:
+        values, is_seen = self._values, self._records.codes > 0
+        plentiful = ((chances[:, : is_seen.shape[1]] * is_seen).sum(0) + 0.5) / (is_seen.sum(0) + 1)
+        found = expit(values.logits + np.array([[-0.5], [0.5]]) * values.abundance[0])
+        low, high = found * (1 - found) * [1 - plentiful, plentiful]
+        self._falls += ADAPTATION * ((high - low) / (high + low) / 2 - self._falls)
+
     def _trade_levels(self, chances: np.ndarray, betas: np.ndarray, tuning: bool) -> None:
         """Move the abundance's effect, and each shared term's level, against the species' own levels."""
         values, records, rng, odds = self._values, self._records, self._rng, self._values.odds()
@@ -234,13 +248,15 @@ class DetectionMoves:
             return bool(wins)
 
         if ABUNDANCE in self._learned:
-            old, is_seen = odds.abundance, records.codes > 0
-            new = _reflected(old + self._steps[0] * rng.standard_normal(), detection.MOST_ABUNDANCE)
-            plentiful = ((chances[:, : records.n_columns] * is_seen).sum(0) + 0.5) / (is_seen.sum(0) + 1)
-            if is_taken(0, odds._replace(abundance=new), (new - old) * (plentiful - 0.5), 0.0):
+            if tuning:
+                self._follow_abundance(chances)
+            new = _reflected(
+                odds.abundance + self._steps[0] * rng.standard_normal(), detection.MOST_ABUNDANCE
+            )
+            if is_taken(0, odds._replace(abundance=new), (new - odds.abundance) * self._falls, 0.0):
                 values.abundance[0] = new
             new = _reflected(odds.persistence + self._steps[1] * rng.standard_normal(), 1)
-            if is_taken(1, odds._replace(persistence=new), 0 * plentiful, 0.0):
+            if is_taken(1, odds._replace(persistence=new), 0 * self._falls, 0.0):
                 values.abundance[1] = new
         for slot, (law, columns, _) in enumerate(values.shared.parts, 2):
             if isinstance(law.term, Local) and values.shared.moves[0, columns].all():

@@ -11,6 +11,7 @@ from ..aspect.chains import signs_of
 from ..aspect.slopes import FLOOR
 from ..kernels.lanes import (
     WIDTH,
+    add_to,
     aligned_zeros,
     exp,
     inlined,
@@ -29,6 +30,8 @@ from ..regression.families import LOGIT_LIMIT
 
 #: What a pass gives beside the log-likelihood.
 NOTHING, STATES, SLOPES, EXPECTED = range(4)
+#: So many visits' chances multiply within float32.
+MOST_FACTORS = 3
 
 
 class Odds(NamedTuple):
@@ -50,6 +53,7 @@ class Records:
         facts, self.n_columns = facts_of(sites), sites.shape[1]
         self.codes = sites.codes()
         self.hits, self.tries = (padded(facts[name], 0, np.int16) for name in ("hits", "tries"))
+        self._is_single = bool(self.tries.max() <= 1)
         self.n_slots = self.hits.shape[0] * self.hits.shape[1]
 
     def __call__(
@@ -62,8 +66,10 @@ class Records:
         log-odds. `EXPECTED` follows them with the complete likelihood's curvatures, and then in each site's
         first slot with the expected ones over the cell's probability, and the expected zeros over the rest.
         """
-        by_cell, more = _scored(self.hits, self.tries, chances, *odds[:2], *map(float, odds[2:]), wanted)
-        return by_cell.sum(0, float)[: self.n_columns], more
+        by_column, more = _scored(
+            self.hits, self.tries, chances, *odds[:2], *map(float, odds[2:]), self._is_single, wanted
+        )
+        return by_column[: self.n_columns], more
 
     def drawn(self, chances: np.ndarray, odds: Odds, rng: RowGenerator) -> tuple[np.ndarray, np.ndarray]:
         """Codes and signs (layer, site, attribute) for `SummedChain.restart`: presence, and then abundances."""
@@ -90,13 +96,14 @@ def _scored(
     shifts: np.ndarray,
     abundance: float,
     persistence: float,
+    is_single: bool,
     wanted: int,
 ) -> tuple[Any, ...]:
     (n_sites, n_slots, width), factor = hits.shape, np.exp(min(abundance, LOGIT_LIMIT))
     shape = (
         (3, n_sites) if wanted == STATES else (4 if wanted == EXPECTED else wanted // 2, n_sites * n_slots)
     )
-    by_cell, more = np.empty_like(chances), np.empty((*shape, width), np.float32)
+    by_column, recent, more = np.zeros(width), aligned_zeros(width), np.empty((*shape, width), np.float32)
     odds, size = aligned_zeros(n_slots * WIDTH), shape[1] * width
     for site in range(n_sites):
         for column in range(0, width, WIDTH):
@@ -108,22 +115,33 @@ def _scored(
                 spread(0),
                 spread(0),
             )
-            rest, passing = 1 - chance, chance * (1 - persistence)
+            rest, passing, if_low, if_high = 1 - chance, chance * (1 - persistence), spread(1), spread(1)
             for slot in range(n_slots):
                 at = (site * n_slots + slot) * width + column
                 value = load(logits, at) + (shifts[site * n_slots + slot] - abundance / 2)
                 own = exp(smaller(larger(value, -LOGIT_LIMIT), LOGIT_LIMIT))
                 store(odds, slot * WIDTH, own)
                 found, missed = load(hits, at), load(tries, at) - load(hits, at)
-                low += _log_chance(_outcomes(own, factor, passing), found, missed)
-                high += _log_chance(_outcomes(own, factor, passing + persistence), found, missed)
+                if is_single:
+                    if_low *= _chance(_outcomes(own, factor, passing), found, missed)
+                    if_high *= _chance(_outcomes(own, factor, passing + persistence), found, missed)
+                    if slot % MOST_FACTORS == MOST_FACTORS - 1 or slot == n_slots - 1:
+                        low, high, if_low, if_high = (
+                            low + log(if_low),
+                            high + log(if_high),
+                            spread(1),
+                            spread(1),
+                        )
+                else:
+                    low += _log_chance(_outcomes(own, factor, passing), found, missed)
+                    high += _log_chance(_outcomes(own, factor, passing + persistence), found, missed)
                 n_hits += found
                 if wanted == STATES:
                     elusive -= missed * log(1 + own * factor)
             top, absent = where(n_hits > 0, larger(low, high), 0), where(n_hits > 0, 0, spread(1))
             low, high = exp(low - top), exp(high - top)
             whole = larger(rest * (absent + chance * low) + chance * chance * high, FLOOR)
-            store(by_cell, cell, log(whole) + top)
+            add_to(recent, column, log(whole) + top)
             absent, low, high = absent / whole, low / whole, high / whole
             if wanted == STATES:
                 store(more, cell, rest * absent)
@@ -153,14 +171,23 @@ def _scored(
             if wanted == EXPECTED:
                 store(more, 2 * size + site * n_slots * width + column, ones)
                 store(more, 3 * size + site * n_slots * width + column, zeros)
-    return by_cell, more
+        if site % WIDTH == WIDTH - 1 or site == n_sites - 1:
+            for column in range(width):
+                by_column[column], recent[column] = by_column[column] + recent[column], 0
+    return by_column, more
 
 
 @inlined
 def _outcomes(odds: Any, factor: float, plentiful: Any) -> tuple[Any, Any]:
     """The chances of a hit and of a miss, where the odds are higher by a factor with this chance."""
-    hard, easy = larger(1 - plentiful, 0) / (1 + odds), plentiful / (1 + odds * factor)
+    hard, easy = larger(1 - plentiful, 0) * (1 / (1 + odds)), plentiful * (1 / (1 + odds * factor))
     return odds * (hard + easy * factor), hard + easy
+
+
+@inlined
+def _chance(outcomes: tuple[Any, Any], found: Any, missed: Any) -> Any:
+    """Of one visit, or of none."""
+    return where(found > 0, outcomes[0], where(missed > 0, outcomes[1], 1))
 
 
 @inlined

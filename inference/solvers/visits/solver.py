@@ -32,7 +32,7 @@ LEAST_CURVATURE = 1e-6
 class VisitsSolver(Solver):
     """The table has a row for each site. Starts are those of the species that were ever seen."""
 
-    sweep_passes = 4
+    sweep_passes = 16
     usual_tolerance = 1e-7
 
     @cached_property
