@@ -1,4 +1,4 @@
-"""Held-out sites predicted with a field over space, without one, with shuffled places, and by spatial Hmsc."""
+"""Held-out sites with a field over space, without one, with shuffled places, and under spatial Hmsc."""
 
 from collections.abc import Iterator
 from functools import partial

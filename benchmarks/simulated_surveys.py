@@ -92,7 +92,7 @@ def replicate(result: Fit, seed: int) -> BinaryMatrix:
 
 def alarms() -> Iterator[Row]:
     def alarm(model: AspectBernoulli | RepeatVisits, table: BinaryMatrix) -> bool:
-        return not check(quiet_fit(model, table, ONE_CHAIN), draws=100)["ok"].all()
+        return not check(quiet_fit(model, table, ONE_CHAIN))["ok"].all()
 
     def placeless(seed: int) -> BinaryMatrix:
         return BinaryMatrix(world(seed).table.to_frame())

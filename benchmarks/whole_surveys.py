@@ -1,4 +1,4 @@
-"""Surveys with places, years, groups and traits: held-out sites, rows and species, and growth with the sites."""
+"""Places, years, groups and traits: held-out sites, rows and species, and growth with the sites."""
 
 import warnings
 from collections.abc import Iterator

@@ -2,7 +2,7 @@
 
 On each visit a species that is present is plentiful with the community's probability of it, and otherwise
 scarce. So its detection rises with that probability. How much of this lasts from one visit to the next is
-learned apart, since only repeat visits tell of it: single ones would mistake it for the shape of the community.
+learned apart, since only repeat visits tell of it: single ones would mistake it for the community's shape.
 """
 
 import ast

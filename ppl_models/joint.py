@@ -95,7 +95,7 @@ class Joint:
         return self.parameters | self.learned
 
     def latent_of(self, name: str) -> dict[str, Parameter]:
-        """The learned values that a parameter's prior depends on. A pinned component holds 1, or no effect."""
+        """The learned values that a parameter's prior depends on. A pinned component's are neutral."""
         return _latent(self.parameters[name])
 
     @property

@@ -190,7 +190,8 @@ class RepeatVisits(Model):
     ) -> Simulation:
         """Draw a survey of ``n_observations`` sites, each with this many ``visits`` of average effort.
 
-        A species is as easy to detect at every site. The table is (visit, attribute), and ``params`` also has "present" (site, attribute).
+        A species is as easy to detect at every site. The table is (visit, attribute), and ``params``
+        also has "present" (site, attribute).
         """
         visits, rng = whole_number("visits", visits), np.random.default_rng(seed)
         given = {name: (params or {})[name] for name in params or () if name != "present"}

@@ -67,9 +67,9 @@ def check(
 
     It counts row sums, column sums, pairs of columns and bins of predicted probability. Where the rows have
     places or times it compares neighbours, and under `RepeatVisits` it counts in the single visits too. Each
-    count gets a z-score against the replicates. A large table shows some misfit under any model, so the alarm is
-    kept for one that is both beyond chance and large enough to change a conclusion. A fit without draws gets
-    some from a short chain.
+    count gets a z-score against the replicates. A large table shows some misfit under any model, so the
+    alarm is kept for one that is both beyond chance and large enough to change a conclusion. A fit without
+    draws gets some from a short chain.
 
     Parameters
     ----------
@@ -90,9 +90,9 @@ def check(
     Returns
     -------
     DataFrame
-        Indexed by statistic. The "verdict" is in words, and "ok" is false for an alarm. "size" is the misfit as a
-        share, which matters from "tolerance" on. A misfit is beyond chance if "observed" exceeds "upper", or
-        "largest_z" exceeds "z_limit": 99% of the replicates keep within both, and 1% lie under "lower".
+        Indexed by statistic. The "verdict" is in words, and "ok" is false for an alarm. "size" is the misfit
+        as a share, which matters from "tolerance" on. A misfit is beyond chance if "observed" exceeds "upper"
+        or "largest_z" exceeds "z_limit": 99% of the replicates keep within both, and 1% lie under "lower".
         "p_value" is the share that are as far out as the data, and "worst" names the worst fits.
         ``attrs["advice"]`` says what each size means, which conclusions it touches, and what mends it.
     """

@@ -14,7 +14,7 @@ from ppl_models.survey import Survey
 from ppl_models.terms import Term
 
 from ..posterior.axes import with_facts_of
-from ..posterior.intervals import bounds
+from ..posterior.intervals import bounds, count_bounds
 from ..posterior.truth import NOISE_DRAWS
 from ..posterior.visits import SiteDraw, site_draws, survey_of
 from ..result import Fit
@@ -137,7 +137,7 @@ def next_visit(
             chances = (draw.states()[1:] * detection).sum(0) * is_new
             means.append(chances.sum(1))
             counts.append((rng.random(chances.shape) < chances).sum(1))
-        found[:, block] = np.mean(means, 0), *bounds(np.array(counts), interval, whole=True)
+        found[:, block] = np.mean(means, 0), *count_bounds(np.array(counts), interval)
     return pd.DataFrame(
         dict(zip(("recorded", "estimate", "lower", "upper"), (data.row_ones, *found), strict=True)),
         data.observations,

@@ -88,8 +88,8 @@ def contrasts(
     grid, labels, draws = _of_components(result, covariate, values, clean)
     if not 2 <= len(grid) <= MOST_PAIRED_LEVELS:
         raise ValueError(
-            f"Contrasts need 2 to {MOST_PAIRED_LEVELS} values of {covariate!r}, not {len(grid):,}. Choose them "
-            "with values."
+            f"Contrasts need 2 to {MOST_PAIRED_LEVELS} values of {covariate!r}, not {len(grid):,}. "
+            "Choose them with values."
         )
     earlier, later = np.transpose(list(combinations(range(len(grid)), 2)))
     pairs = pd.DataFrame({"value": grid[covariate].array[later], "against": grid[covariate].array[earlier]})

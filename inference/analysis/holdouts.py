@@ -33,7 +33,7 @@ By = str | Sequence[str] | None
 
 
 class Holdout(NamedTuple):
-    """Losses are summed by line, which is a row or else a column. ``unit_of`` (line,) joins dependent ones."""
+    """Losses are summed by line, a row or else a column. ``unit_of`` (line,) joins dependent ones."""
 
     name: str
     folds: Sequence[Fold]

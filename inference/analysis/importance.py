@@ -57,8 +57,8 @@ def importance(
     Returns
     -------
     DataFrame
-        Indexed by term, and last "unexplained": the "estimate", "lower" and "upper" of its share. With ``by``,
-        a row for each attribute or component and a column for each term.
+        Indexed by term, and last "unexplained": the "estimate", "lower" and "upper" of its share. With
+        ``by``, a row for each attribute or component and a column for each term.
     """
     require_fit(result)
     known = [design.argument for design in designs_of(result.bound)]

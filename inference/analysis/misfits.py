@@ -16,7 +16,7 @@ UNIT_TOLERANCE = 0.15
 
 
 class Meaning(NamedTuple):
-    """``sized`` tells a misfit of some size, which matters from ``tolerance`` on. ``worst`` tells of one unit."""
+    """``sized`` tells a misfit's size, which matters from ``tolerance`` on. ``worst`` tells of one unit."""
 
     units: str
     axis: str
@@ -33,8 +33,8 @@ NEIGHBOURS = Meaning(
     "neighbours share {:.0%} of the variation between rows in a way that no term explains",
     0.1,
     "is the most clustered",
-    "The rows then say less than the fit assumes, so the covariates' intervals are too narrow, and new rows could "
-    "be predicted better.",
+    "The rows then say less than the fit assumes, so the covariates' intervals are too narrow, and new "
+    "rows could be predicted better.",
 )
 MEANINGS = {
     "row sums": Meaning(
@@ -84,7 +84,7 @@ MEANINGS = {
         "later less earlier records",
         "{:.0%} of the records lie earlier or later than expected",
         0.1,
-        "has {observed} more records on later visits than on earlier ones, where the model expects {expected}",
+        "has {observed} more records on later visits than on earlier ones; the model expects {expected}",
         "A species whose detection changes with the season is missed more, or less, than the fit assumes.",
     ),
     "withheld visits": Meaning(
@@ -133,8 +133,8 @@ def advice(
     if (n_checked := len(units["row sums"])) < (n_rows := bound.data.shape[0]):
         lines.append(
             Message(
-                f"Only a random {n_checked:,} of the {n_rows:,} rows were checked, so a pass says little of rare "
-                "attributes; check(result, max_rows=...) takes more."
+                f"Only a random {n_checked:,} of the {n_rows:,} rows were checked, so a pass says little "
+                "of rare attributes; check(result, max_rows=...) takes more."
             )
         )
     return lines
@@ -163,7 +163,7 @@ def _remedy(name: str, bound: Bound, places: dict[str, Places]) -> Message:
     if name in places and hasattr(community.model, "covariates"):
         fields = bound.covariates.fields if bound.covariates else ()
         if all(set(each.variables) != set(places[name].columns) for each in fields):
-            return _with_term("covariates", bound.covariates and bound.covariates.formula, places[name].term)
+            return _with_term("covariates", getattr(bound.covariates, "formula", None), places[name].term)
     if name == "order of visits":
         column, effort = order_column(bound.table.metadata), getattr(bound.model, "effort", None)
         if column is None:

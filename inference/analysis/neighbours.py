@@ -19,7 +19,8 @@ from .places import Places
 from .replicates import cell_chances
 from .statistics import MOST_PAIRED, Statistic
 
-N_NEIGHBOURS = 3
+#: As many as a point of a plane has on average, if each cell of its map is the land nearest to it.
+N_NEIGHBOURS = 6
 FEWEST_ROWS = 10
 #: The draws whose mean is what the terms alone expect.
 FOR_MEAN = 50

@@ -9,7 +9,7 @@ from ppl_models.arguments import share
 from ppl_models.data.labels import listed
 from ppl_models.errors import Option, OptionError
 
-from ..posterior.intervals import bounds
+from ..posterior.intervals import bounds, count_bounds
 from ..posterior.truth import NOISE_DRAWS, Truth
 from ..result import Fit
 from ..runtime.isolation import default_settings
@@ -40,8 +40,8 @@ def occupancy(
     Returns
     -------
     DataFrame
-        A row for each such cell: "observation", "attribute", "probability", "lower" and "upper". With ``by``, a
-        row for each attribute and value: "attribute", "value", "estimate", "lower", "upper" and "recorded".
+        A row for each such cell: "observation", "attribute", "probability", "lower" and "upper". With
+        ``by``, for each attribute and value: "attribute", "value", "estimate", "lower", "upper", "recorded".
     """
     truth, interval, data = _with_account(result, detection), share("interval", interval), result.core.data
     if by is not None:
@@ -79,7 +79,7 @@ def richness(result: Fit, *, interval: float = 0.9, detection: float | None = No
     for block, _, chances in _draws(truth):
         # The interval is of the number itself, which varies beyond its expectation.
         counts = (rng.random(chances.shape) < chances).sum(2)
-        found[:, block] = chances.sum(2).mean(0), *bounds(counts, interval, whole=True)
+        found[:, block] = chances.sum(2).mean(0), *count_bounds(counts, interval)
     columns = dict(zip(("recorded", "estimate", "lower", "upper"), (data.row_ones, *found), strict=True))
     table = pd.DataFrame(columns, data.observations)
     table.attrs["level"] = str(truth.noise.level)
@@ -90,8 +90,9 @@ def _by_group(result: Fit, truth: Truth, by: str, interval: float) -> pd.DataFra
     data, rng = result.core.data, Job(result.seed).rng("occupancy")
     if not isinstance(by, str) or by not in data.metadata:
         raise ValueError(
-            f"by must be a metadata column with one value for each site ({listed(data.metadata.columns, 10)}), not "
-            f"{by!r:.60}. If a point is surveyed in several years, fit with site=['point', 'year']."
+            f"by must be a metadata column with one value for each site "
+            f"({listed(data.metadata.columns, 10)}), not {by!r:.60}. If a point is surveyed in several "
+            "years, fit with site=['point', 'year']."
         )
     group_of, groups = pd.factorize(data.metadata[by], sort=True)
     require(

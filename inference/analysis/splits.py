@@ -59,7 +59,7 @@ def block_folds(
         np.zeros(n_folds),
         np.zeros(block_of.max() + 1, int),
     )
-    _require_enough(np.count_nonzero(sizes), n_folds, what)
+    _require_enough(int(np.count_nonzero(sizes)), n_folds, what)
     for block in rng.permutation(np.flatnonzero(sizes)):
         fold_of[block] = totals.argmin()
         totals[fold_of[block]] += sizes[block]
@@ -69,7 +69,7 @@ def block_folds(
 
 
 def compact_blocks(points: np.ndarray, count: int) -> np.ndarray:
-    """Number the points (row, dimension) by halving the fullest block across its length. A place stays whole."""
+    """Number the points (row, dimension) by halving the fullest block in turn. A place stays whole."""
     block_of = np.zeros(len(points), int)
     for new in range(1, count):
         members = [np.flatnonzero(block_of == block) for block in range(new)]

@@ -30,8 +30,8 @@ class Statistic(NamedTuple):
     misfit
         Of shape (1 + replicate,), where there is a sharper summary than the counts' z-scores.
     cells, out_of
-        Of shape (unit,): the cells that a bin's count is of; and the records that a count's error is weighed by,
-        where one unit alone can matter.
+        Of shape (unit,): the cells that a bin's count is of; and the records that a count's error is
+        weighed by, where one unit alone can matter.
     size
         The misfit as a share that a user can weigh.
     is_one_sided

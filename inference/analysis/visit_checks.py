@@ -15,7 +15,7 @@ from ..posterior.visits import site_draws, survey_of
 from ..solvers.contract import as_tensors
 from .statistics import Statistic
 
-#: The names, in lower case, of columns that put a site's visits in order. Without one the table's order holds.
+#: In lower case, the columns that put a site's visits in order. Without one the table's order holds.
 ORDERS = ("date", "day", "dayofyear", "doy", "yday", "visit")
 EDGES = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 1])
 MOST_CELLS = 300_000
@@ -51,7 +51,7 @@ class _Visits:
         return self._gather @ values
 
     def histories(self, ones: np.ndarray) -> np.ndarray:
-        """For each attribute (2, attribute): the sites with a single record, and the later visits' records."""
+        """Of shape (2, attribute): the sites with a single record, and the later visits' lead."""
         return np.stack(
             [
                 ((self.by_site(ones) == 1) & (self.tries > 1)).sum(0),
@@ -60,7 +60,7 @@ class _Visits:
         )
 
     def withheld(self, ones: np.ndarray, forecast: np.ndarray) -> np.ndarray:
-        """By bin of the forecast (3, bin): the cells that no other visit recorded, and their expected and found ones."""
+        """By forecast (3, bin): the cells that no other visit recorded, their expected and found ones."""
         cells = self.made & (self.by_site(ones)[self.among] == ones) & (self.tries[self.among] > 1)
         bins = np.searchsorted(EDGES[1:-1], forecast[cells])
         return np.stack(

@@ -108,7 +108,7 @@ class ModelOptions(Group):
     covariates: Annotated[
         Texts,
         _model(
-            "A formula over the metadata that explains the memberships. Repeat any formula to compare; 1 is none.",
+            "A formula that explains the memberships. Repeat any formula to compare them; 1 is none.",
             "FORMULA",
         ),
     ] = None

@@ -161,7 +161,7 @@ def map_grid(
     margins = MARGIN * spans * (not {x, y} & {name for names in design.sources for name in names})
     ends = np.stack([sites.min(0) - margins, sites.max(0) + margins])
     ends = ends.clip((-360, -90), (360, 90)) if field and is_on_globe and field.variables == (x, y) else ends
-    steps = [np.linspace(*each, round(count)) for each, count in zip(ends.T, counts, strict=True)]
+    steps = [np.linspace(low, high, round(count)) for low, high, count in zip(*ends, counts, strict=True)]
     grid = pd.MultiIndex.from_product(steps, names=[x, y]).to_frame(index=False)
     if one_of("others", others, ("nearest", "average")) == "nearest":
         nearest = KDTree(sites * (1, stretch)).query(grid.to_numpy() * (1, stretch))[1]

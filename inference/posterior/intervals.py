@@ -20,16 +20,25 @@ PARTS = ("estimate", "lower", "upper")
 Statistics = Mapping[str, Callable[[np.ndarray], np.ndarray]]
 
 
-def bounds(draws: np.ndarray, interval: float, whole: bool = False) -> np.ndarray:
-    """The equal-tailed interval (2, ...) of draws (draw, ...); NaN if there is only one.
-
-    The ends of ``whole`` numbers are whole too.
-    """
+def bounds(draws: np.ndarray, interval: float) -> np.ndarray:
+    """The equal-tailed interval (2, ...) of draws (draw, ...); NaN if there is only one."""
     if len(draws) == 1:
         return np.full((2, *draws.shape[1:]), np.nan)
-    return np.quantile(
-        draws, ((1 - interval) / 2, (1 + interval) / 2), axis=0, method="inverted_cdf" if whole else "linear"
-    ).astype(float)
+    return np.quantile(draws, ((1 - interval) / 2, (1 + interval) / 2), axis=0).astype(float)
+
+
+def count_bounds(counts: np.ndarray, interval: float) -> np.ndarray:
+    """The shortest run of whole numbers (2, n) that holds this share of the draws (draw, n).
+
+    Equal tails would round outwards at both ends, and so hold far more than they say.
+    """
+    if len(counts) == 1:
+        return bounds(counts, interval)
+    ordered, n_held = np.sort(counts, 0), int(np.ceil(interval * len(counts)))
+    ends = np.stack([ordered[: len(counts) - n_held + 1], ordered[n_held - 1 :]])
+    off_centre = np.abs(np.linspace(-0.5, 0.5, ends.shape[1]))[:, None]
+    best = (ends[1] - ends[0] + off_centre).argmin(0)
+    return ends[:, best, np.arange(len(best))].astype(float)
 
 
 def with_bounds(estimate: pd.DataFrame, ends: np.ndarray) -> pd.DataFrame:

@@ -39,7 +39,7 @@ class SiteDraw(NamedTuple):
     def detection(
         self, facts: dict[str, torch.Tensor], sites: np.ndarray | slice = slice(None)
     ) -> np.ndarray:
-        """P(recorded | scarce or plentiful), (2, n, m, attribute), on visits (n, m, ...) to these sites (n,)."""
+        """P(recorded | scarce or plentiful), (2, n, m, attribute), on visits (n, m, ...) to sites (n,)."""
         shared = {name: each for name, each in self.params.items() if name in self.survey.variables}
         found = log_odds(self.survey.suited.terms, shared | facts).sigmoid()
         return mixed(found, shared, self.chances[sites]).numpy()

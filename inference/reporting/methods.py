@@ -16,6 +16,7 @@ from ppl_models.priors.weights import LogitNormals
 from ppl_models.terms import Field, Local, Term
 from ppl_models.terms.linear import ColumnsStudentT
 from ppl_models.terms.local import ShiftedLogNormal
+from ppl_models.terms.places import SMOOTH_SHARE
 
 from ..posterior.draws import arrays_of
 from ..result import Fit
@@ -93,8 +94,8 @@ def _known(result: Fit) -> Iterator[str]:
     for term in result.bound.terms:
         if isinstance(term, Field):
             yield (
-                f"{term.coefficient} was a Gaussian process whose correlation was 0.85 Matérn 3/2 and 0.15 exponential, "
-                f"interpolated from {len(term.knots.points)} knots."
+                f"{term.coefficient} was a Gaussian process whose correlation was {SMOOTH_SHARE:.0%} Matérn "
+                f"3/2 and otherwise exponential, interpolated from {len(term.knots.points)} knots."
             )
     if known.labels:
         count = facts_of(result.core.data)["labels"].sum()

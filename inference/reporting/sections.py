@@ -182,8 +182,8 @@ def predictive_checks(result: Fit) -> tuple[pd.DataFrame, list[Block]]:
     shown = checked[["verdict", "size", "tolerance", "p_value", "worst"]]
     return checked, [
         table(
-            "The data against tables drawn from the fit. A misfit matters if it is beyond chance and its size, a "
-            "share, exceeds the tolerance.",
+            "The data against tables drawn from the fit. A misfit matters if it is beyond chance and its "
+            "size, a share, exceeds the tolerance.",
             shown.rename(columns={"worst": "worst fits"}).reset_index(),
         ),
         picture(

@@ -42,7 +42,8 @@ def maps(result: Fit) -> Iterator[Block]:
             else "Each component's"
         )
         yield picture(
-            f"{first} expected {terms(result).membership.lower()}, with {x} across and {y} up. A dot is a row.{others}",
+            f"{first} expected {terms(result).membership.lower()}, with {x} across and {y} up. "
+            f"A dot is a row.{others}",
             plots.map,
             result,
             x,
@@ -66,9 +67,9 @@ def traits(result: Fit) -> Iterator[Block]:
 
 def learned_scales(result: Fit) -> Iterator[Block]:
     yield table(
-        "A scale or amplitude is the standard deviation of a term's effects, on the logarithm of a share or of "
-        "odds. A range is the distance over which a field is still alike, in the units of its columns, or in km "
-        "for degrees.",
+        "A scale or amplitude is the standard deviation of a term's effects, on the logarithm of a share "
+        "or of odds. A range is the distance over which a field is still alike, in the units of its columns, "
+        "or in km for degrees.",
         scales(result).filter(["estimate", "lower", "upper"]).reset_index(),
     )
 

@@ -26,7 +26,7 @@ def local(name: str) -> BinaryMatrix:
     ----------
     name : str
         The table is ``NAME.csv.gz``: a header, row labels in the first column, and blanks for missing cells.
-        ``NAME.rows.csv``, if there is one, holds its metadata, and ``NAME.columns.csv`` its attribute metadata.
+        ``NAME.rows.csv``, if there is one, holds its metadata, and ``NAME.columns.csv`` its traits.
 
     Returns
     -------

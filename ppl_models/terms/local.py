@@ -70,7 +70,7 @@ class Levels(Local):
         return self.basis.groups[self.position]
 
     @cached_property
-    def labels(self) -> tuple[str, ...]:  # type: ignore[override]
+    def labels(self) -> tuple[str, ...]:
         levels = self.part.levels
         return *levels, NEW * (1 + sum(level.startswith(NEW) for level in levels))
 

@@ -9,7 +9,7 @@ from .syntax import Refusal
 
 EARTH_RADIUS_KM = 6371.0
 #: A field's correlation is this share of a Matérn 3/2 one, and the rest exponential. It is 0.12 at the range.
-#: Bands under the first alone are too narrow for a rough field, and under the second too wide for a smooth one.
+#: The first alone gives a rough field too narrow bands, and the second a smooth field too wide ones.
 SMOOTH_SHARE, DECAY = 0.85, math.sqrt(12)
 #: The share of a knot's variance that is its own, which keeps close knots from being exactly collinear.
 JITTER = 1e-4

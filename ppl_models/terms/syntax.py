@@ -192,7 +192,7 @@ def _parsed(text: str) -> Formula:
     if not text.strip():
         raise Refusal("The formula is empty. Name a metadata column, or leave the argument out.")
     masked, columns = _masked(text)
-    plain, groups, fields = [], {}, {}
+    plain, groups, fields = [], dict[frozenset[Any], Any](), {}
     for part in _summands(masked):
         if found := _GROUP.fullmatch(part):
             groups |= {frozenset(each): each for each in _groups(found["effect"], found["levels"], columns)}

@@ -124,7 +124,7 @@ class Term(Prior):
     def coloured(self, white: Tensor, given: Params) -> tuple[Tensor, Tensor]:
         """Coefficients from values (..., *shape) that no latent value affects, and the log Jacobian (...)."""
         scale = given[self.scale]
-        return white * scale[(..., *[None] * len(self.dims))], np.prod(self.shape) * scale.log()
+        return white * scale[(..., *[None] * len(self.dims))], int(np.prod(self.shape)) * scale.log()
 
     def among(self, known: Known) -> Self:
         """For a model whose components have changed. Those that it has gained come before its phantoms."""

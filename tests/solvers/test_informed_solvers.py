@@ -30,6 +30,7 @@ ROWS = pd.DataFrame(
 )
 ELEV, HOURS = (stats.zscore(ROWS[name].to_numpy())[:, None] for name in ("elev", "hours"))
 FIXED = pd.DataFrame([np.linspace(0.1, 0.9, N_COLUMNS)], ["c"])
+FEW_ROWS = np.array([0, 2, 4, 6, 11, 15, 18])
 SET = {"profile_prior": (1.0, 1.0)}
 KNOWN = {"labels": "group", "fixed_profiles": FIXED}
 MODELS = {
@@ -279,9 +280,37 @@ def test_gibbs_agrees_with_nuts(name, monkeypatch):
     """
     monkeypatch.setattr("ppl_models.terms.linear.COVARIATE_DF", 20.0)
     model = replace(MODELS[name], membership_prior=(2.0, 2.0) if name == "mcmm" else 2.0)
+    assert largest_gap(name, model, some_table().take(FEW_ROWS), unordered) < 4
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "terms",
+    [{"covariates": "gp(elev)"}, {"covariates": "(1|hours)"}, {"traits": "mass + (1|family)"}],
+    ids=str,
+)
+def test_gibbs_agrees_with_nuts_on_fields_groups_and_traits(terms, monkeypatch):
+    """The scales' priors are narrowed, for the same reason."""
+    for module in "term", "linear":
+        monkeypatch.setattr(f"ppl_models.terms.{module}.LOG_SCALE", (-0.5, 0.3))
+    traits = pd.DataFrame({"mass": np.arange(N_COLUMNS), "family": list("ppqqqrr")})
+    table = BinaryMatrix(some_table().take(FEW_ROWS), attribute_metadata=traits)
+
+    def with_scales(result):
+        found = [unordered(result)]
+        for term in result.bound.terms:
+            sizes = np.abs(result.posterior[term.coefficient].to_numpy()).reshape(*found[0].shape[:2], -1)
+            found.append(sizes.mean(2, keepdims=True))
+            found += [np.log(result.posterior[name].to_numpy()[..., None]) for name in term.latent()]
+        return np.concatenate(found, 2)
+
+    assert largest_gap(terms, AspectBernoulli(2, membership_prior=2.0, **terms), table, with_scales) < 4
+
+
+def largest_gap(name, model, table, values):
+    """Between the two samplers' means, in standard errors."""
     methods = Gibbs(1, 100, 3000, thin=2), NUTS(1, 100, 400, max_tree_depth=4)
-    table = some_table().take(np.array([0, 2, 4, 6, 11, 15, 18]))
-    found = [unordered(fit(model, table, each, seed=0, progress=False, n_jobs=1)) for each in methods]
+    found = [values(fit(model, table, each, seed=0, progress=False, n_jobs=1)) for each in methods]
     sizes = [np.nan_to_num(ess_bulk(each), nan=np.inf) for each in found]
     # A chain that hardly moves must not pass on the strength of its wide errors.
     assert np.min(sizes) > 30
@@ -290,4 +319,4 @@ def test_gibbs_agrees_with_nuts(name, monkeypatch):
     print(
         f"{name}: the largest of {len(gaps)} gaps is {gaps.max():.1f} errors, least ESS {np.min(sizes):.0f}"
     )
-    assert gaps.max() < 4
+    return gaps.max()

@@ -74,9 +74,7 @@ class SharesFromCounts(Conjugate):
             # A labelled row's cells say nothing of gamma, and its label is one draw.
             counts[real] = np.where(self._members.any(0), self._members, counts[real])
         if self.signal is not None:
-            counts = np.vstack(
-                [counts, evidence[real].sum(0) + (unsplit[:n_rows] if np.ndim(unsplit) else unsplit)]
-            )
+            counts = np.vstack([counts, evidence[real].sum(0) + np.atleast_1d(unsplit)[:n_rows]])
             n_inner = self.n_real
         if self._learns_gamma and not self._regresses_real:
             values[:n_inner] = resampled(values[:n_inner], counts[:n_inner], self._tied, self._rng)

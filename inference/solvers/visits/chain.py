@@ -41,7 +41,7 @@ class SiteChain(CollapsedRows):
             signs = self._records.drawn(chances, self._odds, self._rng)[1]
             # Other sites may add empty layers, which must not shift a site's later random numbers.
             self._profiles, self._streams = np.tile(self._columns, (len(signs), 1)), self._rng.streams()
-            self.restart(np.hstack(signs), shares.T)
+            self.restart(np.hstack(list(signs)), shares.T)
             self._streams = self._rng.streams()
             super().sweep(1)
 

@@ -26,7 +26,7 @@ FIRST_STEP, LONGEST_STEP, ADAPTATION, ACCEPTANCE = 0.1, 3.0, 0.3, 0.4
 
 
 class Detection:
-    """The species' log-odds, and three sets of terms: shared ones, each species' own, and the traits' slopes."""
+    """The species' log-odds, and three sets of terms: the shared, each species' own, the traits' slopes."""
 
     def __init__(self, bound: Bound, sites: BinaryMatrix, params: Arrays) -> None:
         terms, facts = bound.suited.terms, facts_of(sites)
@@ -52,9 +52,13 @@ class Detection:
         for effects in self.shared, self.own, self.of_traits:
             effects.hold(params)
 
-    def by_traits(self) -> np.ndarray | int:
+    def by_traits(self) -> np.ndarray:
         """What the traits add to `Odds.by_species`."""
-        return self.effort @ padded(self.of_traits.pull(), 0) if self.of_traits.width else 0
+        return (
+            self.effort @ padded(self.of_traits.pull(), 0)
+            if self.of_traits.width
+            else np.zeros((), np.float32)
+        )
 
     def odds(self) -> Odds:
         by_species = np.empty((len(self.effort), len(logits := padded(self.logits, 0))), np.float32)
@@ -64,7 +68,7 @@ class Detection:
 
 
 class _OfSpecies(NamedTuple):
-    """The `Family` of each species' own log-odds. The last predictor is its level, under Betas (2, column)."""
+    """The `Family` of each species' own log-odds. The last is its level, under Betas (2, column)."""
 
     records: Records
     chances: np.ndarray
@@ -103,7 +107,7 @@ class _OfVisits(NamedTuple):
 
 
 class _OfSlopes(NamedTuple):
-    """The `Family` of the species' whole slopes, which are normal with these precisions: (attribute, term)."""
+    """The `Family` of the species' whole slopes, normal with these precisions (attribute, term)."""
 
     totals: np.ndarray
     precisions: np.ndarray
@@ -163,7 +167,7 @@ class DetectionMoves:
         }
         #: For the abundance's effect and persistence, and then for each shared term's level.
         self._steps = np.full(2 + len(values.shared.parts), FIRST_STEP)
-        #: By how much each species' level falls as that effect rises, so that its records are explained as well.
+        #: How far each species' level falls as that effect rises, to explain its records as well.
         self._falls = np.zeros(n_columns)
         if ABUNDANCE in learned and not values.abundance[0]:
             values.abundance[:] = FIRST_ABUNDANCE
@@ -172,7 +176,10 @@ class DetectionMoves:
         values, regressions, betas = self._values, self._regressions, self._prior.concentration()[:, 0]
         if "own" in regressions:
             family = _OfSpecies(
-                self._records, chances, values.odds()._replace(by_species=values.by_traits()), betas
+                self._records,
+                chances,
+                values.odds()._replace(by_species=values.by_traits()),
+                betas,
             )
             values.logits[:] = regressions["own"].update(family, values.logits[:, None], tuning)[:, 0]
             for part in values.own.parts:
@@ -203,7 +210,7 @@ class DetectionMoves:
         return found
 
     def _share_out(self, own: Part, tuning: bool) -> None:
-        """Keep each species' whole coefficients, which are all that the records see, and redraw their mean."""
+        """Keep each species' whole coefficients, all that the records see, and redraw their mean."""
         values, rng = self._values, self._rng
         shared = next(part for part in values.shared.parts if part.law.term.fact == own.law.term.fact)
         mean, root = values.shared.values[0, shared.columns], own.law.root(own.law.logs)

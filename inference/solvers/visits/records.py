@@ -1,4 +1,4 @@
-"""The likelihood of a survey's records with presence and abundance summed out, and its slopes, in one pass."""
+"""The likelihood of a survey's records, with presence and abundance summed out, and its slopes."""
 
 from typing import Any, NamedTuple
 
@@ -72,7 +72,7 @@ class Records:
         return by_column[: self.n_columns], more
 
     def drawn(self, chances: np.ndarray, odds: Odds, rng: RowGenerator) -> tuple[np.ndarray, np.ndarray]:
-        """Codes and signs (layer, site, attribute) for `SummedChain.restart`: presence, and then abundances."""
+        """Codes and signs (layer, site, attribute) for `SummedChain.restart`: presence, then abundance."""
         survey, states = (self.hits, self.tries, self.codes, chances), self(chances, odds, STATES)[1]
         codes, signs = _layers(*survey, *odds[:2], *map(float, odds[2:]), states, rng.states)
         return codes, np.concatenate([signs[None], signs_of(codes[1:])], dtype=np.float32)
