@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..analysis import effects as analysis
 from ..analysis.importance import UNEXPLAINED
@@ -143,6 +143,8 @@ def mark_values(ax: Axes, curve: pd.DataFrame, seen: pd.Series, is_stepwise: boo
         marks = marks[:: 1 + len(marks) // MOST_RUG_MARKS]
         ax.vlines(marks, 0, 0.02, INK, alpha=0.4, linewidth=0.5, transform=ax.get_xaxis_transform())
         ax.margins(x=0)
+        if seen.dtype.kind in "iu":
+            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set_ylim(bottom=-0.03 * ax.get_ylim()[1])
 
 
