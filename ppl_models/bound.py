@@ -146,9 +146,17 @@ class Bound(Joint):
         """With the last free components pinned as phantoms of these kinds, or with more if none is free."""
         if not phantoms:
             return self
-        known = self.known.with_found(phantoms)
-        pinned = replace(self, known=known, terms=tuple(term.among(known) for term in self.terms))
-        return replace(pinned, data=pinned.units(self.table)) if self.known.labels else pinned
+        return self._among(self.known.with_found(phantoms))
+
+    def of_size(self, n_components: int) -> Self:
+        """With this many components, of which those that labels define come first."""
+        if n_components == self.n_components:
+            return self
+        return self._among(replace(self.known, n_components=n_components))
+
+    def _among(self, known: Known) -> Self:
+        changed = replace(self, known=known, terms=tuple(term.among(known) for term in self.terms))
+        return replace(changed, data=changed.units(self.table)) if known.labels else changed
 
     def renamed(self, names: list[str]) -> Self:
         """With these names (component,) as labels that new rows may carry."""

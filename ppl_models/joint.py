@@ -14,7 +14,7 @@ from .arguments import settle
 from .errors import Option, OptionError
 from .known import Known
 from .parameter import Coefficients, Parameter, Params, Prior, median_of
-from .priors import Adaptive, Betas, ColumnBetas, Setting, Shares, ThreeHumps, TwoHumps
+from .priors import Activities, Adaptive, ColumnBetas, Setting, Shares, TwoHumps, Weights
 from .priors.exact import sample_exactly
 from .statement import Likelihood, Statement
 from .terms import Term
@@ -63,7 +63,7 @@ class Joint:
             prior = _without_humps(each.part) if self.of_format_2 else each.part
             if isinstance(prior, Adaptive):
                 terms = tuple(term for term in self.terms if term.moves == name)
-                prior = prior.settled(Setting(each.dims, self.known, terms, self.density, self.shape[0]))
+                prior = prior.settled(Setting(each.dims, self.known, terms, self.density, *self.shape))
             declared[name] = replace(each, prior=prior)
         if latent := self.model.learned_priors():
             medians = self.medians(latent)
@@ -126,7 +126,7 @@ class Joint:
             (term.basis.argument, term.moves) for term in self.terms if term.coefficient not in self.variables
         ]
         shares = self.parameters.get("memberships")
-        if self.known.labels and shares and not isinstance(shares.prior, Shares):
+        if self.known.labels and shares and not isinstance(shares.prior, Shares | Activities):
             unread.append(("labels", "memberships"))
         if unread:
             raise OptionError(
@@ -300,6 +300,6 @@ class _Stated(Prior):
 
 
 def _without_humps(prior: Prior) -> Prior:
-    if type(prior) is ThreeHumps:
-        return Betas(prior.subject, mean=prior.mean, low=prior.low)
+    if type(prior) is Weights or type(prior) is Activities:
+        return prior.plain
     return ColumnBetas("profile") if type(prior) is TwoHumps else prior

@@ -11,7 +11,7 @@ from torch import Tensor
 from .arguments import one_of, settle
 from .informed import Informed
 from .parameter import Parameter, Params
-from .priors import Betas, ThreeHumps
+from .priors import Activities, Betas, Weights
 from .priors.given import WHOLE, beta_prior
 
 MIXING_FUNCTIONS = ("signed", "sigmoid", "noisy_or")
@@ -60,6 +60,7 @@ class MCMM(Informed):
     membership_prior: Any = None
     _: KW_ONLY
     covariates: str | None = None
+    labels: str | None = None
 
     uses_factor: ClassVar[bool] = True
 
@@ -76,10 +77,11 @@ class MCMM(Informed):
         has_leak = self.mixing == "noisy_or"
         if not isinstance(of_weights, WHOLE):
             # Signed weights start from a symmetric prior, so one that is left free centres on "don't care".
-            family = Betas if of_weights else ThreeHumps
+            family = Betas if of_weights else Weights
             of_weights = family("profile", of_weights, mean=None if has_leak else 0.5, low=has_leak - 1.0)
         if not isinstance(of_activities, WHOLE):
-            of_activities = Betas("membership", of_activities, mean=min(0.5, 2 / self.n_components))
+            family = Betas if of_activities else Activities
+            of_activities = family("membership", of_activities, mean=min(0.5, 2 / self.n_components))
         return {
             "profiles": Parameter(("component", "attribute"), of_weights),
             **({"leak": Parameter(("attribute",), dist.Beta(*LEAK_PRIOR))} if has_leak else {}),

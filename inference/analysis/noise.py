@@ -11,6 +11,7 @@ from ppl_models.arguments import share
 from ppl_models.errors import Option, OptionWarning
 from ppl_models.known import PHANTOM_PROFILES
 from ppl_models.noise import renormalised
+from ppl_models.priors.betas import Sharp
 
 from ..posterior.intervals import bounds, membership_table, sampling_new_rows, with_bounds
 from ..posterior.prediction import mean_probability, require_table
@@ -27,7 +28,7 @@ def denoise(result: Fit, new_rows: Any = None, *, detection: float | None = None
     is a presence phantom. One table shows only the noise beyond that of its cleanest rows, so that is what
     is corrected. `RepeatVisits` measures the whole of it, and gives a row for each site. ``attrs["level"]``
     says which holds. Other models have no account of noise, so they return their reconstruction of each
-    row: from the mode under `EM` and `MAP`, or else `Fit.predict`.
+    row: `Fit.predict`, or under `EM` and `MAP` that of the mode, unless MCMM's prior has exact zeros.
 
     Parameters
     ----------
@@ -69,8 +70,10 @@ def denoised(result: Fit, units: BinaryMatrix | None, detection: float | None = 
         codes = table.codes()
         values = np.where(codes < 0, mean_probability(posterior, units), codes)
     else:
-        # The draws around a mode blur each row with its other explanations.
-        if result.run.kind == "around_mode":
+        # With few rows, or under set priors, the draws blur each row with its other explanations.
+        if result.run.kind == "around_mode" and not isinstance(
+            result.bound.parameters["profiles"].prior, Sharp
+        ):
             posterior = posterior.at(result.mode or result.params.merge(result.priors))
         values = mean_probability(posterior, units)
     cleaned = pd.DataFrame(values, table.observations, table.attributes, copy=False)

@@ -61,8 +61,12 @@ class Checkpoint:
         }
 
     def write(self, record: dict[str, Any], arrays: Arrays, fitted: Bound) -> None:
-        """``fitted`` is the bound model with the phantoms that were found."""
-        record = record | {"bases": fitted.bases.state(), "found": fitted.known.found}
+        """``fitted`` is the bound model with the phantoms that were found, and without idle causes."""
+        record = record | {
+            "bases": fitted.bases.state(),
+            "found": fitted.known.found,
+            "n_components": fitted.n_components,
+        }
         entries: dict[str, Any] = {
             VERSION_ENTRY: FORMAT_VERSION,
             "record": json.dumps({"method": self.method} | self._identity | record),
@@ -96,7 +100,13 @@ class Checkpoint:
         if version < 3:
             return _fitted_in_format_2(self.bound, record["plan"]), record, arrays
         held = rebuilt(record["plan"].get("priors", {}))
-        return _with_arguments(self.bound, held).with_found(tuple(record["found"])), record, arrays
+        return (
+            _with_arguments(self.bound, held)
+            .with_found(tuple(record["found"]))
+            .of_size(record["n_components"]),
+            record,
+            arrays,
+        )
 
     def _check_data(self, saved: dict[str, Any], version: int) -> None:
         bound, present = self.bound, self._identity["data"]

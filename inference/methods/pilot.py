@@ -1,4 +1,4 @@
-"""Short runs that settle what a method does not sample: phantoms to pin, and values of learned priors."""
+"""Short runs that settle what a method does not sample: phantoms, idle causes, and learned priors."""
 
 from dataclasses import replace
 
@@ -9,12 +9,14 @@ from ppl_models import Model
 from ppl_models.bound import Bound
 from ppl_models.known import PHANTOM_PROFILES
 
+from ..diagnostics.structure import columns_are_related
 from ..posterior.alignment import Components
+from ..posterior.axes import Axes
 from ..posterior.roles import faintest_aspect, may_pin_phantoms, with_found_phantoms, with_pinned
 from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..solvers import solver_for
-from ..solvers.contract import Arrays, Ascent, PriorLearning, RunsGibbs
+from ..solvers.contract import Arrays, Ascent, DropsIdle, PriorLearning, RunsGibbs
 from ..solvers.generic.solver import Solver
 
 PILOT_CELLS = 1_000_000
@@ -32,7 +34,7 @@ SAMPLED = "The learned priors were sampled with the parameters."
 
 
 class Pilot:
-    """A first mode, on some of the rows. ``bound`` has the phantoms that it shows pinned, if ``pins``.
+    """A first mode, on some rows. If it ``pins``, ``bound`` has its phantoms and lacks idle causes.
 
     A seed gives every method the same pilot, and so the same model.
     """
@@ -42,6 +44,8 @@ class Pilot:
         self._start: Arrays = {}
         n_rows = max(PILOT_ROWS, solver_for(bound).cost.rows_within(PILOT_CELLS))
         self._rows = some_rows(bound.data.shape[0], n_rows, self._rng)
+        if pins:
+            self._drop_idle()
         if pins and may_pin_phantoms(bound):
             self.bound, self._start = with_found_phantoms(
                 bound, self._solver(bound).data, self._mode_of(bound)[0]
@@ -50,6 +54,17 @@ class Pilot:
                 self._try_phantom(kind)
             if "absence" not in self.bound.known.phantoms:
                 self._try_afresh()
+
+    def _drop_idle(self) -> None:
+        """A table with no pattern keeps them all, and the diagnostics say that they explain nothing."""
+        solver = solver_for(self.bound, backend=Backend(threads=self._job.n_jobs))
+        if isinstance(solver, DropsIdle) and columns_are_related(solver.data):
+            with self._job.progress("Seeking the causes", 1) as progress:
+                start = solver.needed(self._rng)
+                progress.advance()
+            if start and len(start["profiles"]):
+                self.bound = self.bound.of_size(len(start["profiles"]))
+                self._start = Axes(self.bound).at_rows(start, self._rows)
 
     def _try_phantom(self, kind: str) -> None:
         """Under light noise a phantom picks up stray values. Pin it if, by AIC, they are chance."""

@@ -47,7 +47,9 @@ class Search(NamedTuple):
 
 def search_modes(solver: Solver, priors: Arrays, ascent: Ascent, restarts: int | None, job: Job) -> Search:
     """Under these values of the learned priors."""
-    restarts = restarts or max(FEWEST_RESTARTS, min(MOST_RESTARTS, RESTART_TERMS // solver.terms_per_pass))
+    restarts = restarts or max(
+        FEWEST_RESTARTS, min(-(-MOST_RESTARTS // solver.start_worth), RESTART_TERMS // solver.terms_per_pass)
+    )
     bound, data, components = solver.bound, solver.data, Components(solver.bound)
     # A Dask array's blocks, or a GPU, already keep the hardware busy with one restart.
     in_turn = data.storage == "dask" or solver.backend.device != "cpu"
@@ -68,7 +70,10 @@ def search_modes(solver: Solver, priors: Arrays, ascent: Ascent, restarts: int |
         for at, other in zip(behind, ascended(range(restarts, restarts + len(behind))), strict=True):
             modes[at] = max(modes[at], other, key=_height)
     modes.sort(key=lambda mode: -mode.trace[-1])
-    best, *others = (with_derived(bound, data, mode.params) for mode in modes)
+    points = (
+        job.spread(solver.typical, [(mode.params,) for mode in modes]) if modes[1:] else [modes[0].params]
+    )
+    best, *others = (with_derived(bound, data, point) for point in points)
     distances = (0.0, *(components.distance(best, other) for other in others))
     alike = [components.similarities(best, other).tolist() for other in (best, *others)]
     return Search(modes[0], [mode.trace for mode in modes], distances, tuple(map(tuple, alike)))
@@ -104,18 +109,19 @@ def chain_starts(solver: Solver, pilot: Pilot, n_chains: int, job: Job) -> Start
     climb = partial(_climb, solver, Components(solver.bound))
     # An attempt's number sets its style of start, and every chain goes through the styles.
     attempts = 1 + FIRST_STARTS * np.arange(n_chains)[:, None] + np.arange(MOST_STARTS)
+    n_first = max(1, FIRST_STARTS // solver.start_worth)
     with job.progress("Seeking starts", n_chains) as progress:
-        tasks = [(climb, rng, own, progress) for rng, own in zip(rngs, attempts, strict=True)]
+        tasks = [(climb, rng, own[:n_first], progress) for rng, own in zip(rngs, attempts, strict=True)]
         modes = job.spread(_first_mode, tasks)
-    n_starts = min(MOST_STARTS, int(MOST_TERMS / (solver.terms_per_pass)))
-    if np.ptp(_heights(modes)) <= SAME_HEIGHT or n_starts <= FIRST_STARTS:
+    n_starts = min(MOST_STARTS, int(MOST_TERMS / solver.terms_per_pass)) // solver.start_worth**2
+    if np.ptp(_heights(modes)) <= SAME_HEIGHT or n_starts <= n_first:
         return Starts([mode.params for mode in modes])
     # Under the fixed priors that stand in for the learned ones, a poor mode can be the highest.
     if priors := pilot.priors():
         modes = job.spread(solver.find_mode, [(mode.params | priors, START_ASCENT) for mode in modes])
     first = _heights(modes)
-    with job.progress("Seeking better starts", n_starts - FIRST_STARTS) as progress:
-        for turn in range(FIRST_STARTS, n_starts):
+    with job.progress("Seeking better starts", n_starts - n_first) as progress:
+        for turn in range(n_first, n_starts):
             if not len(behind := _far_below(_heights(modes))):
                 break
             others = job.spread(climb, [(rngs[at], int(attempts[at, turn]), priors) for at in behind])
@@ -133,7 +139,7 @@ def chain_starts(solver: Solver, pilot: Pilot, n_chains: int, job: Job) -> Start
 def _first_mode(
     climb: Callable[..., Mode], rng: np.random.Generator, attempts: np.ndarray, progress: Progress
 ) -> Mode:
-    best = max((climb(rng, int(attempt), {}) for attempt in attempts[:FIRST_STARTS]), key=_height)
+    best = max((climb(rng, int(attempt), {}) for attempt in attempts), key=_height)
     progress.advance()
     return best
 

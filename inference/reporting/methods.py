@@ -12,7 +12,7 @@ from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 from ppl_models.data.facts import facts_of
 from ppl_models.detection import ABUNDANCE, SLOPES
 from ppl_models.priors.exact import unwrapped
-from ppl_models.priors.weights import LogitNormals
+from ppl_models.priors.weights import Votes
 from ppl_models.terms import Field, Local, Term
 from ppl_models.terms.linear import ColumnsStudentT
 from ppl_models.terms.local import ShiftedLogNormal
@@ -140,7 +140,7 @@ def _law(prior: Any) -> str:
 
 
 def _stretch(prior: Any) -> str:
-    if not isinstance(prior, AffineBeta | LogitNormals):
+    if not isinstance(prior, AffineBeta | Votes):
         return ""
     low, high = np.min(np.asarray(prior.low)), np.max(np.asarray(getattr(prior, "high", 1)))
     return f" stretched over [{low:g}, {high:g}]"

@@ -105,6 +105,14 @@ class RunsGibbs(Protocol):
 
 
 @runtime_checkable
+class DropsIdle(Protocol):
+    """A solver whose prior lets components switch off."""
+
+    def needed(self, rng: np.random.Generator) -> Arrays | None:
+        """A start with those that the table needs, up to the model's number. None if the priors keep all."""
+
+
+@runtime_checkable
 class FusesGradient(Protocol):
     """A solver that gets the log-likelihood and its gradient from one pass, with no table of floats."""
 

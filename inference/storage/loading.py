@@ -100,7 +100,8 @@ def _bound(record: dict[str, Any], given: Model | None, data: BinaryMatrix) -> B
     bound = model.bind(data, Bases.restored(record.get("bases")))
     fitted = record.get("target", saved)["arguments"].get("phantoms", ())
     found = record.get("found", fitted[: len(fitted) - len(bound.known.phantoms)])
-    return bound.with_found(tuple(found))
+    bound = bound.with_found(tuple(found))
+    return bound.of_size(record.get("n_components", bound.n_components))
 
 
 def _rebuilt_model(saved: dict[str, Any]) -> Model:

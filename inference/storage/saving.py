@@ -76,6 +76,7 @@ def _record(result: Contents) -> dict[str, Any]:
         "model": result.bound.model,
         "bases": result.bound.bases.state(),
         "found": result.bound.known.found,
+        "n_components": result.bound.n_components,
         "method": {"class": type(result.method).__name__, "arguments": result.method.settings()},
         "seed": result.seed,
         "run": asdict(result.run),

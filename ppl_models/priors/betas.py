@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from ..parameter import Parameter, Params
-from .concentrations import Adaptive, concentrations, moved
+from .concentrations import Adaptive, Setting, concentrations, moved
 
 #: A column's weights are log-normal, with a median of 1.
 WEIGHT_LOG_SD = 1.0
 SIDES = ("alpha", "beta")
+ENOUGH_ROWS = 40
 
 #: A Beta's (alpha, beta), or one such pair for each component.
 Pairs = tuple[float, float] | tuple[tuple[float, float], ...]
@@ -75,6 +76,23 @@ class Betas(Adaptive):
         # Pyro would make bounds that are plain numbers into tensors on the CPU.
         low = alpha.new_tensor(self.low)
         return StretchedBeta(alpha, beta, loc=low, scale=1 - low)
+
+
+@dataclass(frozen=True)
+class Sharp(Betas):
+    """A prior with exact zeros, for tables with enough rows.
+
+    With fewer, saying where a cause speaks costs more than even a perfect cause repays, and all would fade.
+    """
+
+    @property
+    def plain(self) -> Betas:
+        """The learned Beta that takes its place."""
+        return Betas(self.subject, mean=self.mean, low=self.low)
+
+    def settled(self, setting: Setting) -> Betas:  # type: ignore[override]
+        is_enough = setting.n_rows >= ENOUGH_ROWS or setting.known.labels
+        return super().settled(setting) if is_enough else self.plain.settled(setting)
 
 
 class StretchedBeta(dist.AffineBeta):

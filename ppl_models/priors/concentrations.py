@@ -18,13 +18,14 @@ HYPERPRIOR_LOG_SD = 2.0
 
 
 class Setting(NamedTuple):
-    """Where a prior is used: its parameter's axes, the terms that move it, and the table's ones and rows."""
+    """Where a prior is used: its parameter's axes, the terms that move it, and the table's ones and shape."""
 
     dims: tuple[str, ...] = ()
     known: Known = Known(1)
     terms: tuple[Term, ...] = ()
     density: float = 0.5
     n_rows: int = 0
+    n_columns: int = 0
 
 
 @dataclass(frozen=True)

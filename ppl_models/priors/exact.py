@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
+from .activities import Switches
 from .betas import StretchedBeta
 from .humps import BetaPair
 from .shares import NestedDirichlet, log_beta
-from .weights import LogitNormals
+from .weights import Votes
 
-BETAS = (dist.Beta, dist.AffineBeta, StretchedBeta)
-MIXTURES = (BetaPair, LogitNormals)
+BETAS = (dist.Beta, dist.AffineBeta, StretchedBeta, Switches)
+MIXTURES = (BetaPair, Votes)
 DIRICHLETS = (dist.Dirichlet, NestedDirichlet)
 # Where concentrations sum to c, all of a draw's Gammas underflow with probability exp(-708 c).
 UNDERFLOWS = 0.025

@@ -1,4 +1,4 @@
-"""The prior of a cause's weights, which gather about "off", "don't care" and "on", wherever those lie.
+"""The prior of a cause's weights: most are "don't care", and the others gather about a level that is learned.
 
 The cells fix only the products of activities and weights. One learned Beta can gather the weights only at
 their bounds, so it would pull them out to there and lower the activities to match.
@@ -17,70 +17,74 @@ from torch.distributions import constraints
 from torch.nn.functional import logsigmoid
 
 from ..parameter import Parameter, Params
-from .betas import Betas
+from ..terms.local import ShiftedLogNormal
+from .betas import Sharp
 
-#: The mean and sd of the logarithm of a level, and of the two widths.
-LOG_LEVEL, LOG_WIDTHS = (0.7, 0.8), ((-1.2, 0.7), (-0.7, 0.7))
-#: The idle hump's least share, and the rows from which it holds in full.
-LEAST_IDLE, ENOUGH_ROWS = 0.5, 100
+#: The mean and sd of the logarithm of a signed level, and those of an unsigned level itself.
+LOG_LEVEL, UNSIGNED_LEVEL = (0.7, 0.8), (0.0, 2.5)
+#: Those of the logarithm of the width beyond its least. A narrower hump and its values would pin each other.
+LOG_WIDTH, LEAST_WIDTH = (-1.0, 0.8), 0.15
+#: Signed causes have this many more idle columns a priori, for each that the table has. Without them the prior
+#: would favour causes that vote weakly on everything over ones that do not care.
+MORE_IDLE = 0.25
+#: The hump that stands in for "don't care": its sd if signed, and else its sd and its distance below the
+#: log-odds of the table's density.
+SIGNED_IDLE, UNSIGNED_IDLE = 0.25, (1.0, 3.0)
 NODES, MASSES = np.polynomial.hermite_e.hermegauss(21)
 MASSES /= MASSES.sum()
 
 
 @dataclass(frozen=True)
-class ThreeHumps(Betas):
-    """The log-odds of value (k, t) within [low, 1] are normal about one of three centres.
+class Weights(Sharp):
+    """Weight (k, t) is 0 with the chance idle_share. Otherwise its log-odds within [low, 1] are normal.
 
-    With the chance idle_share[k] that is the `origin`, and the sd is idle_width. Otherwise the sd is
-    active_width, and the centre is on_level[k] above the origin with the chance on_share[k], or else
-    off_level[k] below it. Without these values, as in a model's plain program, it is the one Beta of `Betas`.
+    Their sd is active_width, and their mean on_level. A signed weight has that mean with the chance
+    on_share, and else -off_level. Without these values, as in a model's plain program, it is the one Beta of
+    `Betas`. Shares for each cause would let any set that covers all rows take over the constant columns.
     """
 
     subject: str = "profile"
 
-    levels: ClassVar[tuple[str, ...]] = ("off_level", "on_level")
-    widths: ClassVar[tuple[str, ...]] = ("idle_width", "active_width")
-    shares: ClassVar[tuple[str, ...]] = ("idle_share", "on_share")
-
     @property
-    def origin(self) -> float:
-        """The log-odds of the usual value: 0 for a signed weight, and otherwise the table's share of ones."""
-        mean = min(max(self.setting.density if self.mean is None else self.mean, 1e-4), 1 - 1e-4)
-        return math.log(mean / (1 - mean))
+    def is_signed(self) -> bool:
+        return self.low < 0
 
-    @property
-    def least_idle(self) -> float:
-        """An idle hump that could empty would do so wherever weak votes can imitate silence.
-
-        But with few rows the cells cannot hold a weight against it, and whole causes would fade. Weights
-        without a sign are silent in the off hump, and need no such share.
-        """
-        return LEAST_IDLE * min(1, self.setting.n_rows / ENOUGH_ROWS) * (self.low < 0)
+    def idle_prior(self, n_causes: int) -> tuple[float, float]:
+        return 2 + MORE_IDLE * n_causes * self.setting.n_columns * self.is_signed, 1.0
 
     def latent(self) -> dict[str, Parameter]:
-        # These make the three humps' shares of the rest uniform.
-        laws = dist.AffineBeta(1.0, 2.0, self.least_idle, 1 - self.least_idle), dist.Beta(1.0, 1.0)
-        of_shares = (Parameter(("component",), law) for law in laws)
-        of_widths = (Parameter((), dist.LogNormal(*each)) for each in LOG_WIDTHS)
-        return dict.fromkeys(self.levels, Parameter(("component",), dist.LogNormal(*LOG_LEVEL))) | dict(
-            zip((*self.widths, *self.shares), (*of_widths, *of_shares), strict=True)
-        )
+        level = dist.LogNormal(*LOG_LEVEL) if self.is_signed else dist.Normal(*UNSIGNED_LEVEL)
+        of_sides = {
+            "off_level": Parameter((), level),
+            "on_share": Parameter((), dist.Beta(1.0, 1.0)),
+        }
+        return {
+            "idle_share": Parameter((), dist.Beta(*self.idle_prior(self.setting.known.n_components))),
+            "on_level": Parameter((), level),
+            "active_width": Parameter((), ShiftedLogNormal(*LOG_WIDTH, LEAST_WIDTH)),
+        } | (of_sides if self.is_signed else {})
 
     def distribution(self, given: Params) -> dist.TorchDistribution:
-        if self.levels[0] not in given:
+        if "on_level" not in given:
             return super().distribution(given)
-        off, on, idle, is_on = (given[name][..., None, None] for name in (*self.levels, *self.shares))
-        narrow, wide = (given[name][..., None, None, None] for name in self.widths)
-        return LogitNormals(
-            self.origin + torch.cat([-off, torch.zeros_like(on), on], -1),
-            torch.cat([wide, narrow, wide], -1),
-            torch.cat([(1 - idle) * (1 - is_on), idle, (1 - idle) * is_on], -1),
-            self.low,
-        )
+        idle = given["idle_share"][..., None, None, None]
+        on, width = (given[name][..., None, None, None] for name in ("on_level", "active_width"))
+        if self.is_signed:
+            is_on, off = given["on_share"][..., None, None, None], -given["off_level"][..., None, None, None]
+            centres, narrow = [0 * on, on, off], SIGNED_IDLE
+            shares = [idle, (1 - idle) * is_on, (1 - idle) * (1 - is_on)]
+        else:
+            (narrow, depth), density = UNSIGNED_IDLE, min(max(self.setting.density, 1e-4), 0.5)
+            centres, shares = [0 * on + math.log(density / (1 - density)) - depth, on], [idle, 1 - idle]
+        widths = [0 * width + narrow, *[width] * (len(centres) - 1)]
+        return Votes(*(torch.cat(each, -1) for each in (centres, widths, shares)), self.low)  # type: ignore[call-arg, arg-type]
 
 
-class LogitNormals(dist.TorchDistribution):
-    """Values in [low, 1] whose log-odds are a mixture of normals. The three tensors are (..., hump)."""
+class Votes(dist.TorchDistribution):
+    """Values in [low, 1] whose log-odds are a mixture of normals. The three tensors are (..., hump).
+
+    A draw of the first hump is exactly 0. A method that follows gradients needs a density, and gets the hump.
+    """
 
     arg_constraints: ClassVar[dict] = {}
 
@@ -93,13 +97,13 @@ class LogitNormals(dist.TorchDistribution):
     def support(self) -> constraints.Constraint:
         return constraints.interval(self.low, 1.0)
 
-    def expand(self, batch_shape: Sequence[int], _instance: object = None) -> "LogitNormals":
-        return LogitNormals(self.centres.expand(*batch_shape, -1), self.widths, self.shares, self.low)
+    def expand(self, batch_shape: Sequence[int], _instance: object = None) -> "Votes":
+        return Votes(self.centres.expand(*batch_shape, -1), self.widths, self.shares, self.low)
 
     def _moment(self, power: int) -> Tensor:
         nodes, masses = (self.centres.new_tensor(each) for each in (NODES, MASSES))
         values = self._value(self.centres[..., None] + self.widths[..., None] * nodes)
-        return (self.shares * (values**power @ masses)).sum(-1)
+        return (self.shares * (values**power @ masses))[..., 1:].sum(-1)
 
     @property
     def mean(self) -> Tensor:
@@ -115,13 +119,15 @@ class LogitNormals(dist.TorchDistribution):
     def sample(self, sample_shape: torch.Size = torch.Size()) -> Tensor:  # type: ignore[override]  # noqa: B008
         humps = dist.Categorical(self.shares).sample(sample_shape)
         each = dist.Normal(self.centres, self.widths).sample(sample_shape)
-        return self._value(each.gather(-1, humps[..., None])[..., 0])
+        return (humps > 0) * self._value(each.gather(-1, humps[..., None])[..., 0])
 
     def log_prob(self, value: Tensor) -> Tensor:
         logits = ((value - self.low) / (1 - self.low)).logit(torch.finfo(value.dtype).eps)
+        logits = torch.where(value == 0, self.centres[..., 0], logits)
         slope = logsigmoid(logits) + logsigmoid(-logits) + math.log(1 - self.low)
         return self.log_prob_of_logits(logits) - slope
 
     def log_prob_of_logits(self, logits: Tensor) -> Tensor:
         gaps = (logits.unsqueeze(-1) - self.centres) / self.widths
-        return ((self.shares / self.widths).log() - gaps**2 / 2).logsumexp(-1) - math.log(2 * math.pi) / 2
+        shares = self.shares.clamp(min=torch.finfo(logits.dtype).tiny)
+        return ((shares / self.widths).log() - gaps**2 / 2).logsumexp(-1) - math.log(2 * math.pi) / 2

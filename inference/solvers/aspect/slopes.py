@@ -15,7 +15,6 @@ from ..cells import Entries, entries_of
 from ..kernels.lanes import (
     SUMS,
     WIDTH,
-    _split,
     add_to,
     aligned_zeros,
     inlined,
@@ -25,6 +24,7 @@ from ..kernels.lanes import (
     load_one,
     log,
     registers,
+    split,
     spread,
     store,
     total,
@@ -164,7 +164,7 @@ def _divide(
             store(ratios, (2 * row + 1) * WIDTH, off)
             store(differences, group * width + (tile * ROWS + step) * WIDTH, on - off)
             add_to(off_sums, row * WIDTH, off)
-        product, more = _split(product)
+        product, more = split(product)
         twos += more
     return total(log(product) + twos * np.log(2))
 

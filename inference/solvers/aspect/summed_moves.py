@@ -13,7 +13,6 @@ import numpy as np
 from ..kernels.lanes import (
     SUMS,
     WIDTH,
-    _split,
     add_to,
     aligned_zeros,
     exp,
@@ -26,6 +25,7 @@ from ..kernels.lanes import (
     log_sum,
     registers,
     smaller,
+    split,
     spread,
     store,
     uniform,
@@ -125,7 +125,7 @@ def score(
             share, product = load(scratch, at + SHARE), load(scratch, at + FACTOR)
             for step in range(SUMS):
                 product *= load(at_zero, step * WIDTH) + share * load(slopes, step * WIDTH)
-            factor, twos = _split(larger(product, 1e-36))
+            factor, twos = split(larger(product, 1e-36))
             store(scratch, at + FACTOR, factor)
             add_to(scratch, at + TWOS, twos)
 

@@ -48,6 +48,8 @@ class Solver:
     sweep_passes: int = 1
     #: Up to this many N x T x K terms a pass, `Gibbs` takes a few minutes at most.
     most_sampled_terms: int = 10_000_000
+    #: How many starts it takes to match one that is searched as `promising_start` does it.
+    start_worth: int = 1
     #: The tolerance of an `Ascent` whose user gave none.
     usual_tolerance: ClassVar[float] = Ascent.tolerance
 
@@ -106,6 +108,10 @@ class Solver:
         """The mode under the learned priors in ``start``, which stay with it."""
         mode = self.em_mode(start, ascent) if isinstance(self, RunsEM) else self._ascend(start, ascent)
         return mode._replace(params=mode.params | self.learned_in(start))
+
+    def typical(self, mode: Arrays) -> Arrays:
+        """What stands for a mode where it is compared with others."""
+        return mode
 
     def _ascend(self, start: Arrays, ascent: Ascent) -> Mode:
         density = self.density(start, ascent.use_prior)

@@ -178,7 +178,7 @@ def total(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def _split(_: Any, value: Any) -> Any:
+def split(_: Any, value: Any) -> Any:
     """A positive vector's mantissa in [sqrt(1/2), sqrt(2)), and its exponent of two."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -208,7 +208,7 @@ def _nearest_power_of_two(_: Any, exponent: Any) -> Any:
 @inlined
 def log(value: Any) -> Any:
     """The natural logarithm of positive lanes, by the series of 2 artanh((m - 1) / (m + 1))."""
-    mantissa, exponent = _split(value)
+    mantissa, exponent = split(value)
     z = (mantissa - 1) / (mantissa + 1)
     square = z * z
     series = 2 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7 + square * (2 / 9))))

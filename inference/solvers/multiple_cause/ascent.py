@@ -1,4 +1,4 @@
-"""Saund's alternating ascent, from parts that tend to appear together.
+"""Saund's alternating ascent by gradients.
 
 The rows' activities, and then the columns' weights, take Rprop steps in logit coordinates. Rprop can step
 downhill, so a round that lowers the objective is undone and tried again with shorter steps.
@@ -9,17 +9,13 @@ from copy import copy
 
 import numpy as np
 import torch
-from scipy.special import betaln
+from scipy.special import betaln, expit, logit
 from torch import Tensor
 from torch.optim.rprop import rprop
 
-from ppl_models import MCMM
-
-from ...runtime.memory import work_values
-from ..cells import Cells, column_means, filled
-from ..contract import Arrays, Ascent
+from ..contract import Ascent
 from ..regression.families import LOGIT_LIMIT
-from .factors import Prior, read_blocks
+from ..updaters import Conjugate
 from .likelihood import Scores
 
 STEPS_PER_TURN = 2
@@ -29,27 +25,26 @@ FIRST_LENGTH, SHORTEST, LONGEST = 0.2, 1e-5, 2.0
 GROWTH, SHRINKAGE = 1.2, 0.5
 
 Scorer = Callable[[Tensor, Tensor], tuple[Scores, Scores]]
-SAMPLE_ROWS = 2000
-ROUNDS = 40
-TINY = 1e-9
 
 
 class Climber:
     """One factor (cause, unit), with a step length for each value. A shallow copy climbs by itself."""
 
-    def __init__(self, values: np.ndarray, prior: Prior, use_prior: bool, device: str) -> None:
-        self.prior = prior
-        alpha, beta, *_ = prior
+    def __init__(self, values: np.ndarray, priors: list[Conjugate], use_prior: bool, device: str) -> None:
+        """``priors`` are those of the factor's parameters, one under another."""
+        (alpha, beta), self._low = np.concatenate([each.concentration() for each in priors], 1), priors[0].low
+        shares = (np.asarray(values, np.float64) - self._low) / (1 - self._low)
+        logits = logit(shares.clip(expit(-LOGIT_LIMIT), expit(LOGIT_LIMIT)))
         self._alpha, self._beta = (torch.tensor(each * use_prior, device=device) for each in (alpha, beta))
         self._normaliser = float(betaln(alpha, beta).mean(1).sum()) * use_prior
-        self._logits = torch.tensor(np.ascontiguousarray(prior.logits(values)), device=device)
+        self._logits = torch.tensor(np.ascontiguousarray(logits), device=device)
         self._shares = self._logits.sigmoid()
         self._lengths = torch.full_like(self._logits, FIRST_LENGTH)
         self._last_signs = torch.zeros_like(self._logits)
 
     @property
     def values(self) -> Tensor:
-        return self.prior.stretched(self._shares)
+        return self._low + (1 - self._low) * self._shares
 
     @property
     def log_prior(self) -> float:
@@ -84,7 +79,7 @@ class Climber:
     def _uphill(self, scores: Scores) -> Tensor:
         shares, rest = self._shares, 1 - self._shares
         from_prior = self._alpha * rest - self._beta * shares
-        return from_prior.addcmul_(shares * rest, scores.slopes, value=1 - self.prior.low).sign_()
+        return from_prior.addcmul_(shares * rest, scores.slopes, value=1 - self._low).sign_()
 
 
 def _sum(values: Tensor) -> float:
@@ -127,35 +122,3 @@ def alternate(
                 break
             rows.shorten_steps()
             columns.shorten_steps()
-
-
-def make_start(model: MCMM, cells: Cells, rng: np.random.Generator, attempt: int) -> Arrays:
-    data, skips = cells
-    (n_rows, n_columns), means = data.shape, column_means(data)
-    affordable = max(1, cells.cost.rows_within(work_values()))
-    size = min(n_rows, affordable if skips else min(SAMPLE_ROWS, affordable))
-    rows = np.sort(rng.choice(n_rows, size, replace=False))
-    sample = filled(cells.read(rows), means)
-    rounds = ROUNDS if attempt == 0 else int(rng.integers(2, ROUNDS))
-    loads, parts = rng.random((size, model.n_components)), rng.random((model.n_components, n_columns))
-    for _ in range(rounds):
-        loads = _improved(loads, sample @ parts.T, parts @ parts.T)
-        parts = _improved(parts.T, sample.T @ loads, loads.T @ loads).T
-    full = np.quantile(loads, 0.95, axis=0) + TINY
-    shares = (loads / full).clip(0, 1)
-    profiles = (shares.T @ sample + 0.5 * means) / (shares.sum(0)[:, None] + 0.5)
-    blocks = [cells.read()] if skips else (codes for _, codes in read_blocks(data))
-    overlaps = np.vstack([filled(codes, means) @ parts.T for codes in blocks])
-    loads = np.ones_like(overlaps)
-    for _ in range(rounds):
-        loads = _improved(loads, overlaps, parts @ parts.T)
-    start = {"memberships": (loads / full).clip(0.05, 0.95)}
-    if model.mixing == "noisy_or":
-        least = np.minimum(0.02, means) if skips else 0.02
-        return start | {"profiles": (parts * full[:, None]).clip(least, 0.95), "leak": means / 4}
-    return start | {"profiles": (2 * profiles - 1) * (0.9 if model.mixing == "signed" else 0.3)}
-
-
-def _improved(factor: np.ndarray, overlaps: np.ndarray, gram: np.ndarray) -> np.ndarray:
-    """One multiplicative update for squared error (Lee and Seung)."""
-    return factor * (overlaps + TINY) / (factor @ gram + TINY)

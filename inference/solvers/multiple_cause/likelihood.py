@@ -18,9 +18,9 @@ from ...runtime.memory import work_values
 from ..blocks import even_slices
 from ..contract import Arrays
 from ..kernels.lanes import WIDTH, padded
-from .factors import cells_of, joined_weights, named_weights, slices
 from .kernels import add_chances, score_rows
 from .sparse_kernels import correct_scores, moments_of, silences
+from .tables import cells_of, joined_weights, named_weights, slices
 
 # Columns are summed in float32 over this many rows, and in float64 from there on.
 TASK_ROWS = 512

@@ -1,222 +1,302 @@
 """Metropolis updates of one factor given the other. Each lane holds a unit: a row, or else a column.
 
-The tally of the other causes' votes is rebuilt for each cause, and never found by subtracting or dividing,
-so nothing drifts and no vote is too strong to take back. Causes go in groups of about sqrt(K) that share the
-tally from outside the group, which keeps the rebuilding cheap.
+The work follows the other factor's values that are not 0. The tally of the other causes' votes is rebuilt for
+each cause, and never found by subtracting or dividing, so nothing drifts and no vote is too strong to take
+back. ``codes`` are (cell, padded unit), of the units from ``first`` on.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...runtime.kernels import uncounted
 from ..kernels.lanes import (
     WIDTH,
     aligned_zeros,
-    exp,
     inlined,
     kernel,
-    larger,
     load,
     load_one,
     log,
-    log_sum,
-    smaller,
+    split,
     spread,
     store,
+    total,
     uniform,
     where,
 )
-from ..regression.families import LOGIT_LIMIT
 from .kernels import chance, no_votes, sign_of, with_vote
+from .proposals import (
+    N_STEPS,
+    Laws,
+    adapted,
+    by_kind,
+    claim,
+    law_of,
+    log_prior,
+    rivals,
+    stepped,
+    turned,
+    value_of,
+)
 
-TALLY = 4 * WIDTH
-LEAP, N_MOVES = 0, 3
-TARGET_ACCEPTANCE = 0.3
-# Longer steps would seldom find the narrow range where the data hold a value. Leaps cover the tails.
-LONGEST_STEP = 5.0
+#: A tally, and the cell's sign.
+TALLY = 5 * WIDTH
+
+
+class Values(NamedTuple):
+    """Of one factor: arrays (cause, padded unit), and a random stream for every WIDTH units."""
+
+    logits: np.ndarray
+    steps: np.ndarray
+    own: np.ndarray
+    streams: np.ndarray
+
+
+class Votes(NamedTuple):
+    """The other factor's values that are not 0, as two CSR arrays: by cause, and by cell."""
+
+    cause_starts: np.ndarray
+    cells: np.ndarray
+    by_cause: np.ndarray
+    cell_starts: np.ndarray
+    causes: np.ndarray
+    by_cell: np.ndarray
+
+
+@kernel
+def votes_of(theirs: np.ndarray, n_cells: int) -> Votes:
+    """From values (cause, padded cell)."""
+    size = len(theirs) * n_cells + 1
+    cause_starts, cells, by_cause = (
+        np.zeros(len(theirs) + 1, np.int64),
+        np.empty(size, np.uint32),
+        np.zeros(size, np.float32),
+    )
+    cell_starts, causes, by_cell = (
+        np.zeros(n_cells + 1, np.int64),
+        np.empty(size, np.uint32),
+        np.empty(size, np.float32),
+    )
+    count = 0
+    for cause in range(len(theirs)):
+        for cell in range(n_cells):
+            cells[count], by_cause[count] = cell, theirs[cause, cell]
+            count += theirs[cause, cell] != 0
+        cause_starts[cause + 1] = count
+    count = 0
+    for cell in range(n_cells):
+        for cause in range(len(theirs)):
+            causes[count], by_cell[count] = cause, theirs[cause, cell]
+            count += theirs[cause, cell] != 0
+        cell_starts[cell + 1] = count
+    return Votes(cause_starts, cells, by_cause, cell_starts, causes, by_cell)
 
 
 @inlined
-def _load_tally(tallies: np.ndarray, cell: int) -> Any:
-    at = cell * TALLY
-    return (
+def _room(votes: Votes, n_causes: int) -> tuple[np.ndarray, np.ndarray]:
+    """For the units' values, and for one cause's tallies."""
+    return aligned_zeros(n_causes * WIDTH), aligned_zeros((len(votes.cell_starts) + 1) * TALLY)
+
+
+@uncounted
+def _take(own: np.ndarray, unit: int, mine: np.ndarray) -> None:
+    for cause in range(len(own)):
+        store(mine, cause * WIDTH, load(own, cause * own.shape[1] + unit))
+
+
+@uncounted
+def _tally_others(
+    codes: np.ndarray, lane: int, votes: Votes, cause: int, mine: np.ndarray, tallies: np.ndarray
+) -> None:
+    """In the cells where this cause speaks. A missing one follows, since they are scored in pairs."""
+    held, at = load(mine, cause * WIDTH), 0
+    store(mine, cause * WIDTH, spread(0))
+    for entry in range(np.uintp(votes.cause_starts[cause]), np.uintp(votes.cause_starts[cause + 1])):
+        cell, tally = votes.cells[entry], no_votes()
+        for other in range(
+            np.uintp(votes.cell_starts[cell]), np.uintp(votes.cell_starts[cell + np.uint32(1)])
+        ):
+            tally = with_vote(tally, load(mine, votes.causes[other] * WIDTH) * load_one(votes.by_cell, other))
+        for part in range(4):
+            store(tallies, at + part * WIDTH, tally[part])
+        store(tallies, at + 4 * WIDTH, sign_of(load(codes, cell * codes.shape[1] + lane)))
+        at += TALLY
+    store(tallies, at + 4 * WIDTH, spread(0))
+    store(mine, cause * WIDTH, held)
+
+
+@uncounted
+def _chance(mixing: int, tallies: np.ndarray, at: int, vote: Any) -> Any:
+    tally = (
         load(tallies, at),
         load(tallies, at + WIDTH),
         load(tallies, at + 2 * WIDTH),
         load(tallies, at + 3 * WIDTH),
     )
+    return chance(mixing, with_vote(tally, vote), load(tallies, at + 4 * WIDTH))
+
+
+@uncounted
+def _likelihood(mixing: int, votes: Votes, cause: int, tallies: np.ndarray, value: Any) -> Any:
+    """Of the tallied cells with this cause added, as a mantissa and an exponent of two."""
+    mantissa, exponent, at = spread(1), spread(0), 0
+    for entry in range(votes.cause_starts[cause], votes.cause_starts[cause + 1], 2):
+        pair = _chance(mixing, tallies, at, value * load_one(votes.by_cause, entry))
+        pair *= _chance(mixing, tallies, at + TALLY, value * load_one(votes.by_cause, entry + 1))
+        mantissa, power = split(mantissa * pair)
+        exponent, at = exponent + power, at + 2 * TALLY
+    return mantissa, exponent
 
 
 @inlined
-def _store_tally(tallies: np.ndarray, cell: int, tally: Any) -> None:
-    at = cell * TALLY
-    store(tallies, at, tally[0])
-    store(tallies, at + WIDTH, tally[1])
-    store(tallies, at + 2 * WIDTH, tally[2])
-    store(tallies, at + 3 * WIDTH, tally[3])
-
-
-@inlined
-def _with_votes(tally: Any, mine: np.ndarray, theirs: np.ndarray, cell: int, start: int, stop: int) -> Any:
-    for cause in range(start, stop):
-        tally = with_vote(tally, load(mine, cause * WIDTH) * load_one(theirs, cell * theirs.shape[1] + cause))
-    return tally
-
-
-@inlined
-def _log_likelihood(
-    mixing: int, signs: np.ndarray, tallies: np.ndarray, value: Any, theirs: np.ndarray, cause: int
-) -> Any:
-    """The units' log-likelihood with one more cause, as a rounded sum and its excess (Kahan)."""
-    rounded, excess = spread(0), spread(0)
-    for first in range(0, len(signs) // WIDTH, 2):
-        pair = spread(1)
-        for cell in range(first, first + 2):
-            vote = value * load_one(theirs, cell * theirs.shape[1] + cause)
-            pair *= chance(mixing, with_vote(_load_tally(tallies, cell), vote), load(signs, cell * WIDTH))
-        term = log(pair) - excess
-        excess = ((rounded + term) - rounded) - term
-        rounded += term
-    return rounded, excess
-
-
-@inlined
-def value_of(logit: Any, low: float) -> Any:
-    return low + (1 - low) / (1 + exp(0 - smaller(larger(logit, -LOGIT_LIMIT), LOGIT_LIMIT)))
-
-
-@inlined
-def _tails(logit: Any, alpha: Any, beta: Any) -> Any:
-    """The log density of two exponential tails that meet at 0."""
-    return alpha * smaller(logit, 0) - beta * larger(logit, 0)
-
-
-@inlined
-def _rounding_off(logit: Any, alpha: Any, beta: Any) -> Any:
-    """What the log density of a Beta's logit has beyond `_tails`."""
-    return (0 - alpha - beta) * log(1 + exp(smaller(logit, 0 - logit)))
-
-
-@inlined
-def _normal(stream: np.ndarray) -> Any:
-    """Box and Muller's, with the series of the sine."""
-    angle, radius = (uniform(stream) - 0.5) * np.pi, exp(0.5 * log(larger(-2 * log(uniform(stream)), 1e-30)))
-    square = angle * angle
-    tail = 1 - square * (1 / 42) * (1 - square * (1 / 72) * (1 - square * (1 / 110)))
-    return radius * angle * (1 - square * (1 / 6) * (1 - square * (1 / 20) * tail))
-
-
-@inlined
-def _of_hump(logit: Any, humps: np.ndarray, at: int) -> Any:
-    width = load_one(humps, at + 3)
-    gap = (logit - load_one(humps, at)) / width
-    return log(larger(load_one(humps, at + 6), 1e-30) / width) - 0.5 * gap * gap
-
-
-@inlined
-def _of_humps(logit: Any, humps: np.ndarray, at: int) -> Any:
-    two = log_sum(_of_hump(logit, humps, at), _of_hump(logit, humps, at + 1))
-    return log_sum(two, _of_hump(logit, humps, at + 2))
-
-
-@inlined
-def _chosen(side: Any, humps: np.ndarray, at: int, part: int) -> Any:
-    """The centre or the width of the hump into whose share ``side`` falls."""
-    first, own = load_one(humps, at + 6), at + 3 * part
-    later = where(side < first + load_one(humps, at + 7), load_one(humps, own + 1), load_one(humps, own + 2))
-    return where(side < first, load_one(humps, own), later)
-
-
-@inlined
-def propose(move: int, logit: Any, step: Any, prior: Any, cause: int, at: int, stream: np.ndarray) -> Any:
-    """New logits, and the log of the prior ratio times the Hastings ratio."""
-    alphas, betas, _, humps = prior
-    side, size, alpha, beta = uniform(stream), uniform(stream), load(alphas, at), load(betas, at)
-    # Steps that are never tiny mix faster than Gaussian ones.
-    new, ratio, own = logit + step * (0.5 + size) * where(side < 0.5, -1, 1), spread(0), 9 * cause
-    if cause < len(humps):
-        if move == LEAP:
-            new = _chosen(side, humps, own, 0) + _chosen(side, humps, own, 1) * _normal(stream)
-        else:
-            ratio = _of_humps(new, humps, own) - _of_humps(logit, humps, own)
-    else:
-        if move == LEAP:
-            # A fresh draw from the prior's tails switches a cause on or off in one move.
-            new = log(size) * where(side < beta / (alpha + beta), 1 / alpha, -1 / beta)
-        else:
-            ratio = _tails(new, alpha, beta) - _tails(logit, alpha, beta)
-        ratio += _rounding_off(new, alpha, beta) - _rounding_off(logit, alpha, beta)
-    return new, ratio
-
-
-@inlined
-def _read_signs(codes: np.ndarray, first: int, signs: np.ndarray) -> None:
-    """Turn the codes of WIDTH units into signs (cell, lane). Whatever lies past the table is missing."""
-    for at in range(0, len(signs), WIDTH):
-        store(signs, at, spread(-1))
-    for lane in range(min(WIDTH, len(codes) - first)):
-        for cell in range(codes.shape[1]):
-            signs[cell * WIDTH + lane] = codes[first + lane, cell]
-    for at in range(0, len(signs), WIDTH):
-        store(signs, at, sign_of(load(signs, at)))
+def _gain(new: Any, old: Any) -> Any:
+    return log(new[0] / old[0]) + (new[1] - old[1]) * np.log(2)
 
 
 @kernel
 def update_units(
     mixing: int,
     codes: np.ndarray,
-    first_unit: int,
-    logits: np.ndarray,
-    steps: np.ndarray,
-    own: np.ndarray,
-    theirs: np.ndarray,
-    prior: tuple[np.ndarray, np.ndarray, float, np.ndarray],
-    streams: np.ndarray,
+    first: int,
+    lanes: tuple[int, int],
+    values: Values,
+    votes: Votes,
+    laws: Laws,
+    causes: np.ndarray,
     adaptation: float,
+    climbs: bool,
 ) -> None:
-    """Update each cause's value in the units whose ``codes`` (unit, cell) are given.
-
-    ``logits``, ``steps``, the values ``own`` and the prior's two arrays are (cause, padded unit). The other
-    factor, ``theirs``, is (padded cell, cause). ``streams`` has one for every WIDTH units.
-    """
-    low = prior[2]
-    n_causes, group_size = len(own), int(np.sqrt(len(own))) + 1
-    # Cells are scored in pairs.
-    n_cells = codes.shape[1] + codes.shape[1] % 2
-    signs, mine = aligned_zeros(n_cells * WIDTH), aligned_zeros(n_causes * WIDTH)
-    outside, tallies = aligned_zeros(n_cells * TALLY), aligned_zeros(n_cells * TALLY)
-    for first in range(0, len(codes), WIDTH):
-        unit = first_unit + first
+    """Update these causes' values in a range of the codes' ``lanes``. If it ``climbs``, only uphill."""
+    (logits, steps, own, streams), (mine, tallies) = values, _room(votes, len(values.own))
+    for lane in range(lanes[0], lanes[1], WIDTH):
+        unit = first + lane
         stream = streams[unit // WIDTH]
-        _read_signs(codes, first, signs)
-        for cause in range(n_causes):
-            store(mine, cause * WIDTH, load(own, cause * own.shape[1] + unit))
-        rounded, excess = spread(0), spread(0)
-        for cause in range(len(logits)):
-            start = cause - cause % group_size
-            stop = min(start + group_size, n_causes)
-            if cause == start:
-                for cell in range(n_cells):
-                    tally = _with_votes(no_votes(), mine, theirs, cell, 0, start)
-                    _store_tally(outside, cell, _with_votes(tally, mine, theirs, cell, stop, n_causes))
-            for cell in range(n_cells):
-                tally = _with_votes(_load_tally(outside, cell), mine, theirs, cell, start, cause)
-                _store_tally(tallies, cell, _with_votes(tally, mine, theirs, cell, cause + 1, stop))
-
-            at = cause * own.shape[1] + unit
+        _take(own, unit, mine)
+        for cause in causes:
+            at, law = cause * own.shape[1] + unit, law_of(laws, cause, unit)
             logit, step = load(logits, at), load(steps, at)
-            if cause == 0:
-                rounded, excess = _log_likelihood(mixing, signs, tallies, load(own, at), theirs, cause)
-            for move in range(N_MOVES):
-                new, ratio = propose(move, logit, step, prior, cause, at, stream)
-                found = _log_likelihood(mixing, signs, tallies, value_of(new, low), theirs, cause)
-                accepted = log(uniform(stream)) < ratio + (found[0] - rounded) - (found[1] - excess)
-                logit = where(accepted, new, logit)
-                rounded, excess = where(accepted, found[0], rounded), where(accepted, found[1], excess)
-                if move != LEAP:
-                    surprise = where(accepted, 1 - TARGET_ACCEPTANCE, -TARGET_ACCEPTANCE)
-                    step = smaller(step * exp(adaptation * surprise), LONGEST_STEP)
+            _tally_others(codes, lane, votes, cause, mine, tallies)
+            present = _likelihood(mixing, votes, cause, tallies, load(own, at))
+            offers, held = (
+                rivals(logit, law, laws, cause, stream),
+                claim(logit, law, laws, cause, stream, climbs),
+            )
+            for move in range(1 + laws.has_ones + N_STEPS):
+                if move > laws.has_ones:
+                    if total(by_kind(logit, 0, 0, spread(1))) == 0:
+                        # No unit's numbers may depend on those beside it.
+                        uniform(stream)
+                        uniform(stream)
+                        continue
+                    new, bar = stepped(logit, step, law, laws, cause, stream, climbs)
+                else:
+                    new = offers[move]
+                    bar = held - claim(new, law, laws, cause, stream, climbs)
+                found = _likelihood(mixing, votes, cause, tallies, value_of(new, laws.low))
+                accepted = bar < _gain(found, present)
+                logit, held = where(accepted, new, logit), where(accepted, held - bar, held)
+                present = where(accepted, found[0], present[0]), where(accepted, found[1], present[1])
+                if move > laws.has_ones:
+                    step = adapted(step, logit, accepted, adaptation)
             store(logits, at, logit)
             store(steps, at, step)
-            store(own, at, value_of(logit, low))
+            store(own, at, value_of(logit, laws.low))
             store(mine, cause * WIDTH, load(own, at))
+
+
+@kernel
+def turn_together(
+    mixing: int,
+    codes: np.ndarray,
+    first: int,
+    lanes: tuple[int, int],
+    values: Values,
+    votes: Votes,
+    laws: Laws,
+    sets: np.ndarray,
+    climbs: bool,
+) -> None:
+    """Turn a unit's values of a whole set of causes to their opposites. ``sets`` (set, cause) is a mask.
+
+    Where some causes can stand in for others, changing one alone would pass through a poor state.
+    """
+    (logits, _, own, streams), (mine, tallies) = values, _room(votes, len(values.own))
+    trials, members = aligned_zeros(len(own) * WIDTH), [np.flatnonzero(each) for each in sets]
+    for lane in range(lanes[0], lanes[1], WIDTH):
+        unit = first + lane
+        stream = streams[unit // WIDTH]
+        _take(own, unit, mine)
+        for together in members:
+            gain, side = spread(0), uniform(stream)
+            for cause in together:
+                old, law = load(logits, cause * own.shape[1] + unit), law_of(laws, cause, unit)
+                new, of_prior, hastings = turned(old, law, laws, cause, side, stream)
+                _tally_others(codes, lane, votes, cause, mine, tallies)
+                before = _likelihood(mixing, votes, cause, tallies, load(mine, cause * WIDTH))
+                store(mine, cause * WIDTH, value_of(new, laws.low))
+                gain += _gain(_likelihood(mixing, votes, cause, tallies, load(mine, cause * WIDTH)), before)
+                gain += of_prior + hastings * (not climbs)
+                store(trials, cause * WIDTH, new)
+            accepted = log(uniform(stream)) * (not climbs) < gain
+            for cause in together:
+                at = cause * own.shape[1] + unit
+                store(logits, at, where(accepted, load(trials, cause * WIDTH), load(logits, at)))
+                store(own, at, value_of(load(logits, at), laws.low))
+                store(mine, cause * WIDTH, load(own, at))
+
+
+@kernel
+def neighbour_sets(theirs: np.ndarray, n_cells: int, causes: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Masks (set, cause) of a cause and one or two that speak of the same cells. ``noise`` is (set, 4)."""
+    sets, odds = np.zeros((len(noise), len(theirs)), np.bool_), np.empty(len(causes))
+    for index in range(len(noise)):
+        leader = causes[int(noise[index, 0] * len(causes))]
+        sets[index, leader] = True
+        for place, other in enumerate(causes):
+            overlap, length = 0.0, 1e-30
+            for cell in range(n_cells):
+                overlap += theirs[leader, cell] * theirs[other, cell]
+                length += theirs[other, cell] ** 2
+            odds[place] = (overlap**2 / length + 1e-9) * (other != leader)
+        for slot in range(1, 2 + (noise[index, 3] < 1 / 3 and len(causes) > 2)):
+            left, place = noise[index, slot] * odds.sum(), 0
+            while place < len(odds) - 1 and left >= odds[place]:
+                left, place = left - odds[place], place + 1
+            sets[index, causes[place]], odds[place] = True, 0
+    return sets
+
+
+@kernel
+def unit_gains(
+    mixing: int,
+    codes: np.ndarray,
+    first: int,
+    lanes: tuple[int, int],
+    own: np.ndarray,
+    votes: Votes,
+    causes: np.ndarray,
+    nodes: np.ndarray,
+    gains: np.ndarray,
+) -> None:
+    """Fill in (cause, node, padded unit) what each unit's log-likelihood gains if that value is the node."""
+    mine, tallies = _room(votes, len(own))
+    for lane in range(lanes[0], lanes[1], WIDTH):
+        _take(own, first + lane, mine)
+        for place, cause in enumerate(causes):
+            _tally_others(codes, lane, votes, cause, mine, tallies)
+            present = _likelihood(mixing, votes, cause, tallies, load(mine, cause * WIDTH))
+            for node in range(len(nodes)):
+                found = _likelihood(mixing, votes, cause, tallies, spread(nodes[node]))
+                store(gains, (place * len(nodes) + node) * own.shape[1] + first + lane, _gain(found, present))
+
+
+@kernel
+def log_priors(logits: np.ndarray, laws: Laws) -> np.ndarray:
+    """`log_prior` of each value (cause, padded unit)."""
+    found = np.empty_like(logits)
+    for cause in range(len(logits)):
+        for unit in range(0, logits.shape[1], WIDTH):
+            at = cause * logits.shape[1] + unit
+            store(found, at, log_prior(load(logits, at), law_of(laws, cause, unit), laws, cause))
+    return found

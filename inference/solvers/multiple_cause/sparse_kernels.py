@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from ...runtime.kernels import uncounted
-from ..kernels.lanes import WIDTH, aligned_zeros, exp, kernel, load, log, smaller, store, uniform, where
+from ..kernels.lanes import WIDTH, aligned_zeros, inlined, kernel, load, store, where
 from .kernels import FLOOR
-from .metropolis import LEAP, LONGEST_STEP, N_MOVES, TARGET_ACCEPTANCE, propose, value_of
+from .metropolis import Values
+from .proposals import N_STEPS, Laws, adapted, claim, law_of, rivals, stepped, value_of
 
 # A running product is turned into a logarithm before it can underflow.
 SMALL = 1e-150
@@ -74,66 +75,119 @@ def _of_entries(first: int, stop: int, value: float, others: Any, silent: Any) -
     return height + math.log(chances / rests)
 
 
+@inlined
+def _gathered(cells: Any, first: int, unit: int, own: np.ndarray, theirs: np.ndarray) -> Any:
+    """Of WIDTH units' entries: their edges, the other factor's values (cause, entry), and Q."""
+    starts, partners, codes = cells
+    edges = starts[first : first + WIDTH + 1] - starts[first]
+    silent, others = np.empty(edges[-1]), np.empty((len(own), edges[-1]))
+    for lane in range(len(edges) - 1):
+        for entry in range(edges[lane], edges[lane + 1]):
+            partner, product = partners[starts[first] + entry], 1.0 * (codes[starts[first] + entry] > 0)
+            for cause in range(len(own)):
+                others[cause, entry] = theirs[partner, cause]
+                product *= 1 - np.float64(own[cause, unit + lane]) * others[cause, entry]
+            silent[entry] = product
+    return edges, others, silent
+
+
+@uncounted
+def _take_out(edges: Any, values: Any, others: Any, silent: Any, puts_back: bool) -> None:
+    for lane in range(len(edges) - 1):
+        for entry in range(np.uintp(edges[lane]), np.uintp(edges[lane + 1]) if values[lane] else np.uintp(0)):
+            rest = 1 - np.float64(values[lane]) * others[entry]
+            silent[entry] = silent[entry] * rest if puts_back else silent[entry] / rest
+
+
+@uncounted
+def _height(moments: Any, cause: int, edges: Any, lane: int, value: float, others: Any, silent: Any) -> float:
+    return silence(moments, cause, value)[0] + _of_entries(
+        edges[lane], edges[lane + 1], value, others, silent
+    )
+
+
 @kernel
 def update_sparse_units(
     cells: Any,
     moments: np.ndarray,
     first_unit: int,
-    logits: np.ndarray,
-    steps: np.ndarray,
-    own: np.ndarray,
     theirs: np.ndarray,
-    prior: tuple[np.ndarray, np.ndarray, float, np.ndarray],
-    streams: np.ndarray,
+    values: Values,
+    laws: Laws,
+    causes: np.ndarray,
     adaptation: float,
+    climbs: bool,
 ) -> None:
     """`update_units`, for the units whose starts are given. ``moments`` are those of ``theirs``."""
-    (starts, partners, codes), low = cells, prior[2]
-    values, gains = aligned_zeros(WIDTH), aligned_zeros(WIDTH)
+    (logits, steps, own, streams), offered, gains = values, aligned_zeros(WIDTH), aligned_zeros(WIDTH)
     present, trial = np.zeros(WIDTH), np.zeros(WIDTH)
-    for first in range(0, len(starts) - 1, WIDTH):
-        unit, edges = first_unit + first, starts[first : first + WIDTH + 1] - starts[first]
-        stream, n_lanes = streams[unit // WIDTH], len(edges) - 1
-        silent, others = np.empty(edges[-1]), np.empty((len(own), edges[-1]))
-        for lane in range(n_lanes):
-            for entry in range(edges[lane], edges[lane + 1]):
-                partner, product = partners[starts[first] + entry], 1.0 * (codes[starts[first] + entry] > 0)
-                for cause in range(len(own)):
-                    others[cause, entry] = theirs[partner, cause]
-                    product *= 1 - own[cause, unit + lane] * others[cause, entry]
-                silent[entry] = product
-        for cause in range(len(logits)):
-            at, theirs_now = cause * own.shape[1] + unit, others[cause]
-            logit, step = load(logits, at), load(steps, at)
-            for lane in range(n_lanes):
-                value = np.float64(own[cause, unit + lane])
-                for entry in range(np.uintp(edges[lane]), np.uintp(edges[lane + 1])):
-                    silent[entry] /= 1 - value * theirs_now[entry]
-                present[lane] = silence(moments, cause, value)[0]
-                present[lane] += _of_entries(edges[lane], edges[lane + 1], value, theirs_now, silent)
-            for move in range(N_MOVES):
-                new, ratio = propose(move, logit, step, prior, cause, at, stream)
-                store(values, 0, value_of(new, low))
-                for lane in range(n_lanes):
-                    value = np.float64(values[lane])
-                    trial[lane] = silence(moments, cause, value)[0]
-                    trial[lane] += _of_entries(edges[lane], edges[lane + 1], value, theirs_now, silent)
+    for first in range(0, len(cells[0]) - 1, WIDTH):
+        unit = first_unit + first
+        (edges, others, silent), stream = _gathered(cells, first, unit, own, theirs), streams[unit // WIDTH]
+        for cause in causes:
+            at, law, mine = cause * own.shape[1] + unit, law_of(laws, cause, unit), own[cause, unit:]
+            logit, step, of_cause = load(logits, at), load(steps, at), others[cause]
+            _take_out(edges, mine, of_cause, silent, False)
+            for lane in range(len(edges) - 1):
+                present[lane] = _height(moments, cause, edges, lane, np.float64(mine[lane]), of_cause, silent)
+            offers, held = (
+                rivals(logit, law, laws, cause, stream),
+                claim(logit, law, laws, cause, stream, climbs),
+            )
+            for move in range(1 + laws.has_ones + N_STEPS):
+                if move > laws.has_ones:
+                    new, bar = stepped(logit, step, law, laws, cause, stream, climbs)
+                else:
+                    new = offers[move]
+                    bar = held - claim(new, law, laws, cause, stream, climbs)
+                store(offered, 0, value_of(new, laws.low))
+                for lane in range(len(edges) - 1):
+                    trial[lane], value = present[lane], np.float64(offered[lane])
+                    if value != mine[lane]:
+                        trial[lane] = _height(moments, cause, edges, lane, value, of_cause, silent)
                     gains[lane] = trial[lane] - present[lane]
-                accepted = log(uniform(stream)) < ratio + load(gains, 0)
-                logit = where(accepted, new, logit)
+                accepted = bar < load(gains, 0)
+                logit, held = where(accepted, new, logit), where(accepted, held - bar, held)
+                store(own, at, value_of(logit, laws.low))
                 store(gains, 0, where(accepted, 1, 0))
                 for lane in range(WIDTH):
                     present[lane], gains[lane] = trial[lane] if gains[lane] else present[lane], 0
-                if move != LEAP:
-                    surprise = where(accepted, 1 - TARGET_ACCEPTANCE, -TARGET_ACCEPTANCE)
-                    step = smaller(step * exp(adaptation * surprise), LONGEST_STEP)
+                if move > laws.has_ones:
+                    step = adapted(step, logit, accepted, adaptation)
             store(logits, at, logit)
             store(steps, at, step)
-            store(own, at, value_of(logit, low))
-            for lane in range(n_lanes):
-                value = np.float64(own[cause, unit + lane])
-                for entry in range(np.uintp(edges[lane]), np.uintp(edges[lane + 1])):
-                    silent[entry] *= 1 - value * theirs_now[entry]
+            _take_out(edges, mine, of_cause, silent, True)
+
+
+@kernel
+def sparse_gains(
+    cells: Any,
+    moments: np.ndarray,
+    first_unit: int,
+    theirs: np.ndarray,
+    own: np.ndarray,
+    causes: np.ndarray,
+    nodes: np.ndarray,
+    gains: np.ndarray,
+) -> None:
+    """`unit_gains`, in the same way."""
+    of_zeros = np.array(
+        [[silence(moments, cause, np.float64(node))[0] for node in nodes] for cause in causes]
+    )
+    for first in range(0, len(cells[0]) - 1, WIDTH):
+        unit = first_unit + first
+        edges, others, silent = _gathered(cells, first, unit, own, theirs)
+        for place, cause in enumerate(causes):
+            mine, of_cause = own[cause, unit:], others[cause]
+            _take_out(edges, mine, of_cause, silent, False)
+            for lane in range(len(edges) - 1):
+                present = _height(moments, cause, edges, lane, np.float64(mine[lane]), of_cause, silent)
+                for node in range(len(nodes)):
+                    found = _of_entries(
+                        edges[lane], edges[lane + 1], np.float64(nodes[node]), of_cause, silent
+                    )
+                    gains[place, node, unit + lane] = found + of_zeros[place, node] - present
+            _take_out(edges, mine, of_cause, silent, True)
 
 
 @uncounted

@@ -189,6 +189,21 @@ class BetaCounts:
         return (betaln(*before + self._counts) - betaln(*before)).sum(0)
 
 
+class Outcomes:
+    """Events (block, row) whose log-odds are the predictors. The chance at the intercept has a Beta prior."""
+
+    def __init__(self, events: np.ndarray, prior: tuple[float, float]) -> None:
+        self._ones = np.vstack([events.T, np.full(len(events), prior[0])])
+        self._tries = np.r_[np.ones(events.shape[1]), sum(prior)][:, None]
+
+    def slopes(self, predictors: np.ndarray) -> np.ndarray:
+        return padded(self._ones - self._tries * expit(predictors[:, : self._ones.shape[1]]), 0)
+
+    def heights(self, predictors: np.ndarray) -> np.ndarray:
+        odds = predictors[:, : self._ones.shape[1]].astype(float)
+        return (self._ones * odds + self._tries * log_expit(-odds)).sum(0)
+
+
 class Choices:
     """Values (block, row) with one of two priors. The second has the log-odds of predictor plus ``offsets``.
 

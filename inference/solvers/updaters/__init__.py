@@ -4,18 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppl_models.priors import Betas, ColumnBetas, Shares, ThreeHumps, TwoHumps
+from ppl_models.priors import Activities, Betas, ColumnBetas, Shares, TwoHumps, Weights
+from ppl_models.priors.activities import Switches
 from ppl_models.priors.humps import BetaPair
-from ppl_models.priors.weights import LogitNormals
+from ppl_models.priors.weights import Votes
 
 from ..contract import Arrays, PriorLearning
+from .activities import ActivitiesFromLogits, HeldActivities
 from .by_density import ByDensity
 from .columns import BetasFromCounts
 from .conjugate import SWEEPS_PER_PRIOR_UPDATE, Conjugate, Place, Priors, Pseudocounts, is_conjugate
 from .humps import HeldHumps, HumpsFromCounts
 from .logits import BetasFromLogits
 from .shares import SharesFromCounts
-from .weights import HeldThreeHumps, ThreeHumpsFromLogits
+from .weights import HeldWeights, WeightsFromLogits
 
 __all__ = [
     "FROM_LOGITS",
@@ -40,8 +42,8 @@ FROM_COUNTS: Updaters = {
     Shares: SharesFromCounts,
 }
 #: For solvers that hold the values' log-odds.
-FROM_LOGITS: Updaters = {Betas: BetasFromLogits, ThreeHumps: ThreeHumpsFromLogits}
-HELD: dict[type, type[Conjugate]] = {BetaPair: HeldHumps, LogitNormals: HeldThreeHumps}
+FROM_LOGITS: Updaters = {Betas: BetasFromLogits, Weights: WeightsFromLogits, Activities: ActivitiesFromLogits}
+HELD: dict[type, type[Conjugate]] = {BetaPair: HeldHumps, Votes: HeldWeights, Switches: HeldActivities}
 
 
 def has_updater(place: Place, updaters: Updaters = FROM_COUNTS) -> bool:
@@ -52,7 +54,7 @@ def has_updater(place: Place, updaters: Updaters = FROM_COUNTS) -> bool:
 def held(place: Place, given: Arrays) -> Conjugate:
     """The prior under the latent values among ``given``, for an ascent."""
     law = place.law(given)
-    return (Conjugate if is_conjugate(law) else HELD.get(type(law), ByDensity))(place, given)
+    return HELD.get(type(law), Conjugate if is_conjugate(law) else ByDensity)(place, given)
 
 
 def sampled(

@@ -29,6 +29,10 @@ from ..regression.families import Family
 
 # Updating the concentrations can cost more than a sweep, and they move little faster than the counts do.
 SWEEPS_PER_PRIOR_UPDATE = 4
+#: Stands for the logarithm of a chance of 0.
+NEVER = -1e6
+#: A chance that is sampled stays this far from 0 and 1.
+EDGE = 1e-12
 
 
 def is_conjugate(law: TorchDistribution) -> bool:
@@ -152,8 +156,8 @@ class Conjugate:
     leads_shares = False
     #: The lower end of a Beta's range.
     low = 0.0
-    #: Where the log-odds are a mixture of normals: (component, centre or width or share, hump).
-    humps = np.zeros((0, 3, 3))
+    #: Where the log-odds are a mixture of normals: (centre or width or share, hump).
+    humps = np.zeros((3, 0))
 
     def __init__(self, place: Place, given: Arrays) -> None:
         self.place, self.n_real = place, place.bound.known.n_real
@@ -177,6 +181,13 @@ class Conjugate:
     def concentration(self) -> np.ndarray:
         """In the shape of the values; for rows that are all alike, with a last axis of length 1."""
         return self._concentration
+
+    def laws(self) -> np.ndarray:
+        """A Beta's concentrations, and the log chances of 0, of 1 and of that Beta: (5, component, unit)."""
+        concentration = self.concentration()
+        return np.concatenate(
+            [concentration, np.multiply.outer([NEVER, NEVER, 0], np.ones(concentration.shape[1:]))]
+        )
 
     def summed(self) -> np.ndarray:
         """A prior of profiles as float32 (n, component, padded column), with any choice of Beta summed out.

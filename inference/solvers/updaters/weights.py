@@ -1,7 +1,7 @@
-"""The updaters of `ThreeHumps`, for a solver that holds the values' log-odds.
+"""The updaters of `Weights`, for a solver that holds the values' log-odds.
 
-Narrow humps and the values in them pin each other. So besides the moves given the values, a hump is shifted
-or widened together with its values, and the likelihood judges that.
+A hump and the values in it pin each other. So besides the moves given the values, a hump is shifted or
+widened together with its values, and the likelihood judges that.
 """
 
 from collections.abc import Callable
@@ -9,159 +9,119 @@ from math import exp, log, sqrt
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
-from ppl_models.priors import ThreeHumps
-from ppl_models.priors.weights import LOG_LEVEL, LOG_WIDTHS
+from ppl_models.priors import Weights
+from ppl_models.priors.weights import LEAST_WIDTH, LOG_LEVEL, LOG_WIDTH, UNSIGNED_LEVEL
 
 from ..contract import Arrays
-from ..kernels.lanes import inlined, kernel
-from .conjugate import Conjugate, Place, beta_worth
+from .conjugate import EDGE, NEVER, Conjugate, Place, beta_worth
 
-OFF, IDLE, ON = range(3)
-N_STEPS, N_JOINT_MOVES = 5, 4
+N_STEPS = 2
 TARGET_ACCEPTANCE, FIRST_LENGTH, ADAPTATION = 0.4, 0.1, 0.3
 #: As a share of a column's cells.
 MOST_WORTH = 0.01
-PRIORS = np.array([LOG_LEVEL, *LOG_WIDTHS])
 
 
-class HeldThreeHumps(Conjugate):
-    """A narrow hump would hold a mode's values wherever they began.
+class HeldWeights(Conjugate):
+    """An ascent by gradients takes `concentration`: the Beta with the prior's mean and variance.
 
-    So an ascent takes `concentration`: the Beta with the humps' mean and variance. It settles values that
-    the cells leave open, but is kept too weak to overrule a few rows.
+    That settles values that the cells leave open, but is kept too weak to overrule a few rows.
     """
 
     def _read(self, law: Any) -> None:
-        parts = [each[:, 0].numpy() for each in (law.centres, law.widths, law.shares)]
-        self.humps, self.low = np.stack(parts, 1).astype(float), law.low
+        centres, widths, shares = (
+            each[0, 0].double().numpy() for each in (law.centres, law.widths, law.shares)
+        )
+        self._idle, self.low = shares[:1].clip(EDGE, 1 - EDGE), law.low
+        self.humps = np.array([centres[1:], widths[1:], shares[1:] / (1 - self._idle)])
         mean = (law.mean.numpy() - law.low) / (1 - law.low)
         worth = beta_worth(mean, law.variance.numpy().clip(min=1e-12) / (1 - law.low) ** 2)
         worth = worth.clip(1e-3, MOST_WORTH * self.place.bound.shape[0])
         self._concentration = worth * np.stack([mean, 1 - mean]).astype(float).clip(min=1e-6)
 
+    def laws(self) -> np.ndarray:
+        laws = np.array([1, 1, log(self._idle[0]), NEVER, log(1 - self._idle[0])])
+        return laws.repeat(self._concentration.shape[1]).reshape(5, -1, 1)
 
-class ThreeHumpsFromLogits(HeldThreeHumps):
-    """``tied`` keeps one set of humps for all components."""
+
+class WeightsFromLogits(HeldWeights):
+    """The free coordinates are those of each hump's level, "on" first, and last that of their width."""
 
     def __init__(self, place: Place, start: Arrays, tied: bool, rng: np.random.Generator) -> None:
-        values = place.free_values(start)
-        super().__init__(place, values)
-        assert isinstance(place.prior, ThreeHumps)
-        self._rng, self._tied, self._least_idle = rng, tied, place.prior.least_idle
-        self._classes = np.empty(self._concentration.shape[1:], np.int64)
-        #: For the logarithms of the two widths, and then of each component's two levels.
-        self._lengths = np.full(2 + 2 * len(self.humps), FIRST_LENGTH)
+        super().__init__(place, place.free_values(start))
+        assert isinstance(place.prior, Weights)
+        self._rng, self._is_signed = rng, place.prior.is_signed
+        self._idle_prior = place.prior.idle_prior
+        self._laws = [LOG_LEVEL, LOG_LEVEL, LOG_WIDTH] if self._is_signed else [UNSIGNED_LEVEL, LOG_WIDTH]
+        self._lengths, self._classes = np.full(len(self._laws), FIRST_LENGTH), np.zeros(0, int)
+
+    def _free(self) -> list[float]:
+        centres, width = self.humps[0].tolist(), self.humps[1, 0]
+        levels = [log(abs(each)) for each in centres] if self._is_signed else centres
+        return [*levels, log(max(width - LEAST_WIDTH, EDGE))]
+
+    def _shape(self, free: list[float]) -> tuple[list[float], float]:
+        """The humps' centres and their width."""
+        return [exp(free[0]), -exp(free[1])] if self._is_signed else free[:1], LEAST_WIDTH + exp(free[-1])
+
+    def _log_prior(self, free: list[float]) -> float:
+        return -sum(((each - mean) / sd) ** 2 for each, (mean, sd) in zip(free, self._laws, strict=True)) / 2
 
     def update(self, evidence: np.ndarray, tuning: bool = False) -> None:
-        rng, humps = self._rng, self.humps[:1] if self._tied else self.humps
-        sums = _classify(evidence, self.humps, rng.random(evidence.shape), self._classes)
-        sums = sums.sum(0, keepdims=True) if self._tied else sums
-        # Only the idle values beyond those of the least share tell of the shares.
-        counts = sums[:, 0].astype(int)
-        counts[:, IDLE] = rng.binomial(counts[:, IDLE], (1 - self._least_idle / humps[:, 2, IDLE]).clip(0))
-        shares = rng.standard_gamma(1 + counts)
-        humps[:, 2] = (1 - self._least_idle) * shares / shares.sum(1, keepdims=True)
-        humps[:, 2, IDLE] += self._least_idle
-        _walk(humps, sums, PRIORS, rng.random((2 * len(humps) + 2, N_STEPS, 2)))
-        self.humps[:] = humps
+        rng, logits = self._rng, evidence[evidence > -np.inf].astype(float)
+        (idle, spoken), n_humps = self._idle_prior(len(evidence)), self.humps.shape[1]
+        self._idle[0] = min(
+            max(rng.beta(idle + evidence.size - len(logits), spoken + len(logits)), EDGE), 1 - EDGE
+        )
+        self._classes = np.zeros(len(logits), int)
+        if self._is_signed:
+            (on, off), (width, _), shares = self.humps.tolist()
+            odds = log(shares[1] / shares[0]) + (off - on) * (logits - (on + off) / 2) / width**2
+            self._classes += rng.random(len(logits)) < expit(odds)
+            self.humps[2] = rng.dirichlet(1 + np.bincount(self._classes, minlength=2)).clip(EDGE)
+        sizes, sums = (np.bincount(self._classes, each, n_humps).tolist() for each in (None, logits))
+        self._walk(sizes, sums, float(logits @ logits))
+
+    def _walk(self, sizes: list[float], sums: list[float], squares: float) -> None:
+        """Metropolis steps on each coordinate, given the number and the sum of each hump's values."""
+
+        def height(free: list[float]) -> float:
+            centres, width = self._shape(free)
+            parts = zip(centres, sizes, sums, strict=True)
+            gaps = squares + sum(centre * (size * centre - 2 * total) for centre, size, total in parts)
+            return self._log_prior(free) - sum(sizes) * log(width) - gaps / (2 * width**2)
+
+        free = self._free()
+        present, noise = height(free), self._rng.random((N_STEPS * len(free), 2)).tolist()
+        for turn, (move, bar) in enumerate(noise):
+            trial, which = list(free), turn % len(free)
+            trial[which] += (
+                (2 * move - 1) * 4 / 2 ** (turn // len(free)) / sqrt(1 + [*sizes, sum(sizes)][which])
+            )
+            if log(1 - bar) < (found := height(trial)) - present:
+                free, present = trial, found
+        self.humps[0], self.humps[1] = self._shape(free)
 
     def move_with(self, logits: np.ndarray, score: Callable[[np.ndarray], float], tuning: bool) -> None:
-        rng, height = self._rng, score(logits)
-        for move in range(N_JOINT_MOVES):
-            which = rng.integers(2, len(self._lengths)) if move % 2 else rng.integers(2)
-            step, humps = self._lengths[which] * rng.standard_normal(), self.humps.copy()
-            if which < 2:
-                chosen = [[IDLE], [OFF, ON]][which]
-                old, law = humps[0, 1, chosen[0]], LOG_WIDTHS[which]
-                humps[:, 1, chosen] *= exp(step)
-            else:
-                cause, hump = slice(None) if self._tied else which // 2 - 1, (OFF, ON)[which % 2]
-                gap, law = self.humps[which // 2 - 1, 0] - humps[0, 0, IDLE], LOG_LEVEL
-                old = abs(gap[hump])
-                humps[cause, 0, hump] += gap[hump] * (exp(step) - 1)
-            trial = _carried(logits, self._classes, self.humps, humps)
-            found = score(trial)
-            gain = found - height - step * (log(old) - law[0] + step / 2) / law[1] ** 2
-            if is_taken := -rng.standard_exponential() < gain:
-                logits[:], self.humps[:], height = trial, humps, found
+        rng, free, is_slab = self._rng, self._free(), logits > -np.inf
+        places = (logits[is_slab] - self.humps[0][self._classes]) / self.humps[1, 0]
+        present, trial_logits = score(logits) + self._log_prior(free), logits.copy()
+        for which in range(len(free)):
+            trial = list(free)
+            trial[which] += self._lengths[which] * rng.standard_normal()
+            centres, width = self._shape(trial)
+            trial_logits[is_slab] = np.take(centres, self._classes) + width * places
+            found = score(trial_logits) + self._log_prior(trial)
+            if is_taken := -rng.standard_exponential() < found - present:
+                logits[:], free, present = trial_logits, trial, found
             self._lengths[which] *= exp(tuning * ADAPTATION * (is_taken - TARGET_ACCEPTANCE))
+        self.humps[0], self.humps[1] = self._shape(free)
 
     def learned(self) -> Arrays:
-        (low, origin, high), widths, (off, idle, on) = self.humps.transpose(1, 2, 0)
-        values = origin - low, high - origin, widths[IDLE, 0], widths[ON, 0], idle, on / (off + on)
-        names = *ThreeHumps.levels, *ThreeHumps.widths, *ThreeHumps.shares
-        return self.place.declared(dict(zip(names, values, strict=True)))
+        centres, widths, shares = self.humps
+        found = {"idle_share": self._idle[0], "on_level": centres[0], "active_width": widths[0]}
+        return self.place.declared(found | {"off_level": -centres[-1], "on_share": shares[0]})
 
     def state(self) -> Arrays:
-        return {"humps": self.humps, "lengths": self._lengths}
-
-
-@kernel
-def _classify(logits: np.ndarray, humps: np.ndarray, noise: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Draw each value's hump. Return the sums (component, power, hump) of its gaps from the origin."""
-    sums, heights = np.zeros((len(logits), 3, 3)), np.empty(3)
-    for cause in range(len(logits)):
-        centres, widths, shares = humps[cause, 0], humps[cause, 1], humps[cause, 2]
-        for unit in range(logits.shape[1]):
-            logit, hump = np.float64(logits[cause, unit]), 0
-            for each in range(3):
-                heights[each] = -(((logit - centres[each]) / widths[each]) ** 2) / 2
-            top = max(heights[0], heights[1], heights[2])
-            for each in range(3):
-                heights[each] = exp(heights[each] - top) * shares[each] / widths[each]
-            left = noise[cause, unit] * (heights[0] + heights[1] + heights[2])
-            while hump < ON and left >= heights[hump]:
-                left, hump = left - heights[hump], hump + 1
-            classes[cause, unit], gap = hump, logit - centres[IDLE]
-            sums[cause, 0, hump] += 1
-            sums[cause, 1, hump] += gap
-            sums[cause, 2, hump] += gap * gap
-    return sums
-
-
-@kernel
-def _carried(logits: np.ndarray, classes: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """The logits that have the same places in the new humps as these have in the old."""
-    moved = logits.copy()
-    for cause in range(len(logits)):
-        for unit in range(logits.shape[1]):
-            hump = classes[cause, unit]
-            gap = (logits[cause, unit] - old[cause, 0, hump]) / old[cause, 1, hump]
-            moved[cause, unit] = new[cause, 0, hump] + gap * new[cause, 1, hump]
-    return moved
-
-
-@inlined
-def _log_prior(value: float, law: np.ndarray) -> float:
-    return -(((log(value) - law[0]) / law[1]) ** 2) / 2
-
-
-@kernel
-def _walk(humps: np.ndarray, sums: np.ndarray, priors: np.ndarray, noise: np.ndarray) -> None:
-    """Metropolis steps on each level, and then on the logarithm of each width. ``noise`` is uniform."""
-    counts, squares = np.zeros(2), np.zeros(2)
-    for cause in range(len(humps)):
-        origin, precision = humps[cause, 0, IDLE], humps[cause, 1, ON] ** -2
-        counts[0], squares[0] = counts[0] + sums[cause, 0, IDLE], squares[0] + sums[cause, 2, IDLE]
-        for hump in (OFF, ON):
-            side, count, draws = hump - IDLE, sums[cause, 0, hump], noise[2 + 2 * cause + hump // 2]
-            level, total = side * (humps[cause, 0, hump] - origin), side * sums[cause, 1, hump]
-            for step in range(N_STEPS):
-                new = level + (2 * draws[step, 0] - 1) * 3 / sqrt(count * precision + 1)
-                if new > 0:
-                    gain = precision * (new - level) * (total - count * (new + level) / 2) - log(new / level)
-                    if draws[step, 1] < exp(gain + _log_prior(new, priors[0]) - _log_prior(level, priors[0])):
-                        level = new
-            humps[cause, 0, hump] = origin + side * level
-            counts[1] += count
-            squares[1] += sums[cause, 2, hump] - level * (2 * total - count * level)
-    for kind in range(2):
-        width, law = humps[0, 1, IDLE + kind], priors[1 + kind]
-        for step in range(N_STEPS):
-            new = width * exp((2 * noise[kind, step, 0] - 1) * 3 / sqrt(2 * counts[kind] + 2))
-            gain = -counts[kind] * log(new / width) - squares[kind] * (new**-2 - width**-2) / 2
-            if noise[kind, step, 1] < exp(gain + _log_prior(new, law) - _log_prior(width, law)):
-                width = new
-        for cause in range(len(humps)):
-            humps[cause, 1, IDLE - kind] = humps[cause, 1, IDLE + kind] = width
+        return {"idle": self._idle, "humps": self.humps, "lengths": self._lengths}

@@ -1,44 +1,19 @@
-"""MCMM's parameters as two factors, whose products are the votes.
+"""MCMM's parameters and cells as the kernels take them.
 
 Activities are (cause, observation) and weights (cause, attribute). The leak of noisy-or is the weight of one
 more cause, which is always active and so has no activities.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
 
 from ppl_models import MCMM, BinaryMatrix
 from ppl_models.data.storage import read_only
 
 from ...runtime.memory import work_values
 from ..kernels.lanes import WIDTH
-from ..regression.families import LOGIT_LIMIT
-from ..updaters import Conjugate
-
-
-class Prior(NamedTuple):
-    """Betas (cause, unit) stretched over [low, 1]. The first causes may have `Conjugate.humps` instead."""
-
-    alpha: np.ndarray
-    beta: np.ndarray
-    low: float
-    humps: np.ndarray
-
-    @classmethod
-    def of(cls, *updaters: Conjugate) -> "Prior":
-        """Those of a factor's parameters, one under another."""
-        alpha, beta = np.concatenate([each.concentration() for each in updaters], 1)
-        return cls(alpha, beta, updaters[0].low, updaters[0].humps)
-
-    def logits(self, values: np.ndarray) -> np.ndarray:
-        shares = (np.asarray(values, np.float64) - self.low) / (1 - self.low)
-        return logit(shares.clip(expit(-LOGIT_LIMIT), expit(LOGIT_LIMIT)))
-
-    def stretched(self, shares: Any) -> Any:
-        return self.low + (1 - self.low) * shares
 
 
 def joined_weights(params: Mapping[str, np.ndarray]) -> np.ndarray:
