@@ -2,23 +2,22 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import MISSING, fields
 from functools import partial
 from html import escape
 from pathlib import Path
+from statistics import median_low
 from textwrap import fill
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ppl_models import BinaryMatrix, Model
+from ppl_models import MCMM, BinaryMatrix, Model
 from ppl_models.arguments import one_of, whole_number
 from ppl_models.bound import Bound
 from ppl_models.errors import Message, Option
 
-from ..diagnostics.stability import SAME_COMPONENT
-from ..fitting import ConvergenceWarning, check_arguments
+from ..fitting import ConvergenceWarning
 from ..methods.choice import require_pair
 from ..methods.gibbs import Gibbs
 from ..methods.method import Method
@@ -27,9 +26,11 @@ from ..runtime.files import remembered
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job, Progress
 from ..solvers import solver_type
-from ..solvers.contract import RunsGibbs
+from ..solvers.contract import DropsIdle, RunsGibbs
+from .candidates import Candidates, name_of
 from .holdouts import By, Fold, Holdout, held_out
-from .refitting import AGREE, DISAGREE, NOT_RUN, Solution, refit, reproducibility, try_chains
+from .interpretation import NOT_REPRODUCIBLE, for_interpretation, is_reproducible
+from .refitting import Solution, refit
 
 USUAL_FOLDS = 5
 # A model is as good as the best one unless it is this many paired standard errors worse.
@@ -40,16 +41,8 @@ FOR_PREDICTION = Message(
     Option("goal", "interpret"),
     ".",
 )
-FOR_INTERPRETATION = (
-    "{} is recommended for interpretation: it is the richest model whose components are reproducible. {} "
-)
-EVIDENCE = {
-    AGREE: "Every fold finds them, and the chains of Gibbs agree on the whole table.",
-    NOT_RUN: "Every fold finds them. Chains were not tried, so read the diagnostics of the final fit.",
-}
-NOT_REPRODUCIBLE = (
-    "No model has components that are all reproducible, and {} only comes nearest. Try fewer components, or "
-    "interpret just those that stability(result) finds stable."
+OTHER_MIXINGS = (
+    " One mixing function was tried. Given a single MCMM, outside a list, compare tries all that suit."
 )
 
 
@@ -74,7 +67,7 @@ class Comparison(pd.DataFrame):
 
 
 def compare(
-    models: Iterable[Model],
+    models: Iterable[Model] | Model,
     data: Any,
     method: Method | None = None,
     *,
@@ -93,7 +86,9 @@ def compare(
     Parameters
     ----------
     models
-        Such as ``[AspectBernoulli(k) for k in range(2, 9)]``. They may be of different kinds.
+        Such as ``[AspectBernoulli(k) for k in range(2, 9)]``. They may be of different kinds. A single
+        `MCMM` with a generous number of causes stands for each mixing function that suits the table, and to
+        interpret, at each smaller number too.
     data
         A table (observation, attribute), as for `fit`.
     method
@@ -111,6 +106,7 @@ def compare(
         "predict" recommends the fewest components among the models within two paired standard errors of the
         best. "interpret" recommends the most components, up to that number, that are reproducible: every
         fold finds them, and so do the chains of ``Gibbs()`` on the whole table, where that is affordable.
+        MCMM's causes are judged by the chains alone, from the best predictor down.
     by
         The metadata columns that place the rows for "blocks", or name the "groups". None stands for those of
         the models' first ``gp(x, y)`` or ``(1|group)``.
@@ -121,7 +117,8 @@ def compare(
         A row for each model, in the order given: "model", "n_components", "log_loss" (nats for each
         held-out cell), "difference" from the best model and its paired standard error "se", the column
         means' log loss "baseline", the "gain" over that with its "gain_se", "converged" (in every fold)
-        and "recommended". Under "interpret" also "reproducibility", the similarity between folds of the
+        and "recommended". Where idle causes were dropped, "in_use" is the folds' median number of the rest.
+        Under "interpret" also "reproducibility", the similarity between folds of the
         least alike component, and whether "chains" agree. ``attrs["advice"]``, which is printed with the
         table, says what the recommendation is good for.
 
@@ -134,12 +131,13 @@ def compare(
         reproducible.
     """
     method, job = MAP() if method is None else method, Job.checked(seed, progress, n_jobs)
-    return run_comparison(models, BinaryMatrix(data), method, job, None, folds, holdout, goal, by)[0]
+    candidates = Candidates.of(models, method)
+    return run_comparison(candidates, BinaryMatrix(data), method, job, None, folds, holdout, goal, by)[0]
 
 
 @default_settings()
 def run_comparison(
-    models: Iterable[Model],
+    candidates: Candidates,
     table: BinaryMatrix,
     method: Method,
     job: Job,
@@ -148,57 +146,67 @@ def run_comparison(
     holdout: str = "cells",
     goal: str = "predict",
     by: By = None,
-) -> tuple[pd.DataFrame, Message]:
-    """The table and its advice.
+) -> tuple[pd.DataFrame, Message, Model]:
+    """The table, its advice, and the model that it recommends.
 
     ``kept`` is a folder for this very comparison. A fit whose outcome lies there is not made again.
     """
     one_of("goal", goal, ("predict", "interpret"))
-    candidates = _checked_models(models, method)
-    bounds = [model.bind(table) for model in candidates]
+    bounds = [model.bind(table) for model in candidates.first(table)]
     for bound in bounds:
         require_pair(bound, method)
     held = held_out(holdout, by, bounds, table, whole_number("folds", folds, 2), job.rng("folds"))
-    parts = held.folds
-    n_fits = len(candidates) * len(parts)
+    scores = _scores(bounds, 0, held, method, job, kept)
+    found = _tabulate(bounds, scores, held.n_cells(table), held.unit_of)
+    sizes = found.get("in_use", found["n_components"])
+    smaller = [
+        model
+        for each, size in zip(bounds, sizes, strict=True)
+        for model in candidates.smaller(each.model, size)
+    ]
+    if goal == "interpret" and smaller:
+        bounds += [model.bind(table) for model in smaller]
+        scores += _scores(bounds, len(scores), held, method, job, kept)
+        found = _tabulate(bounds, scores, held.n_cells(table), held.unit_of)
+    advice = Message(found["model"][found["recommended"]].item(), FOR_PREDICTION)
+    if goal == "interpret":
+        solutions = [[fold.solution for fold in each] for each in scores]
+        found, advice = for_interpretation(found, bounds, solutions, job, kept)
+    mixings = {each.model.mixing if isinstance(each.model, MCMM) else None for each in bounds}
+    advice = Message(advice, OTHER_MIXINGS * (mixings == {MCMM.mixing} and candidates.any_mixing is None))
+    for caution in cautions(found):
+        warnings.warn(caution, stacklevel=4)
+    found = Comparison(found)
+    found.attrs.update(holdout=held.name, folds=len(held.folds), seed=job.seed, goal=goal, advice=str(advice))
+    return found, advice, bounds[found["recommended"].argmax()].model
+
+
+def _scores(
+    bounds: list[Bound], first: int, held: Holdout, method: Method, job: Job, kept: Path | None
+) -> list[list[FoldScore]]:
+    """Of the models from the ``first`` on, in each fold."""
+    n_folds = len(held.folds)
+    n_fits = (len(bounds) - first) * n_folds
     fold_jobs = [
         Job(
             int(job.rng("fold", index).integers(2**32)),
             n_jobs=job.threads_each(n_fits),
             needs_intervals=False,
         )
-        for index in range(len(parts))
+        for index in range(n_folds)
     ]
-    # Compiled kernels release the interpreter's lock. Pyro and torch's small steps need processes.
+    # Compiled kernels release the interpreter's lock. Pyro's small steps and a search's need processes.
     is_compiled = isinstance(method, MAP | Gibbs) and all(
-        issubclass(solver_type(each), RunsGibbs) for each in bounds
+        issubclass(kind, RunsGibbs) and not issubclass(kind, DropsIdle) for kind in map(solver_type, bounds)
     )
     with job.progress("Comparing models", n_fits) as bar:
         tasks = [
-            (bound, method, held, part, fold_jobs[fold], bar, kept, f"fold-{place}-{fold}")
-            for place, bound in enumerate(bounds)
-            for fold, part in enumerate(parts)
+            (bounds[place], method, held, part, fold_jobs[fold], bar, kept, f"fold-{place}-{fold}")
+            for place in range(first, len(bounds))
+            for fold, part in enumerate(held.folds)
         ]
         scores = job.spread(_score_fold, tasks, "threads" if is_compiled else "processes")
-    by_model = [scores[first : first + len(parts)] for first in range(0, n_fits, len(parts))]
-    found = _tabulate(candidates, by_model, held.n_cells(table), held.unit_of)
-    advice = Message(found["model"][found["recommended"]].item(), FOR_PREDICTION)
-    if goal == "interpret":
-        found, advice = _for_interpretation(found, bounds, by_model, job, kept)
-    for caution in cautions(found):
-        warnings.warn(caution, stacklevel=4)
-    found = Comparison(found)
-    found.attrs.update(holdout=held.name, folds=len(parts), seed=job.seed, goal=goal, advice=str(advice))
-    return found, advice
-
-
-def _checked_models(models: Any, method: Method) -> list[Model]:
-    candidates = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else [models]
-    if not candidates:
-        raise ValueError("models is empty. Pass a list such as [AspectBernoulli(k) for k in range(2, 9)].")
-    for model in candidates:
-        check_arguments(model, method)
-    return candidates
+    return [scores[at : at + n_folds] for at in range(0, n_fits, n_folds)]
 
 
 @default_settings()
@@ -227,7 +235,7 @@ def _fold_outcome(bound: Bound, method: Method, held: Holdout, fold: Fold, job: 
 
 
 def _tabulate(
-    models: list[Model], scores: list[list[FoldScore]], n_cells: np.ndarray, unit_of: np.ndarray
+    bounds: list[Bound], scores: list[list[FoldScore]], n_cells: np.ndarray, unit_of: np.ndarray
 ) -> pd.DataFrame:
     losses = np.array([np.bincount(unit_of, sum(fold.loss for fold in each)) for each in scores])
     baseline, n_cells = (
@@ -236,9 +244,10 @@ def _tabulate(
     )
     difference, se = mean_and_error(losses - losses[losses.sum(1).argmin()], n_cells)
     gain, gain_se = mean_and_error(baseline - losses, n_cells)
+    models = [each.model for each in bounds]
     table = pd.DataFrame(
         {
-            "model": list(map(_name, models)),
+            "model": list(map(name_of, models)),
             "n_components": [model.n_components for model in models],
             "log_loss": losses.sum(1) / n_cells.sum(),
             "difference": difference,
@@ -249,47 +258,11 @@ def _tabulate(
             "converged": [all(fold.converged for fold in each) for each in scores],
         }
     )
+    in_use = [median_low(len(fold.solution.idle) for fold in each) for each in scores]
+    if (in_use < table["n_components"]).any():
+        table.insert(2, "in_use", in_use)
     contenders = table[difference <= CLEARLY_WORSE * se].sort_values(["n_components", "log_loss"])
     return table.assign(recommended=table.index == contenders.index[0])
-
-
-def _for_interpretation(
-    table: pd.DataFrame,
-    bounds: list[Bound],
-    scores: list[list[FoldScore]],
-    job: Job,
-    kept: Path | None,
-) -> tuple[pd.DataFrame, Message]:
-    """The table with another recommendation, and its advice. Chains are tried from the richest model down."""
-    predictor = table[table["recommended"]].iloc[0]
-    table = table.drop(columns="recommended").assign(
-        reproducibility=[
-            reproducibility(bound, [fold.solution for fold in folds])
-            for bound, folds in zip(bounds, scores, strict=True)
-        ],
-        chains=NOT_RUN,
-    )
-    # Folds share most of their cells, so they also agree on accidents. Those do not predict.
-    supported = table[table["n_components"] <= predictor["n_components"]]
-    explains = (supported["gain"] > 0) | (supported["n_components"] == 1)
-    contenders = supported[explains & (supported["reproducibility"] >= SAME_COMPONENT)]
-    for place in contenders.sort_values(["n_components", "log_loss"], ascending=[False, True]).index:
-        tried = remembered(kept, f"chains-{place}", partial(_chains_outcome, bounds[place], job))
-        table.loc[place, "chains"] = chains = str(tried["chains"])
-        if chains != DISAGREE:
-            other = Message(
-                "With ", Option("goal", "predict"), f" it is {predictor['model']}, which predicts better."
-            )
-            other = Message("It is also the choice for prediction.") if place == predictor.name else other
-            advice = FOR_INTERPRETATION.format(table["model"][place], EVIDENCE[chains])
-            return table.assign(recommended=table.index == place), Message(advice, other)
-    place = supported["reproducibility"].idxmax()
-    advice = NOT_REPRODUCIBLE.format(table["model"][place])
-    return table.assign(recommended=table.index == place), Message(advice)
-
-
-def _chains_outcome(bound: Bound, job: Job) -> dict[str, Any]:
-    return {"chains": try_chains(bound, job)}
 
 
 def mean_and_error(by_row: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -302,19 +275,6 @@ def mean_and_error(by_row: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray,
     return mean, np.sqrt(squares * n_rows / max(n_rows - 1, 1)) / n_cells.sum()
 
 
-def _name(model: Model) -> str:
-    """The call that makes the model, without the arguments left at their defaults."""
-    first, *others = (each for each in fields(model) if each.init)
-    settings = [
-        f"{setting.name}={getattr(model, setting.name)!r}"
-        for setting in others
-        if setting.default is MISSING or getattr(model, setting.name) != setting.default
-    ]
-    leading = getattr(model, first.name)
-    settings.insert(0, _name(leading) if isinstance(leading, Model) else str(leading))
-    return f"{type(model).__name__}({', '.join(settings)})"
-
-
 def cautions(table: pd.DataFrame) -> list[Warning]:
     """What to bear in mind of a comparison's recommendation. It follows from the table alone."""
     found, sizes, chosen = list[Warning](), table["n_components"], table[table["recommended"]].iloc[0]
@@ -325,13 +285,9 @@ def cautions(table: pd.DataFrame) -> list[Warning]:
                 "longer."
             )
         )
-    if "chains" in table and (
-        chosen["reproducibility"] < SAME_COMPONENT
-        or chosen["chains"] == DISAGREE
-        or (chosen["gain"] <= 0 and chosen["n_components"] > 1)
-    ):
+    if "chains" in table and not is_reproducible(chosen):
         found.append(UserWarning(NOT_REPRODUCIBLE.format(chosen["model"])))
-    if sizes.nunique() > 2 and chosen["n_components"] == sizes.max():
+    if sizes.nunique() > 2 and chosen.get("in_use", chosen["n_components"]) >= sizes.max():
         hope = "be reproducible too" if "chains" in table else "predict better still"
         found.append(
             UserWarning(

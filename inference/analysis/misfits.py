@@ -160,6 +160,10 @@ def _with_term(option: str, formula: str | None, term: str) -> Message:
 def _remedy(name: str, bound: Bound, places: dict[str, Places]) -> Message:
     community, size = bound.community, bound.model.n_components
     more = Message("Try ", Option("n_components", size + 1 + size // 4), ", or compare several numbers.")
+    if bound.n_components < size:
+        more = Message(
+            "Further causes were not worth their cost. Try another ", Option("mixing"), ", or another model."
+        )
     if name in places and hasattr(community.model, "covariates"):
         fields = bound.covariates.fields if bound.covariates else ()
         if all(set(each.variables) != set(places[name].columns) for each in fields):

@@ -59,14 +59,18 @@ def reproducibility(bound: Bound, solutions: list[Solution]) -> float:
     return float(np.mean(worst))
 
 
+def affords_chains(bound: Bound) -> bool:
+    terms = np.prod(bound.data.shape, dtype=float) * bound.n_components
+    return issubclass(solver_type(bound), RunsGibbs) and bool(terms <= MOST_TERMS)
+
+
 def try_chains(bound: Bound, job: Job) -> str:
     """Whether chains on the whole table converge on the same components, if there is a fast way to tell.
 
     Restarts agree wherever one peak is highest. Chains also feel how wide the peaks are. These get a
     quarter of the length that `Gibbs` may take, so a model that passes here does so with room to spare.
     """
-    terms = np.prod(bound.data.shape, dtype=float) * bound.n_components
-    if not issubclass(solver_type(bound), RunsGibbs) or terms > MOST_TERMS:
+    if not affords_chains(bound):
         return NOT_RUN
     result = refit(bound, Gibbs(), replace(job, needs_intervals=False))
     stable = stable_components(result.core)

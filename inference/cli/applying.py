@@ -69,6 +69,8 @@ def denoise(
     result = _apply(partial(noise.denoise, detection=detection), saved, file, reader, out, force)
     if level := truth_of(result, detection).noise.level:
         say(spelled(level))
+    elif not result.bound.has_aspects:
+        say(f"Each cell has its {corrections.REBUILT}.")
 
 
 def suspects(saved: Path, above: float, out: Path | None, force: bool, detection: float | None) -> None:

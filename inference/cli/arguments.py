@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+import typer
 
 from ppl_models import (
     MCMM,
@@ -25,6 +26,7 @@ from ppl_models.data.readers.second_tables import read_frame
 from ppl_models.data.readers.sources import file_and_sheet
 from ppl_models.errors import OptionWarning
 
+from ..analysis.candidates import Candidates
 from ..methods.choice import METHODS, usual_method
 from ..methods.method import Method
 from .messages import flag
@@ -39,6 +41,8 @@ MODELS = {
 }
 KINDS: dict[str, Any] = {label.lower(): kind for label, kind in METHODS.items()}
 FORMULAS = ("covariates", "traits", "effort")
+#: The causes that MCMM begins with, if no number is given.
+GENEROUS = 16
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -75,7 +79,19 @@ def _check_they_apply(given: dict[str, Any], option: str, chosen: str, kinds: di
             )
 
 
-def models(name: str, components: str, options: ModelOptions) -> list[Model]:
+def candidates(name: str, components: str | None, options: ModelOptions, goal: str | None) -> Candidates:
+    """MCMM needs no number. Wherever it is compared, so are its mixing functions, unless one is named."""
+    is_open = name == "mcmm" and not options.site
+    if components is None and not is_open:
+        raise typer.BadParameter("Give a number, or a range such as 2-8.", param_hint="--components")
+    models = _models(name, components or str(GENEROUS), options)
+    is_compared = len(models) > 1 or components is None or goal is not None
+    return Candidates(
+        models, is_open and is_compared and not options.mixing, components is None and goal == "interpret"
+    )
+
+
+def _models(name: str, components: str, options: ModelOptions) -> list[Model]:
     """The model at each number of components, and with each choice of formulas."""
     given = options.given()
     formulas = {key: dict.fromkeys(given.pop(key)) for key in FORMULAS if key in given}

@@ -73,14 +73,14 @@ def fit(
     *,
     file: Table,
     components: Annotated[
-        str,
+        str | None,
         typer.Option(
             "--components",
             "-k",
-            help="How many: 4, or a range such as 2-8 or 2,4,8 to choose from.",
+            help="How many: 4, or a range such as 2-8 or 2,4,8 to choose from. mcmm needs none.",
             metavar="K",
         ),
-    ],
+    ] = None,
     out: Folder,
     model: Annotated[ModelName, typer.Option(help=f"{', '.join(ModelName)}.", metavar="NAME")] = ModelName[
         "aspect-bernoulli"
@@ -110,7 +110,7 @@ def fit(
 
     out = out.expanduser()
     outputs.check_apart(out, arguments.input_files(file, reader, model_options.fixed_profiles))
-    models = arguments.models(model, components, model_options)
+    models = arguments.candidates(model, components, model_options, comparison.goal)
     plan = training.Plan(models, arguments.methods(method, method_options, out), comparison, page)
     job = Job.checked(seed, not quiet, jobs)
     training.train(plan, arguments.table(file, reader, image_shape), out, job, force)
@@ -164,7 +164,7 @@ def denoise(
     detection: Detection = None,
     reader: ReaderOptions,
 ) -> None:
-    """Give the probability that each cell is truly a 1 under a saved fit."""
+    """Give each cell's chance of being truly a 1, or without an account of noise its fitted value."""
     from . import applying
 
     applying.denoise(saved, file, reader, out, force, detection)

@@ -10,6 +10,9 @@ from ..analysis.suspects import ERRORS, surprising_cells, suspect_cells
 from ..result import Fit
 from .outputs import CORRECTED, SUSPECTS
 
+REBUILT = (
+    "value as the components rebuild it. A value far from the record is no sign that the record is wrong"
+)
 LIKELY = 0.5
 #: `fit` lists this many suspect cells at least, likely or not, and leaves longer lists to `suspects`.
 FEWEST_LISTED, MOST_LISTED = 200, 100_000
@@ -67,11 +70,7 @@ def account(result: Fit, listed: pd.DataFrame, out: Path) -> str:
         )
     cells += f"\nFor all cells down to some probability: ppl-models suspects {folder} --above 0.2"
     if writes_corrected(result):
-        what = (
-            "probability of being truly a 1"
-            if result.bound.is_noisy
-            else "value as the components rebuild it"
-        )
+        what = "probability of being truly a 1" if result.bound.is_noisy else REBUILT
         return f"{cells}\n{CORRECTED} has each cell's {what}."
     if _corrects(result):
         return f"{cells}\nThe corrected table is large. For it: ppl-models denoise {folder} --out {CORRECTED}"

@@ -14,6 +14,7 @@ from ppl_models import BinaryMatrix, Model
 from ppl_models.bound import Bound
 
 from ..analysis.attributes import top_attributes
+from ..analysis.candidates import Candidates
 from ..analysis.checks import checked
 from ..analysis.comparison import run_comparison
 from ..analysis.noise import denoise
@@ -47,14 +48,18 @@ RESUME = "Run the same command again to resume."
 class Plan(NamedTuple):
     """What to fit. Several models are compared first."""
 
-    models: list[Model]
+    candidates: Candidates
     method: Methods
     comparison: ComparisonOptions
     page: ReportOptions
 
+    @property
+    def compares(self) -> bool:
+        return len(self.candidates.models) > 1 or bool(self.candidates.any_mixing) or self.candidates.any_size
+
 
 def train(plan: Plan, data: BinaryMatrix, out: Path, job: Job, force: bool) -> None:
-    run = joblib.hash((plan.models, plan.method, plan.comparison, data, job.seed, version("ppl-models")))
+    run = joblib.hash((plan.candidates, plan.method, plan.comparison, data, job.seed, version("ppl-models")))
     _check_plan(plan, data)
     with claimed(out, run, force) as folder:
         _train(plan, data, folder, job)
@@ -66,7 +71,7 @@ def _train(plan: Plan, data: BinaryMatrix, folder: Folder, job: Job) -> None:
         say(data)
     if folder.work.exists():
         say("Going on from the fits that this command finished before it was stopped")
-    model, scores = _choose(plan, data, folder, job) if len(plan.models) > 1 else (plan.models[0], None)
+    model, scores = _choose(plan, data, folder, job) if plan.compares else (plan.candidates.models[0], None)
     bound = model.bind(data, plan.method.to_compare().bases())
     method, reason = plan.method.to_fit(bound)
     result, checkpoint = (
@@ -98,12 +103,12 @@ def _fit(bound: Bound, method: Method, reason: str, job: Job) -> Fit:
 
 
 def _check_plan(plan: Plan, data: BinaryMatrix) -> None:
-    if len(plan.models) == 1 and (given := plan.comparison.given()):
+    if not plan.compares and (given := plan.comparison.given()):
         raise ValueError(
             f"{flag(next(iter(given)))} applies only to several models, such as --components 2-8."
         )
     check_facts(
-        plan.models[0].bind(data, plan.method.to_compare().bases()).data,
+        plan.candidates.models[0].bind(data, plan.method.to_compare().bases()).data,
         order_by=plan.page.order_by,
         group_by=plan.page.group_by,
     )
@@ -111,14 +116,14 @@ def _check_plan(plan: Plan, data: BinaryMatrix) -> None:
 
 def _choose(plan: Plan, data: BinaryMatrix, folder: Folder, job: Job) -> tuple[Model, pd.DataFrame]:
     try:
-        scores, advice = run_comparison(
-            plan.models, data, plan.method.to_compare(), job, folder.work, **plan.comparison.given()
+        scores, advice, model = run_comparison(
+            plan.candidates, data, plan.method.to_compare(), job, folder.work, **plan.comparison.given()
         )
     except KeyboardInterrupt:
         raise KeyboardInterrupt(RESUME if folder.work.exists() else "") from None
     print(scores.to_string(index=False, float_format="{:.4f}".format), end="\n\n")
     print(fill(spelled(advice), 100, break_on_hyphens=False), end="\n\n")
-    return plan.models[scores["recommended"].argmax()], scores
+    return model, scores
 
 
 def show(result: Fit, remarks: str) -> None:

@@ -25,6 +25,7 @@ NEXT_STEP = "The above judges the fitting. check(result) tests whether the model
 def headline(posterior: Posterior, method: object) -> str:
     bound, sizes = posterior.bound, posterior.draws.sizes
     (n_rows, n_columns), name = bound.table.shape, type(bound.model).__name__
+    name += f" ({mixing})" if (mixing := getattr(bound.model, "mixing", None)) else ""
     if not bound.rows_are_units:
         name += f" of {posterior.data.shape[0]:,} sites around {type(bound.community.model).__name__}"
     draws = {

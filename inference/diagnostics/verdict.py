@@ -7,6 +7,7 @@ from textwrap import fill
 import numpy as np
 
 from ppl_models.errors import Message, Option
+from ppl_models.priors import Weights
 
 from ..posterior.draws import Posterior
 from ..posterior.roles import empty_components
@@ -235,6 +236,18 @@ def _level(posterior: Posterior) -> Iterator[Finding]:
     bound = posterior.bound
     if bound.n_components > bound.model.n_components:
         yield Finding(False, "Every component had a name, so one more was added as the absence phantom.")
+    if (size := bound.n_components) < (asked := bound.model.n_components):
+        yield Finding(
+            False,
+            f"{size} of the {asked} causes are in use. The table does not need more, so the rest were dropped.",
+        )
+    elif isinstance(bound.parameters["profiles"].prior, Weights) and bound.rows_are_units and size > 1:
+        yield Finding(
+            False,
+            f"All {size} causes were kept. To see whether there are more, try ",
+            Option("n_components", 2 * size),
+            ".",
+        )
     if (posterior.phantom_kinds != "").any() and not bound.is_noisy:
         yield Finding(False, FULLNESS)
     if level := posterior.noise().level:

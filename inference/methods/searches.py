@@ -47,9 +47,12 @@ class Search(NamedTuple):
 
 def search_modes(solver: Solver, priors: Arrays, ascent: Ascent, restarts: int | None, job: Job) -> Search:
     """Under these values of the learned priors."""
+    is_usual = restarts is None
     restarts = restarts or max(
         FEWEST_RESTARTS, min(-(-MOST_RESTARTS // solver.start_worth), RESTART_TERMS // solver.terms_per_pass)
     )
+    # Those of a comparison are many, and each is only scored.
+    restarts = 1 if is_usual and solver.start_worth > 1 and not job.needs_intervals else restarts
     bound, data, components = solver.bound, solver.data, Components(solver.bound)
     # A Dask array's blocks, or a GPU, already keep the hardware busy with one restart.
     in_turn = data.storage == "dask" or solver.backend.device != "cpu"
@@ -66,7 +69,7 @@ def search_modes(solver: Solver, priors: Arrays, ascent: Ascent, restarts: int |
 
     modes = ascended(range(restarts))
     # Where the others agree, a few restarts far below them have failed, and get one more try as chains do.
-    if 0 < len(behind := _far_below(_heights(modes))) <= restarts // 4:
+    if 0 < len(behind := _far_below(modes, solver)) <= restarts // 4:
         for at, other in zip(behind, ascended(range(restarts, restarts + len(behind))), strict=True):
             modes[at] = max(modes[at], other, key=_height)
     modes.sort(key=lambda mode: -mode.trace[-1])
@@ -114,7 +117,7 @@ def chain_starts(solver: Solver, pilot: Pilot, n_chains: int, job: Job) -> Start
         tasks = [(climb, rng, own[:n_first], progress) for rng, own in zip(rngs, attempts, strict=True)]
         modes = job.spread(_first_mode, tasks)
     n_starts = min(MOST_STARTS, int(MOST_TERMS / solver.terms_per_pass)) // solver.start_worth**2
-    if np.ptp(_heights(modes)) <= SAME_HEIGHT or n_starts <= n_first:
+    if np.ptp(_heights(modes)) <= SAME_HEIGHT + solver.height_noise or n_starts <= n_first:
         return Starts([mode.params for mode in modes])
     # Under the fixed priors that stand in for the learned ones, a poor mode can be the highest.
     if priors := pilot.priors():
@@ -122,13 +125,13 @@ def chain_starts(solver: Solver, pilot: Pilot, n_chains: int, job: Job) -> Start
     first = _heights(modes)
     with job.progress("Seeking better starts", n_starts - n_first) as progress:
         for turn in range(n_first, n_starts):
-            if not len(behind := _far_below(_heights(modes))):
+            if not len(behind := _far_below(modes, solver)):
                 break
             others = job.spread(climb, [(rngs[at], int(attempts[at, turn]), priors) for at in behind])
             for at, other in zip(behind, others, strict=True):
                 modes[at] = max(modes[at], other, key=_height)
             progress.advance()
-    n_moved = int((_heights(modes) > first + SAME_HEIGHT).sum())
+    n_moved = int((_heights(modes) > first + SAME_HEIGHT + solver.height_noise).sum())
     note = (
         f"{n_moved} of {n_chains} chains first found a mode over {FAR_BELOW:.0f} nats below the best one, "
         "and began from a better one after a longer search."
@@ -158,5 +161,6 @@ def _heights(modes: list[Mode]) -> np.ndarray:
     return np.array(list(map(_height, modes)))
 
 
-def _far_below(heights: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(heights < heights.max() - FAR_BELOW)
+def _far_below(modes: list[Mode], solver: Solver) -> np.ndarray:
+    heights = _heights(modes)
+    return np.flatnonzero(heights < heights.max() - FAR_BELOW - solver.height_noise)

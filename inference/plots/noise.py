@@ -127,6 +127,10 @@ def corrections(
         change = (recorded - corrected).abs().sum(axis=1).to_numpy()
         kept = np.argsort(-change, kind="stable")[:MOST_IMAGES] if rows is None else slice(None)
         axes = _as_strips(recorded.iloc[kept], corrected.iloc[kept], shape, ax)
+    if not (result.bound.has_aspects or result.bound.is_noisy):
+        label_axes(axes[1], title="Rebuilt from the components")
+        if colorbar := axes[1].images[0].colorbar:
+            colorbar.set_label("Fitted probability of a 1")
     if np.ma.is_masked(axes[0].images[0].get_array()):
         key = [Patch(color=MISSING_COLOR)]
         add_legend(axes[0], key, ["Missing"], loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)

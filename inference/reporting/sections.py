@@ -108,8 +108,8 @@ def phantom_noise(result: Fit) -> Iterator[Block]:
         yield from _missed(result)
     elif not result.bound.has_aspects:
         yield Paragraph(
-            f"{type(result.model).__name__} has no phantoms, and so no share of noise in each row. It "
-            "cleans a row by reconstructing it from its components."
+            f"{type(result.model).__name__} has no phantoms, and so no share of noise in each row. It can "
+            "only rebuild a row from its components, and a cell that differs may just be the row's own."
         )
     elif found.empty:
         yield Paragraph(
@@ -134,10 +134,9 @@ def phantom_noise(result: Fit) -> Iterator[Block]:
         yield Paragraph(str(result.core.noise().level))
         yield table("The phantoms.", found.reset_index())
         yield picture("Each row's share of noise against its number of ones.", plots.noise_share, result)
-    caption = (
-        "Images that the correction changes much." if result.data.image_shape else "Sorted by component."
-    )
-    yield picture(f"The data as recorded and as corrected. {caption}", plots.corrections, result)
+    caption = "Images that change much." if result.data.image_shape else "Sorted by component."
+    what = "corrected" if result.bound.has_aspects or result.bound.is_noisy else "the components rebuild them"
+    yield picture(f"The data as recorded and as {what}. {caption}", plots.corrections, result)
 
 
 def _missed(result: Fit) -> Iterator[Block]:
@@ -200,6 +199,7 @@ def choice(comparison: pd.DataFrame | None) -> Iterator[Block]:
         yield picture(caption, plots.comparison, comparison)
         columns = [
             "model",
+            "in_use",
             "log_loss",
             "difference",
             "se",

@@ -1,5 +1,7 @@
 """Every updater against the density that its prior states. Nothing here restates a prior."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pyro.distributions as dist
@@ -14,7 +16,8 @@ from inference.solvers.updaters import FROM_COUNTS, FROM_LOGITS, Conjugate, Plac
 from inference.solvers.updaters.by_density import ByDensity
 from inference.solvers.updaters.conjugate import draw_log_shares
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, Parameter, Prior, RepeatVisits
-from ppl_models.priors import ColumnBetas, ThreeHumps
+from ppl_models.priors import ColumnBetas
+from ppl_models.priors.betas import Sharp
 
 ROWS = pd.DataFrame({"elev": np.linspace(0, 1, 6), "hours": np.arange(6) % 4, "site": np.arange(6) // 2})
 TRAITS = pd.DataFrame(
@@ -59,7 +62,10 @@ CASES = {
     "TwoHumps with traits": (AspectBernoulli(3, "absence", traits=OF_TRAITS), "profiles", FROM_COUNTS),
     "Betas with traits": (BernoulliMixture(2, traits=OF_TRAITS), "profiles", FROM_COUNTS),
     "logits with fields and groups": (MCMM(2, covariates="gp(elev) + (1|site)"), "memberships", FROM_LOGITS),
-    "ThreeHumps": (MCMM(2), "profiles", FROM_LOGITS),
+    "Sharp weights": (MCMM(2), "profiles", FROM_LOGITS),
+    "Sharp unsigned weights": (MCMM(2, "noisy_or"), "profiles", FROM_LOGITS),
+    "Sharp activities": (MCMM(2), "memberships", FROM_LOGITS),
+    "Sharp activities with terms": (MCMM(2, covariates="elev + (1|site)"), "memberships", FROM_LOGITS),
     "logits": (MCMM(2), "memberships", FROM_LOGITS),
     "logits with terms": (MCMM(2, covariates="elev"), "memberships", FROM_LOGITS),
     "detection": (RepeatVisits(AspectBernoulli(2)), "detection", FROM_LOGITS),
@@ -70,7 +76,8 @@ CASES = {
 
 def place_of(case):
     model, name, _ = CASES[case]
-    bound = model.bind(TABLE)
+    with mock.patch("ppl_models.priors.betas.ENOUGH_ROWS", 0 if case.startswith("Sharp") else 100):
+        bound = model.bind(TABLE)
     return Place(bound, name, bound.data)
 
 
@@ -78,8 +85,11 @@ def world(place, updaters, rng):
     """The latent values and the parameter as the prior draws them, and the evidence that a solver gives."""
     drawn = place.bound.draw([*place.latent, place.name], as_tensors(place.facts), place.data.shape[0])
     truth = {name: drawn[name].numpy() for name in (*place.latent, place.name)}
-    if isinstance(place.prior, ThreeHumps):
-        return truth, 2 * np.arctanh(truth[place.name].clip(-1 + 1e-15, 1 - 1e-15))
+    if isinstance(place.prior, Sharp):
+        values = truth[place.name].T if place.parameter.per_row else truth[place.name]
+        return truth, np.where(
+            values == 0, -np.inf, special.logit((values - place.prior.low) / (1 - place.prior.low))
+        )
     if updaters is FROM_LOGITS:
         return truth, np.subtract(*draw_log_shares(Conjugate(place, truth).concentration(), rng))
     values = place.parameter.without_pinned(drawn[place.name]).numpy()
@@ -120,8 +130,10 @@ def p_value(case, n_worlds=150):
                 stated = place.law(updater.learned()).log_prob_of_logits(torch.tensor(special.logit(grid)))
                 own = np.subtract(*map(updater.log_heights, logs))
                 np.testing.assert_allclose(own, stated[0] - stated[1], rtol=1e-3, atol=1e-2)
-            elif case == "ThreeHumps":
-                np.testing.assert_allclose(updater.humps, held(place, updater.learned()).humps, rtol=1e-6)
+            elif case.startswith("Sharp"):
+                stated = held(place, updater.learned())
+                np.testing.assert_allclose(updater.humps, stated.humps, rtol=1e-5)
+                np.testing.assert_allclose(np.exp(updater.laws()), np.exp(stated.laws()), atol=1e-5)
             elif updater.is_exact:
                 stated, own = Conjugate(place, updater.learned()), updater.concentration()
                 np.testing.assert_allclose(*np.broadcast_arrays(own, stated.concentration()), rtol=1e-5)
@@ -146,7 +158,8 @@ def test_an_updater_keeps_the_law_that_its_prior_states(case):
 def test_a_prior_that_is_changed_without_its_updater_is_exposed(case, monkeypatch):
     monkeypatch.setattr("ppl_models.priors.concentrations.HYPERPRIOR_LOG_MEDIAN", 3.0)
     monkeypatch.setattr("ppl_models.priors.humps.LOG_EXCESS", (4.0, 0.2))
-    monkeypatch.setattr("ppl_models.priors.weights.LOG_WIDTHS", ((2.0, 0.2), (2.0, 0.2)))
+    monkeypatch.setattr("ppl_models.priors.weights.LOG_WIDTH", (1.0, 0.2))
+    monkeypatch.setattr("ppl_models.priors.activities.GRADED_PRIOR", (9.0, 1.0))
     assert p_value(case) < 1e-3
 
 

@@ -50,6 +50,8 @@ class Solver:
     most_sampled_terms: int = 10_000_000
     #: How many starts it takes to match one that is searched as `promising_start` does it.
     start_worth: int = 1
+    #: The nats by which two ascents of one peak may differ.
+    height_noise: float = 0.0
     #: The tolerance of an `Ascent` whose user gave none.
     usual_tolerance: ClassVar[float] = Ascent.tolerance
 

@@ -70,6 +70,11 @@ class MultipleCauseSolver(Solver):
     def start_worth(self) -> int:  # type: ignore[override]
         return 1 + self._searches
 
+    @property
+    def height_noise(self) -> float:  # type: ignore[override]
+        """Each doubtful value ends at 0 or not by chance."""
+        return self._searches * 2 * (self.bound.n_components * sum(self.data.shape)) ** 0.5
+
     def can_skip_zeros(self) -> bool:
         """Only under noisy-or is a zero's log-probability a sum over the causes."""
         return self.model.mixing == "noisy_or" and self._has_betas

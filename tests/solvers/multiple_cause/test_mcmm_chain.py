@@ -12,14 +12,14 @@ from scipy import special, stats
 
 from inference.solvers import solver_for
 from inference.solvers.kernels.row_generator import RowGenerator
-from inference.solvers.multiple_cause import chain as chain_module
+from inference.solvers.multiple_cause import factor
 from inference.solvers.updaters import logits
 from ppl_models import MCMM, BinaryMatrix
 from ppl_models.mcmm import LEAK_PRIOR
 from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD
 
 TOLERANCE = 4.0
-OF_WEIGHTS = ("off_level", "on_level", "idle_width", "active_width", "idle_share", "on_share")
+OF_WEIGHTS = ("profile_alpha", "profile_beta")
 OF_ACTIVITIES = ("membership_alpha", "membership_beta")
 HYPERPARAMETERS = OF_WEIGHTS + OF_ACTIVITIES
 COLUMN = np.array([1, 1, 1, 1, 1, 0, 1])
@@ -125,17 +125,6 @@ def beta_logits(alpha, beta, size, rng):
     return first - second
 
 
-def humped_logits(n_sets, n_causes, size, least_idle, rng):
-    """The latent values of the weights' prior, and logits (cause, size) under them."""
-    off, on = rng.lognormal(0.7, 0.8, (2, n_sets)) * np.ones(n_causes)
-    idle, active = rng.lognormal([-1.2, -0.7], 0.7)
-    shares = rng.dirichlet([1, 1, 1], n_sets) * np.full((n_causes, 1), 1 - least_idle) + [0, least_idle, 0]
-    humps = np.array([rng.choice(3, size, p=each) for each in shares])
-    centres = np.take_along_axis(np.c_[-off, 0 * on, on], humps, 1)
-    latent = off, on, idle, active, shares[:, 1], shares[:, 2] / (1 - shares[:, 1])
-    return dict(zip(OF_WEIGHTS, latent, strict=True)), rng.normal(centres, np.where(humps == 1, idle, active))
-
-
 def joint_statistics(model, draw, codes):
     hyperparameters = [(np.log(draw[name]) ** power).mean() for name in HYPERPARAMETERS for power in (1, 2)]
     fit = ((probability(model, draw) - codes) ** 2)[codes >= 0].mean()
@@ -146,16 +135,13 @@ def joint_statistics(model, draw, codes):
 def geweke_errors(mixing, priors, n_tables=700, n_causes=5, shape=(6, 5)):
     """Draw hyperparameters, parameters and data, and sweep. A right sampler keeps their joint law."""
     model, rng, changes = MCMM(n_causes, mixing), np.random.default_rng(0), []
-    # This table has half of its cells on, which puts the humps' origin at 0. Its 40 rows keep a fifth idle.
-    bound = model.bind(np.indices((40, shape[1])).sum(0) % 2)
+    # With so few rows, both priors are Betas that are learned.
+    bound = model.bind(np.indices(shape).sum(0) % 2)
     n_sets = 1 if priors == "shared" else n_causes
     for _ in range(n_tables):
-        drawn = rng.lognormal(HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD, (2, n_sets)) * np.ones(n_causes)
-        (truth, columns), rows = (
-            humped_logits(n_sets, n_causes, shape[1], 0.2 * (mixing != "noisy_or"), rng),
-            beta_logits(*drawn, shape[0], rng),
-        )
-        truth |= dict(zip(OF_ACTIVITIES, drawn, strict=True)) | {"memberships": special.expit(rows.T)}
+        drawn = rng.lognormal(HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_LOG_SD, (4, n_sets)) * np.ones(n_causes)
+        columns, rows = beta_logits(*drawn[:2], shape[1], rng), beta_logits(*drawn[2:], shape[0], rng)
+        truth = dict(zip(HYPERPARAMETERS, drawn, strict=True)) | {"memberships": special.expit(rows.T)}
         if mixing == "noisy_or":
             truth |= {"profiles": special.expit(columns), "leak": rng.beta(*LEAK_PRIOR, shape[1])}
         else:
@@ -164,7 +150,7 @@ def geweke_errors(mixing, priors, n_tables=700, n_causes=5, shape=(6, 5)):
         codes[0, 0] = -1
         chain = solver_for(bound).on(BinaryMatrix.from_codes(codes)).chain(truth, rng, priors)
         # A start's values cannot say how far out in a tail they lie.
-        chain._rows.logits[:], chain._columns.logits[:n_causes] = rows, columns
+        chain.rows.logits[:], chain.columns.logits[:n_causes] = rows, columns
         chain.sweep(12)
         changes.append(joint_statistics(model, chain.draw(), codes) - joint_statistics(model, truth, codes))
     return errors(np.array(changes))
@@ -172,9 +158,7 @@ def geweke_errors(mixing, priors, n_tables=700, n_causes=5, shape=(6, 5)):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("priors", ["shared", "per_component"])
-def test_sweeps_keep_the_joint_law_of_priors_parameters_and_data(mixing, priors, monkeypatch):
-    # Untuned steps are too short to show a fault.
-    monkeypatch.setattr("inference.solvers.updaters.weights.FIRST_LENGTH", 1.0)
+def test_sweeps_keep_the_joint_law_of_priors_parameters_and_data(mixing, priors):
     assert geweke_errors(mixing, priors).max() < TOLERANCE
 
 
@@ -190,20 +174,13 @@ def test_geweke_catches_tails_that_are_not_integrated_out(monkeypatch):
 
 
 @pytest.mark.slow
-def test_geweke_catches_joint_moves_that_ignore_the_cells(monkeypatch):
-    monkeypatch.setattr(chain_module.FullChain, "_score", lambda _: 0.0)
-    monkeypatch.setattr("inference.solvers.updaters.weights.FIRST_LENGTH", 1.0)
-    assert geweke_errors("signed", "shared", 300, 1, (20, 20)).max() > TOLERANCE
-
-
-@pytest.mark.slow
 def test_geweke_catches_a_dropped_cell(monkeypatch):
-    update = chain_module.update_units
+    update = factor.update_units
 
     def blind_to_the_last_cell(mixing, codes, *rest):
-        update(mixing, codes[:, :-1].copy(), *rest)
+        update(mixing, np.vstack([codes[:-1], np.full_like(codes[-1], -1)]), *rest)
 
-    monkeypatch.setattr(chain_module, "update_units", blind_to_the_last_cell)
+    monkeypatch.setattr(factor, "update_units", blind_to_the_last_cell)
     assert geweke_errors("signed", "per_component").max() > TOLERANCE
 
 
@@ -227,4 +204,4 @@ def test_only_unset_priors_are_sampled_and_chains_pickle(simulated, model, prior
     np.testing.assert_equal(twin.draw(), draw)
     assert set(draw) == {*params, *expected}
     for name in expected:
-        assert len(np.unique(draw[name])) == (1 if priors == "shared" or "width" in name else 3)
+        assert len(np.unique(draw[name])) == (1 if priors == "shared" else 3)

@@ -8,7 +8,7 @@ from inference.runtime.backend import Backend
 from inference.solvers import solver_for
 from inference.solvers.contract import Ascent
 from inference.solvers.generic.coordinates import Coordinates
-from inference.solvers.multiple_cause import chain
+from inference.solvers.multiple_cause import factor
 from inference.solvers.multiple_cause.sparse_kernels import moments_of, silences
 from ppl_models import MCMM
 from tests.solvers.multiple_cause import test_mcmm_chain as exact
@@ -55,7 +55,7 @@ def test_the_ascent_is_that_of_the_dense_path(simulated):
 @pytest.mark.parametrize("planted", [False, True])
 def test_the_chain_matches_a_posterior_found_by_quadrature(planted, monkeypatch):
     if planted:
-        monkeypatch.setattr(chain, "moments_of", lambda values: moments_of(0.8 * values))
+        monkeypatch.setattr(factor, "moments_of", lambda values: moments_of(0.8 * values))
     assert (exact.tiny_errors(exact.tiny_model("noisy_or")).max() > exact.TOLERANCE) == planted
 
 
