@@ -15,6 +15,7 @@ NAMES = (
     "other_tables",
     "default_answer",
     "causes",
+    "known_causes",
     "coverage",
     "tall_coverage",
     "modes",

@@ -21,6 +21,7 @@ import pytest
 import torch
 import xarray as xr
 from hypothesis import settings
+from matplotlib import pyplot
 
 import ppl_models
 from inference import Fit
@@ -32,6 +33,12 @@ matplotlib.use("Agg")
 settings.register_profile("thorough", max_examples=100, database=None)
 settings.register_profile("quick", max_examples=8, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
 
 
 @pytest.fixture(scope="session")

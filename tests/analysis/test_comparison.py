@@ -8,7 +8,7 @@ import pytest
 
 import inference
 from inference import EM, MAP, ConvergenceWarning
-from ppl_models import MCMM, AspectBernoulli, BernoulliMixture
+from ppl_models import AspectBernoulli, BernoulliMixture, LogisticPCA
 
 compare = partial(inference.compare, seed=0, progress=False, n_jobs=1)
 QUICK = EM(restarts=1, draws=0)
@@ -109,7 +109,7 @@ def test_a_fold_gets_its_own_training_cells_and_no_checkpoint(small):
     [
         ([], {}, "empty"),
         ([2, 3], {}, "must be a model"),
-        ([AspectBernoulli(2), MCMM(2)], {"method": EM()}, "EM cannot fit MCMM"),
+        ([AspectBernoulli(2), LogisticPCA(2)], {"method": EM()}, "EM cannot fit LogisticPCA"),
         ([AspectBernoulli(2)], {"method": MAP}, "the class MAP itself"),
         ([AspectBernoulli(2)], {"folds": 1}, "folds"),
         ([AspectBernoulli(2)], {"folds": 61, "holdout": "rows"}, "fewer folds"),

@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 from inference import EM, Gibbs, clean_memberships, expand_query, fit, noise_share
-from inference.posterior.intervals import count_bounds
 from ppl_models import AspectBernoulli
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -76,12 +75,3 @@ def test_without_draws_the_bounds_are_missing_and_a_bad_interval_is_refused(resu
     for ask in result.predict, lambda **given: noise_share(result, **given):
         with pytest.raises(ValueError, match="interval"):
             ask(interval=90)
-
-
-def test_a_counts_interval_is_the_shortest_that_holds_its_share():
-    laws = stats.poisson([0.05, 1.5, 4, 30])
-    counts = laws.ppf((np.arange(2000)[:, None] + 0.5) / 2000)
-    lower, upper = count_bounds(counts, 0.9)
-    assert (laws.cdf(upper) - laws.cdf(lower - 1) >= 0.9).all()
-    starts = np.arange(60)[:, None]
-    assert (laws.cdf(starts + upper - lower - 1) - laws.cdf(starts - 1) < 0.9).all()

@@ -52,7 +52,7 @@ def test_a_fit_with_all_that_is_known_predicts_new_sites_from_a_file_of_covariat
         ("--covariates elve", "Did you mean 'elev'?"),
         ("""--covariates 'open("made", "w")'""", "open"),
         ("--labels knid", "Did you mean 'kind'?"),
-        ("--labels kind --model mcmm", "use --model aspect-bernoulli or bernoulli-mixture"),
+        ("--labels kind --model logistic-pca", "use --model aspect-bernoulli or mcmm or bernoulli-mixture"),
         ("--fixed-profiles facts.csv", "--fixed-profiles must hold probabilities"),
         ("--fixed-profiles nowhere.csv", "nowhere.csv"),
     ],

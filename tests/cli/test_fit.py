@@ -178,7 +178,7 @@ def test_an_interrupted_svi_run_resumes_to_the_same_result(run, blank_report, ct
         ("sites.csv -k 2 --mixing sigmoid", "--mixing does not apply to --model aspect-bernoulli"),
         ("sites.csv -k 2 --method map --chains 2", "use --method gibbs or nuts"),
         ("sites.csv -k 2 --draws 0 --method gibbs", "--draws must be"),
-        ("sites.csv -k 2 --model mcmm --method em", "EM cannot fit MCMM"),
+        ("sites.csv -k 2 --model logistic-pca --method em", "EM cannot fit LogisticPCA"),
         ("sites.csv -k 2 --folds 3", "--folds applies only to several models"),
         ("sites.csv -k 2 --profile-prior flat", "--profile-prior takes numbers"),
         ("sites.csv -k 2 --phantoms both", "--components 2 counts the pinned phantoms"),

@@ -144,7 +144,7 @@ def test_priors_left_unset_are_recorded_and_given_ones_are_kept(sites, by_em, by
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda x: fit(MCMM(2), x, EM()), "EM cannot fit MCMM.*MAP, SVI, Gibbs, NUTS"),
+        (lambda x: fit(LogisticPCA(2), x, EM()), "EM cannot fit LogisticPCA.*MAP, SVI, NUTS"),
         (lambda x: fit(LogisticPCA(2), x, Gibbs()), "MAP, SVI, NUTS"),
         (lambda x: fit(AspectBernoulli, x), "the class AspectBernoulli itself"),
         (lambda x: fit(MCMM(2), x, "map"), r"MAP\(\)"),

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 from scipy import sparse
 
 from inference import Fit
@@ -45,9 +44,3 @@ def planted():
 @pytest.fixture(scope="session")
 def small():
     return planted_fit(30, 12, 4)
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    pyplot.close("all")

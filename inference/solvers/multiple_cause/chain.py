@@ -66,6 +66,7 @@ class FullChain(ActivityChain):
         self.rng, weights, cells = rng, joined_weights(start), cells._replace(data=self.rows.table)
         by_column, streams = cells._replace(data=transposed(cells.data)), RowGenerator.fresh(n_columns, rng)
         self.columns = Factor(model.mixing, by_column, backend, weights, priors[1:], len(weights), streams)
+        self.columns.shorten_steps(self.rows.packed)
         self.causes = Causes(model, cells, backend, self.rows, self.columns, rng)
 
     def draw(self) -> Arrays:

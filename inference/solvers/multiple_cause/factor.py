@@ -31,6 +31,8 @@ TASKS_A_THREAD = 2
 MOST_TURNING_ROWS = 500
 #: A start's value this near 0 or 1 is that value, where the prior allows it.
 NEAR = 1e-6
+#: For a value that one cell tells of.
+FIRST_STEP = 12.0
 
 
 class Factor:
@@ -64,6 +66,11 @@ class Factor:
         # Twice the prior's standard deviation, where that is narrow.
         steps = np.minimum(1.5, 2 * np.sqrt((1 / self.laws.parts[:2]).sum(0).max(1, keepdims=True)))
         self._values = Values(logits, steps * np.ones_like(logits), own, rng.streams())
+
+    def shorten_steps(self, other: np.ndarray) -> None:
+        """To what the other factor's values allow, so that a tall table needs no longer tuning."""
+        sizes = (other[: len(self.logits), : self.table.shape[1]] ** 2).sum(1, keepdims=True)
+        np.minimum(self._values.steps, FIRST_STEP / np.sqrt(1 + sizes), out=self._values.steps)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_kept": []}

@@ -30,7 +30,7 @@ from ..kernels.lanes import (
     where,
 )
 
-SIGNED, SIGMOID = MIXING_FUNCTIONS.index("signed"), MIXING_FUNCTIONS.index("sigmoid")
+SIGNED, SIGMOID, NOISY_OR = map(MIXING_FUNCTIONS.index, ("signed", "sigmoid", "noisy_or"))
 
 #: The model's own floor under a probability, in float64. The product of two still fits in float32.
 FLOOR = float(np.finfo(np.float64).eps)

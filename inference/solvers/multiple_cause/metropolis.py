@@ -15,6 +15,7 @@ from ..kernels.lanes import (
     aligned_zeros,
     inlined,
     kernel,
+    larger,
     load,
     load_one,
     log,
@@ -25,7 +26,7 @@ from ..kernels.lanes import (
     uniform,
     where,
 )
-from .kernels import chance, no_votes, sign_of, with_vote
+from .kernels import FLOOR, NOISY_OR, chance, no_votes, sign_of, with_vote
 from .proposals import (
     N_STEPS,
     Laws,
@@ -40,8 +41,8 @@ from .proposals import (
     value_of,
 )
 
-#: A tally, and the cell's sign.
-TALLY = 5 * WIDTH
+#: The room for a tally with its cell's sign, and for a line's height and slope.
+TALLY, LINE = 5 * WIDTH, 2 * WIDTH
 
 
 class Values(NamedTuple):
@@ -107,9 +108,12 @@ def _take(own: np.ndarray, unit: int, mine: np.ndarray) -> None:
 
 @uncounted
 def _tally_others(
-    codes: np.ndarray, lane: int, votes: Votes, cause: int, mine: np.ndarray, tallies: np.ndarray
+    mixing: int, codes: np.ndarray, lane: int, votes: Votes, cause: int, mine: np.ndarray, tallies: np.ndarray
 ) -> None:
-    """In the cells where this cause speaks. A missing one follows, since they are scored in pairs."""
+    """In the cells where this cause speaks. A missing one follows, since they are scored in pairs.
+
+    Under noisy-or a cell's probability is linear in the cause's value, so just that line is kept.
+    """
     held, at = load(mine, cause * WIDTH), 0
     store(mine, cause * WIDTH, spread(0))
     for entry in range(np.uintp(votes.cause_starts[cause]), np.uintp(votes.cause_starts[cause + 1])):
@@ -118,10 +122,18 @@ def _tally_others(
             np.uintp(votes.cell_starts[cell]), np.uintp(votes.cell_starts[cell + np.uint32(1)])
         ):
             tally = with_vote(tally, load(mine, votes.causes[other] * WIDTH) * load_one(votes.by_cell, other))
-        for part in range(4):
-            store(tallies, at + part * WIDTH, tally[part])
-        store(tallies, at + 4 * WIDTH, sign_of(load(codes, cell * codes.shape[1] + lane)))
-        at += TALLY
+        sign = sign_of(load(codes, cell * codes.shape[1] + lane))
+        if mixing == NOISY_OR:
+            store(tallies, at, chance(NOISY_OR, tally, sign))
+            store(tallies, at + WIDTH, sign * tally[2] * load_one(votes.by_cause, entry))
+            at += LINE
+        else:
+            for part in range(4):
+                store(tallies, at + part * WIDTH, tally[part])
+            store(tallies, at + 4 * WIDTH, sign)
+            at += TALLY
+    store(tallies, at, spread(1))
+    store(tallies, at + WIDTH, spread(0))
     store(tallies, at + 4 * WIDTH, spread(0))
     store(mine, cause * WIDTH, held)
 
@@ -141,6 +153,13 @@ def _chance(mixing: int, tallies: np.ndarray, at: int, vote: Any) -> Any:
 def _likelihood(mixing: int, votes: Votes, cause: int, tallies: np.ndarray, value: Any) -> Any:
     """Of the tallied cells with this cause added, as a mantissa and an exponent of two."""
     mantissa, exponent, at = spread(1), spread(0), 0
+    if mixing == NOISY_OR:
+        for at in range(0, LINE * (votes.cause_starts[cause + 1] - votes.cause_starts[cause]), 2 * LINE):
+            pair = larger(load(tallies, at) + value * load(tallies, at + WIDTH), FLOOR)
+            pair *= larger(load(tallies, at + LINE) + value * load(tallies, at + LINE + WIDTH), FLOOR)
+            mantissa, power = split(mantissa * pair)
+            exponent += power
+        return mantissa, exponent
     for entry in range(votes.cause_starts[cause], votes.cause_starts[cause + 1], 2):
         pair = _chance(mixing, tallies, at, value * load_one(votes.by_cause, entry))
         pair *= _chance(mixing, tallies, at + TALLY, value * load_one(votes.by_cause, entry + 1))
@@ -176,7 +195,7 @@ def update_units(
         for cause in causes:
             at, law = cause * own.shape[1] + unit, law_of(laws, cause, unit)
             logit, step = load(logits, at), load(steps, at)
-            _tally_others(codes, lane, votes, cause, mine, tallies)
+            _tally_others(mixing, codes, lane, votes, cause, mine, tallies)
             present = _likelihood(mixing, votes, cause, tallies, load(own, at))
             offers, held = (
                 rivals(logit, law, laws, cause, stream),
@@ -232,7 +251,7 @@ def turn_together(
             for cause in together:
                 old, law = load(logits, cause * own.shape[1] + unit), law_of(laws, cause, unit)
                 new, of_prior, hastings = turned(old, law, laws, cause, side, stream)
-                _tally_others(codes, lane, votes, cause, mine, tallies)
+                _tally_others(mixing, codes, lane, votes, cause, mine, tallies)
                 before = _likelihood(mixing, votes, cause, tallies, load(mine, cause * WIDTH))
                 store(mine, cause * WIDTH, value_of(new, laws.low))
                 gain += _gain(_likelihood(mixing, votes, cause, tallies, load(mine, cause * WIDTH)), before)
@@ -284,7 +303,7 @@ def unit_gains(
     for lane in range(lanes[0], lanes[1], WIDTH):
         _take(own, first + lane, mine)
         for place, cause in enumerate(causes):
-            _tally_others(codes, lane, votes, cause, mine, tallies)
+            _tally_others(mixing, codes, lane, votes, cause, mine, tallies)
             present = _likelihood(mixing, votes, cause, tallies, load(mine, cause * WIDTH))
             for node in range(len(nodes)):
                 found = _likelihood(mixing, votes, cause, tallies, spread(nodes[node]))

@@ -25,6 +25,8 @@ from ..regression.families import LOGIT_LIMIT
 
 SILENT, FULL = -math.inf, math.inf
 N_STEPS = 2
+#: Half of the rivals come from humps this much wider, or a weight in a tail would seldom come and go.
+WIDER = 3.0
 TARGET_ACCEPTANCE = 0.3
 # Longer steps would seldom find the narrow range where the data hold a value. Leaps cover the tails.
 SHORTEST_STEP, LONGEST_STEP = 1e-3, 5.0
@@ -77,15 +79,15 @@ def _tails(logit: Any, law: Any) -> Any:
 
 
 @inlined
-def _of_hump(logit: Any, humps: np.ndarray, at: int) -> Any:
-    width = load_one(humps, at + 2)
+def _of_hump(logit: Any, humps: np.ndarray, at: int, widening: float) -> Any:
+    width = load_one(humps, at + 2) * widening
     gap = (logit - load_one(humps, at)) / width
     return log(larger(load_one(humps, at + 4), 1e-30) / width) - 0.5 * (gap * gap + math.log(2 * math.pi))
 
 
 @inlined
-def _of_humps(logit: Any, humps: np.ndarray) -> Any:
-    return log_sum(_of_hump(logit, humps, 0), _of_hump(logit, humps, 1))
+def _of_humps(logit: Any, humps: np.ndarray, widening: float) -> Any:
+    return log_sum(_of_hump(logit, humps, 0, widening), _of_hump(logit, humps, 1, widening))
 
 
 @inlined
@@ -98,7 +100,7 @@ def _rounding_off(logit: Any, law: Any) -> Any:
 def log_prior(logit: Any, law: Any, laws: Laws, cause: int) -> Any:
     """A Beta lacks its normaliser. Beside 0 and 1 it is the uniform one, which needs none."""
     slab = (
-        _of_humps(logit, laws.humps)
+        _of_humps(logit, laws.humps, 1.0)
         if cause < laws.n_humped
         else _tails(logit, law) + _rounding_off(logit, law)
     )
@@ -118,7 +120,7 @@ def _normal(stream: np.ndarray) -> Any:
 def rivals(logit: Any, law: Any, laws: Laws, cause: int, stream: np.ndarray) -> Any:
     """The values of the other kinds: two where a value may be 1, and else only the first counts.
 
-    A slab value is drawn from its prior. Under a plain Beta it comes from the tails, and so switches a cause
+    A slab value is drawn from about its prior. Under a plain Beta it comes from the tails, and so switches a cause
     on or off in one move.
     """
     side, humps = uniform(stream), laws.humps
@@ -128,7 +130,8 @@ def rivals(logit: Any, law: Any, laws: Laws, cause: int, stream: np.ndarray) -> 
         )
     if cause < laws.n_humped:
         centre = where(side < load_one(humps, 4), load_one(humps, 0), load_one(humps, 1))
-        return where(logit == SILENT, centre + load_one(humps, 2) * _normal(stream), SILENT), logit
+        width = load_one(humps, 2) * where(uniform(stream) < 0.5, 1, WIDER)
+        return where(logit == SILENT, centre + width * _normal(stream), SILENT), logit
     return log(uniform(stream)) * where(side < law[1] / (law[0] + law[1]), 1 / law[0], -1 / law[1]), logit
 
 
@@ -138,7 +141,10 @@ def claim(logit: Any, law: Any, laws: Laws, cause: int, stream: np.ndarray, clim
     if climbs:
         return log_prior(logit, law, laws, cause)
     weight = by_kind(logit, law[2], law[3], law[4])
-    if not (laws.has_ones or cause < laws.n_humped):
+    if cause < laws.n_humped:
+        excess = _of_humps(logit, laws.humps, WIDER) - _of_humps(logit, laws.humps, 1.0)
+        weight += by_kind(logit, 0, 0, math.log(2) - log_sum(spread(0), excess))
+    elif not laws.has_ones:
         weight = _rounding_off(logit, law)
     return weight - log(larger(0 - log(uniform(stream)), 1e-30))
 
@@ -146,9 +152,9 @@ def claim(logit: Any, law: Any, laws: Laws, cause: int, stream: np.ndarray, clim
 @inlined
 def stepped(logit: Any, step: Any, law: Any, laws: Laws, cause: int, stream: np.ndarray, climbs: bool) -> Any:
     """New logits, and the gain in log-likelihood above which they are accepted. A 0 or 1 stays."""
-    # Steps that are never tiny mix faster than Gaussian ones.
+    # Lengths that range over a factor of six forgive a step that was tuned badly.
     size, bar = uniform(stream) - 0.5, log(uniform(stream)) * (not climbs)
-    new = logit + step * (2 * size + where(size < 0, -0.5, 0.5))
+    new = logit + step * (size * size * 5 + 0.25) * where(size < 0, -1, 1)
     return new, bar + log_prior(logit, law, laws, cause) - log_prior(new, law, laws, cause)
 
 

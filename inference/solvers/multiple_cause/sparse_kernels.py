@@ -171,9 +171,10 @@ def sparse_gains(
     gains: np.ndarray,
 ) -> None:
     """`unit_gains`, in the same way."""
-    of_zeros = np.array(
-        [[silence(moments, cause, np.float64(node))[0] for node in nodes] for cause in causes]
-    )
+    of_zeros = np.empty((len(causes), len(nodes)))
+    for place, cause in enumerate(causes):
+        for node in range(len(nodes)):
+            of_zeros[place, node] = silence(moments, cause, np.float64(nodes[node]))[0]
     for first in range(0, len(cells[0]) - 1, WIDTH):
         unit = first_unit + first
         edges, others, silent = _gathered(cells, first, unit, own, theirs)
