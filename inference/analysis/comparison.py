@@ -192,6 +192,7 @@ def _scores(
             int(job.rng("fold", index).integers(2**32)),
             n_jobs=job.threads_each(n_fits),
             needs_intervals=False,
+            is_one_of_many=True,
         )
         for index in range(n_folds)
     ]

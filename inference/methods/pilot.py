@@ -30,6 +30,8 @@ PASSES_PER_ROUND = 4
 MOST_ROUNDS = 320
 MOST_TERMS = 5e8
 LEAST_DRIFT = 0.1
+#: Where they are cheap, the median of these searches says how many causes are needed.
+N_SEARCHES = 3
 SAMPLED = "The learned priors were sampled with the parameters."
 
 
@@ -57,11 +59,16 @@ class Pilot:
 
     def _drop_idle(self) -> None:
         """A table with no pattern keeps them all, and the diagnostics say that they explain nothing."""
-        solver = solver_for(self.bound, backend=Backend(threads=self._job.n_jobs))
+        solver = solver_for(self.bound)
         if isinstance(solver, DropsIdle) and columns_are_related(solver.data):
+            n_searches = (
+                N_SEARCHES if not self._job.is_one_of_many and solver.terms_per_pass <= MOST_TERMS / 10 else 1
+            )
+            tasks = [(self._job.rng("causes", index),) for index in range(n_searches)]
             with self._job.progress("Seeking the causes", 1) as progress:
-                start = solver.needed(self._rng)
+                found = self._job.spread(solver.needed, tasks)
                 progress.advance()
+            start = sorted(found, key=lambda each: len(each["profiles"]) if each else 0)[n_searches // 2]
             if start and len(start["profiles"]):
                 self.bound = self.bound.of_size(len(start["profiles"]))
                 self._start = Axes(self.bound).at_rows(start, self._rows)

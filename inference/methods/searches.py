@@ -51,8 +51,7 @@ def search_modes(solver: Solver, priors: Arrays, ascent: Ascent, restarts: int |
     restarts = restarts or max(
         FEWEST_RESTARTS, min(-(-MOST_RESTARTS // solver.start_worth), RESTART_TERMS // solver.terms_per_pass)
     )
-    # Those of a comparison are many, and each is only scored.
-    restarts = 1 if is_usual and solver.start_worth > 1 and not job.needs_intervals else restarts
+    restarts = 1 if is_usual and solver.start_worth > 1 and job.is_one_of_many else restarts
     bound, data, components = solver.bound, solver.data, Components(solver.bound)
     # A Dask array's blocks, or a GPU, already keep the hardware busy with one restart.
     in_turn = data.storage == "dask" or solver.backend.device != "cpu"

@@ -67,6 +67,8 @@ class Job:
     n_jobs: int = 1
     #: False where only predictions or a verdict are wanted, which settle long before intervals do.
     needs_intervals: bool = True
+    #: True for a fold of a comparison, whose luck the other folds even out.
+    is_one_of_many: bool = False
 
     @classmethod
     def checked(cls, seed: int | None, progress: bool, n_jobs: int | None) -> "Job":

@@ -13,7 +13,7 @@ from .betas import Sharp
 from .concentrations import Adaptive
 
 #: The Betas of the two shares. Under the first, a cause may well be active in no row at all.
-ACTIVE_PRIOR, GRADED_PRIOR = (0.2, 1.0), (1.0, 3.0)
+ACTIVE_PRIOR, GRADED_PRIOR = (0.2, 1.0), (0.5, 0.5)
 #: The Beta that stands in for the exact values has at least these concentrations, in sum and each.
 LEAST_WORTH, LEAST_CONCENTRATION = 0.2, 1e-3
 

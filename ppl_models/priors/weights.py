@@ -22,8 +22,8 @@ from .betas import Sharp
 
 #: The mean and sd of the logarithm of a signed level, and those of an unsigned level itself.
 LOG_LEVEL, UNSIGNED_LEVEL = (0.7, 0.8), (0.0, 2.5)
-#: Those of the logarithm of the width beyond its least. A narrower hump and its values would pin each other.
-LOG_WIDTH, LEAST_WIDTH = (-1.0, 0.8), 0.15
+#: Those of the logarithm of the width beyond its least. A narrower hump would take weak weights for none.
+LOG_WIDTH, LEAST_WIDTH = (-1.0, 0.8), 0.4
 #: Signed causes have this many more idle columns a priori, for each that the table has. Without them the prior
 #: would favour causes that vote weakly on everything over ones that do not care.
 MORE_IDLE = 0.25

@@ -18,6 +18,9 @@ from .proposals import FULL, SILENT
 FIRST_SWEEPS, TRIAL_SWEEPS, ADAPTATION = 20, 3, 0.3
 #: The nats of evidence that a cause must bring.
 MARGIN = 3.0
+#: Values can make up for one another, so integrating each alone overstates what a cause costs. In full, that
+#: would drop faint causes that predict well.
+COST_SHARE = 0.8
 MOST_ROUNDS = 4
 #: Births end after this many failures running.
 PATIENCE = 4
@@ -49,9 +52,9 @@ class Search:
         )
         self._settle(FIRST_SWEEPS)
 
-    def improve(self, drops: bool = True) -> None:
+    def improve(self) -> None:
         for _ in range(MOST_ROUNDS):
-            n_changes = (self._drop_redundant() if drops else 0) + self._add_missing()
+            n_changes = self._drop_redundant() + self._add_missing()
             self._settle(TRIAL_SWEEPS)
             if not n_changes:
                 return
@@ -107,7 +110,7 @@ class Search:
             costs += laws.log_integrals().sum(1) + factor.collapsing()[alive]
         leak = columns.packed[size:, : columns.n_units]
         of_leak = (columns.log_priors()[size:] - np.log1p(rows.n_units * leak * (1 - leak)) / 2).sum()
-        total = self._causes.log_likelihood() + costs.sum() + of_leak - MARGIN * len(alive)
+        total = self._causes.log_likelihood() + COST_SHARE * (costs.sum() + of_leak) - MARGIN * len(alive)
         return Weighed(total, costs - laws.gains[:, 0].sum(1, dtype=float))
 
     def _saved(self) -> tuple[Arrays, np.ndarray, Weighed]:
