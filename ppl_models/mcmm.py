@@ -29,8 +29,8 @@ class MCMM(Informed):
 
     ::
 
-        memberships  m[n, k] ~ Beta          activities in [0, 1]  (observation, component)
-        profiles     c[k, t] ~ ThreeHumps    weights in [-1, 1]    (component, attribute)
+        memberships  m[n, k] ~ Activities    0, 1 or in between       (observation, component)
+        profiles     c[k, t] ~ Weights       in [-1, 1], and often 0  (component, attribute)
 
     Over the positive and the negative weights in turn, S = sum_k m |c| and O = 1 - prod_k (1 - m |c|).
     Saund's (1994) "signed" mixing is r = (S+ O+ - S- O-) / (S+ + S-), and P(x = 1) = (1 + r) / 2. The
@@ -40,7 +40,8 @@ class MCMM(Informed):
     Parameters
     ----------
     n_components
-        The number of causes.
+        The most causes. A fit drops those that the table does not need, unless a prior is set or there are
+        fewer than 40 rows.
     mixing
         "signed"; "sigmoid", P = sigmoid(6 sum_k m c), the weighted sum that the paper argues against; or
         "noisy_or", P = 1 - (1 - leak[t]) prod_k (1 - m c), with c in [0, 1] and a third parameter,
@@ -50,9 +51,12 @@ class MCMM(Informed):
         symmetric Beta, and a signed weight's Beta is stretched over [-1, 1]. Each may also be one pair for
         each cause, or a Pyro distribution or `Prior` of the values themselves.
     covariates
-        A formula over the metadata. With u = covariate_effect[k] @ terms, a row's activity has the prior
-        Beta(alpha exp(u / 2), beta exp(-u / 2)), so u adds to the log-odds of its mean. The terms are
-        standardised, and "covariate_effect" (component, covariate) is learned as under `AspectBernoulli`.
+        A formula over the metadata. With u = covariate_effect[k] @ terms, u adds to the log-odds that the
+        cause is active, or under a Beta to those of its mean. The terms are standardised, and
+        "covariate_effect" (component, covariate) is learned as under `AspectBernoulli`.
+    labels
+        A metadata column. In a row with a label, the cause of that name is active and those of the other
+        labels are not. Causes without a name are free in every row.
     """
 
     mixing: str = "signed"

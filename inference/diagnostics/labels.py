@@ -9,6 +9,7 @@ from ppl_models.data.labels import listed
 
 from ..posterior.draws import Posterior
 from ..posterior.prediction import fold_in
+from ..posterior.similarity import are_shares
 from .finding import Finding
 
 MOST_ROWS_OF_A_LABEL = 200
@@ -25,7 +26,11 @@ def judge_labels(posterior: Posterior) -> Iterator[Finding]:
     shares = fold_in(posterior, with_facts(some, without_labels(facts)))["memberships"]
     places = np.array(posterior.bound.known.label_places)
     given = facts["labels"][:, places].argmax(1)
-    is_own = np.where(posterior.phantom_kinds == "", shares, -1).argmax(1) == places[given]
+    # Causes that add up do not compete with those that no label names.
+    competes = (posterior.phantom_kinds == "") & (
+        are_shares(shares) | np.isin(np.arange(shares.shape[1]), places)
+    )
+    is_own = np.where(competes, shares, -1).argmax(1) == places[given]
     lost = np.bincount(given, is_own, len(places)) < LEAST_RECOGNISED * np.bincount(given, None, len(places))
     if lost.any():
         yield Finding(

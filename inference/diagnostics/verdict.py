@@ -8,6 +8,7 @@ import numpy as np
 
 from ppl_models.errors import Message, Option
 from ppl_models.priors import Weights
+from ppl_models.priors.betas import Sharp
 
 from ..posterior.draws import Posterior
 from ..posterior.roles import empty_components
@@ -204,6 +205,13 @@ def _stability(posterior: Posterior) -> Iterator[Finding]:
 
 def _intervals(posterior: Posterior) -> Iterator[Finding]:
     run = posterior.run
+    sharp = [name for name, each in posterior.bound.parameters.items() if isinstance(each.prior, Sharp)]
+    if sharp and run.kind != "point" and all(posterior.draws[name].all() for name in sharp):
+        yield Finding(
+            False,
+            "This method follows gradients, so no value is exactly 0 or 1, and smooth priors stand in for those "
+            "that allow it.",
+        )
     if run.kind == "point":
         yield Finding(False, "There are no intervals, because of ", Option("draws", 0), ".")
     elif run.kind == "given":

@@ -31,7 +31,7 @@ SAMPLED = " The draws sample them."
 class MAP(Method):
     """The posterior mode in logit and softmax coordinates, for any model.
 
-    MCMM is fitted by Saund's alternating ascent, the models that have `EM` by that, and the rest by L-BFGS.
+    The models that have `EM` are fitted by that, and the rest by L-BFGS.
     The draws come from a short Markov chain that starts at the mode, and samples the learned priors too.
     Where it mixes slowly, it is made up to 4 times as long, or 16 from 1,000 rows on.
     The fit's ``params`` are their mean.
@@ -40,6 +40,7 @@ class MAP(Method):
     ----------
     restarts
         Independent starts, of which the best is kept. None stands for 8, or as few as 2 on a large table.
+        MCMM's starts are whole searches, so it takes 4.
     draws
         Draws around the mode; 0 skips them. None stands for 200, or fewer if memory is short.
     use_prior
@@ -111,8 +112,9 @@ class MAP(Method):
 class EM(MAP):
     """Accelerated expectation-maximisation, for Aspect Bernoulli and the Bernoulli mixture.
 
-    It never lowers its objective, works in blocks of rows, and accepts a Dask array. It takes the
-    arguments of `MAP`, and finds the same mode.
+    For MCMM it is Saund's alternation: the best activities take the place of their expectation. It never
+    lowers its objective, works in blocks of rows, and accepts a Dask array. It takes the arguments of `MAP`,
+    and finds the same mode.
     """
 
     needs: ClassVar[type] = RunsEM

@@ -38,7 +38,7 @@ class Weighed(NamedTuple):
 
 
 class Search:
-    """It makes at most ``n_trials`` moves that it is free to leave out."""
+    """It tries at most ``n_trials`` deaths and merges. Births go on until they fail or there is no room."""
 
     def __init__(self, chain: FullChain, n_trials: int) -> None:
         self._chain, self._causes, self._n_left = chain, chain.causes, n_trials
@@ -129,9 +129,7 @@ class Search:
         self._now = self._weigh()
 
     def _tried(self, move: Callable[[], None]) -> bool:
-        if self._n_left <= 0:
-            return False
-        before, self._n_left = self._saved(), self._n_left - 1
+        before = self._saved()
         self._made(move)
         if not (is_better := self._now.total > before[2].total):
             self._restore(*before)
@@ -149,11 +147,12 @@ class Search:
         return np.intersect1d(self._chain.alive, self._causes.free)
 
     def _drop_redundant(self) -> int:
-        count = 0
-        for pair in self._pairs(ALIKE):
-            count += np.isin(pair, self._chain.alive).all() and self._tried(partial(self._merge, *pair))
-        for cause in self._chain.alive[np.argsort(self._now.own)]:
-            count += cause in self._causes.free and self._tried(partial(self._kill, cause))
+        weakest, count = self._chain.alive[np.argsort(self._now.own)], 0
+        singles = [(each,) for each in weakest if each in self._causes.free]
+        for causes in *self._pairs(ALIKE), *singles:
+            if self._n_left and np.isin(causes, self._chain.alive).all():
+                self._n_left -= 1
+                count += self._tried(partial(self._merge if causes[1:] else self._kill, *causes))
         return count
 
     def _add_missing(self) -> int:

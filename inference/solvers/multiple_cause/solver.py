@@ -23,7 +23,7 @@ from .ascent import Climber, alternate, climb_rows
 from .chain import ActivityChain, FullChain
 from .likelihood import Blocks, CompiledLogLikelihood, Likelihood, Scores
 from .search import Search
-from .starts import make_start, sharpened
+from .starts import make_start, named_first, sharpened
 from .tables import joined_weights, named_weights, read_blocks
 
 # A fixed number, so that no row's result depends on how soon the others settle.
@@ -31,7 +31,7 @@ FOLD_IN_STEPS = 100
 #: A search begins on this many cells or rows, whichever is more, and goes on with all up to these many cells.
 SEARCH_CELLS, SEARCH_ROWS, MOST_SEARCHED_CELLS = 200_000, 1000, 10_000_000
 #: Its trials are limited to these N x T x K terms a pass, between these numbers.
-TRIAL_TERMS, N_TRIALS = 4e8, (10, 400)
+TRIAL_TERMS, N_TRIALS = 5e8, (10, 400)
 FEWEST_SPARES, SPARE_SHARE = 3, 0.25
 CLIMBING_ADAPTATION = 0.5
 TYPICAL_SWEEPS = 100
@@ -80,7 +80,9 @@ class MultipleCauseSolver(Solver):
         return self.model.mixing == "noisy_or" and self._has_betas
 
     def start(self, rng: np.random.Generator, attempt: int = 0) -> Arrays:
-        return make_start(self.model, self.bound.n_components, self.cells, rng, attempt)
+        start = make_start(self.model, self.bound.n_components, self.cells, rng, attempt)
+        labels = self._rows.facts.get("labels")
+        return start if labels is None else named_first(start, labels[:, : len(self.bound.known.labelled)])
 
     def promising_start(
         self,

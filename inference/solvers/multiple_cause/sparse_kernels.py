@@ -120,7 +120,9 @@ def update_sparse_units(
 ) -> None:
     """`update_units`, for the units whose starts are given. ``moments`` are those of ``theirs``."""
     (logits, steps, own, streams), offered, gains = values, aligned_zeros(WIDTH), aligned_zeros(WIDTH)
-    present, trial = np.zeros(WIDTH), np.zeros(WIDTH)
+    present, trial, in_full = np.zeros(WIDTH), np.zeros(WIDTH), np.zeros(len(own))
+    for cause in range(len(logits) * laws.has_ones):
+        in_full[cause] = silence(moments, cause, 1.0)[0]
     for first in range(0, len(cells[0]) - 1, WIDTH):
         unit = first_unit + first
         (edges, others, silent), stream = _gathered(cells, first, unit, own, theirs), streams[unit // WIDTH]
@@ -143,7 +145,11 @@ def update_sparse_units(
                 store(offered, 0, value_of(new, laws.low))
                 for lane in range(len(edges) - 1):
                     trial[lane], value = present[lane], np.float64(offered[lane])
-                    if value != mine[lane]:
+                    if value == 1 and mine[lane] != 1:
+                        trial[lane] = in_full[cause] + _of_entries(
+                            edges[lane], edges[lane + 1], value, of_cause, silent
+                        )
+                    elif value != mine[lane]:
                         trial[lane] = _height(moments, cause, edges, lane, value, of_cause, silent)
                     gains[lane] = trial[lane] - present[lane]
                 accepted = bar < load(gains, 0)

@@ -1,6 +1,7 @@
 """A first guess at the causes: parts that tend to appear together, from a non-negative factorisation."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from ppl_models import MCMM
 
@@ -54,3 +55,11 @@ def sharpened(start: Arrays) -> Arrays:
     is_faint = np.abs(weights) < NEAR * np.abs(weights).max(1, keepdims=True)
     activities = np.select([activities < NEAR, activities > 1 - NEAR], [0, 1], activities)
     return start | {"memberships": activities, "profiles": np.where(is_faint, 0, weights)}
+
+
+def named_first(start: Arrays, labels: np.ndarray) -> Arrays:
+    """With the cause that best tells each label's rows (row, label) from the other labelled ones in its place."""
+    means = labels.T @ start["memberships"] / labels.sum(0).clip(1)[:, None]
+    _, named = linear_sum_assignment(means - means.mean(0) * (len(means) > 1), maximize=True)
+    order = np.r_[named, np.setdiff1d(np.arange(means.shape[1]), named)]
+    return start | {"memberships": start["memberships"][:, order], "profiles": start["profiles"][order]}

@@ -31,8 +31,8 @@ from ..regression.families import Family
 SWEEPS_PER_PRIOR_UPDATE = 4
 #: Stands for the logarithm of a chance of 0.
 NEVER = -1e6
-#: A chance that is sampled stays this far from 0 and 1.
-EDGE = 1e-12
+#: A chance that is sampled stays this far from 0 and 1, which float32 can still tell from them.
+EDGE = 1e-7
 
 
 def is_conjugate(law: TorchDistribution) -> bool:
