@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .analysis.matching import match_components, stability
     from .analysis.noise import clean_memberships, denoise, noise_share, phantoms
     from .analysis.occupancy import occupancy, richness
+    from .analysis.ordination import ordination
+    from .analysis.performance import performance
     from .analysis.recovery import recovery_check
     from .analysis.suspects import suspect_cells
     from .analysis.unseen import top_unseen
@@ -53,6 +55,8 @@ __all__ = [
     "next_visit",
     "noise_share",
     "occupancy",
+    "ordination",
+    "performance",
     "phantoms",
     "plots",
     "recovery_check",
@@ -92,6 +96,8 @@ _HOMES = {
     "clean_memberships": "analysis.noise",
     "noise_share": "analysis.noise",
     "phantoms": "analysis.noise",
+    "ordination": "analysis.ordination",
+    "performance": "analysis.performance",
     "recovery_check": "analysis.recovery",
     "suspect_cells": "analysis.suspects",
     "fit": "fitting",

@@ -23,7 +23,9 @@ RELATIVE_LEVEL = Message(
     "Noise is measured against the cleanest 5% of the rows, because one table cannot show noise that all "
     "rows share. If even those rows miss some of what is there, set ",
     Option("detection"),
-    ", or use RepeatVisits.",
+    ", or model repeat visits with ",
+    Option("RepeatVisits"),
+    ".",
 )
 
 

@@ -33,7 +33,7 @@ def top_attributes(
     by
         "probability" ranks by the profile itself: a weight under MCMM, and a loading under logistic PCA.
         "distinctiveness" ranks by the profile minus the mean profile of the other components, weighted by
-        their use and leaving out phantoms.
+        their use. It lists only attributes that do lead, and none for a phantom.
     interval
         The probability between "lower" and "upper", which are NaN for a fit without draws.
     lowest
@@ -51,9 +51,11 @@ def top_attributes(
     contrasts = np.eye(len(result.components)) if is_plain else character.contrasts(result.core.reported)
     draws = result.core.reported.pooled()["profiles"]
     estimates = contrasts @ draws.mean(0, dtype=float)
-    tables = []
-    for label, contrast, estimate in zip(result.components, contrasts, estimates, strict=True):
-        leading = np.argsort(estimate if lowest else -estimate, kind="stable")[:top]
+    tables, distinctive = [], character.distinctive(result.core.reported, top, lowest)
+    for label, contrast, estimate, own in zip(
+        result.components, contrasts, estimates, distinctive, strict=True
+    ):
+        leading = np.argsort(estimate if lowest else -estimate, kind="stable")[:top] if is_plain else own
         lower, upper = bounds(contrast @ draws[..., leading], interval)
         columns = {
             "component": label,

@@ -1,11 +1,17 @@
 """The models that a comparison tries, and their names."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import MISSING, fields, replace
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from ppl_models import MCMM, BinaryMatrix, Model
+from ppl_models.errors import Message, Option
 from ppl_models.priors.given import WHOLE
+from ppl_models.statement import Statement
 
 from ..fitting import check_arguments
 from ..methods.method import Method
@@ -36,7 +42,7 @@ class Candidates(NamedTuple):
             each for model in self.models for each in (_mixings(model, table) if self.any_mixing else [model])
         ]
 
-    def smaller(self, model: Model, in_use: int) -> list[Model]:
+    def smaller(self, model: Statement, in_use: int) -> list[Model]:
         """Than one of the first, which had so many components in use."""
         if not (self.any_size and isinstance(model, MCMM)):
             return []
@@ -51,7 +57,7 @@ def _mixings(model: Model, table: BinaryMatrix) -> list[Model]:
     return [replace(model, mixing=name) for name in names]
 
 
-def name_of(model: Model) -> str:
+def name_of(model: Statement) -> str:
     """The call that makes the model, without the arguments left at their defaults."""
     first, *others = (each for each in fields(model) if each.init)
     settings = [
@@ -62,3 +68,28 @@ def name_of(model: Model) -> str:
     leading = getattr(model, first.name)
     settings.insert(0, name_of(leading) if isinstance(leading, Model) else str(leading))
     return f"{type(model).__name__}({', '.join(settings)})"
+
+
+def described(model: Statement, others: Iterable[Statement]) -> Message:
+    """In words that suit any front end, with the options in which the others differ from it."""
+    own, rivals = _settings(model), list(map(_settings, others))
+    name, size = type(getattr(model, "model", model)).__name__, model.n_components
+    parts: list[str | Option] = [f"{name} with {size} component{'s' * (size > 1)}"]
+    for key, value in own.items():
+        if any(each.get(key, value) is not value and repr(each[key]) != repr(value) for each in rivals):
+            parts += [" and ", Option(key, value)]
+    return Message(*parts)
+
+
+def _settings(model: Statement) -> dict[str, Any]:
+    found = {each.name: getattr(model, each.name) for each in fields(model) if each.name != "n_components"}
+    return _settings(found.pop("model")) | found if "model" in found else found
+
+
+def shortened(table: pd.DataFrame) -> pd.DataFrame:
+    """A comparison without the last arguments of its models' names, where all share those."""
+    ending = commonprefix([name[::-1] for name in table["model"]])[::-1]
+    shared = re.search(r", \w+=.*", ending)
+    if not shared or len(table) == 1:
+        return table
+    return table.assign(model=table["model"].str.removesuffix(shared[0]) + ", ...)")

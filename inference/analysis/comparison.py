@@ -27,7 +27,7 @@ from ..runtime.isolation import default_settings
 from ..runtime.job import Job, Progress
 from ..solvers import solver_type
 from ..solvers.contract import DropsIdle, RunsGibbs
-from .candidates import Candidates, name_of
+from .candidates import Candidates, described, name_of
 from .holdouts import By, Fold, Holdout, held_out
 from .interpretation import NOT_REPRODUCIBLE, for_interpretation, is_reproducible
 from .refitting import Solution, refit
@@ -146,7 +146,7 @@ def run_comparison(
     holdout: str = "cells",
     goal: str = "predict",
     by: By = None,
-) -> tuple[pd.DataFrame, Message, Model]:
+) -> tuple[pd.DataFrame, Message, Any]:
     """The table, its advice, and the model that it recommends.
 
     ``kept`` is a folder for this very comparison. A fit whose outcome lies there is not made again.
@@ -168,7 +168,10 @@ def run_comparison(
         bounds += [model.bind(table) for model in smaller]
         scores += _scores(bounds, len(scores), held, method, job, kept)
         found = _tabulate(bounds, scores, held.n_cells(table), held.unit_of)
-    advice = Message(found["model"][found["recommended"]].item(), FOR_PREDICTION)
+    advice = Message(
+        described(bounds[found["recommended"].argmax()].model, [each.model for each in bounds]),
+        FOR_PREDICTION,
+    )
     if goal == "interpret":
         solutions = [[fold.solution for fold in each] for each in scores]
         found, advice = for_interpretation(found, bounds, solutions, job, kept)

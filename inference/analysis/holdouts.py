@@ -49,10 +49,15 @@ class Holdout(NamedTuple):
         """Each line's (line,) under a fit to the fold's training part, and under its column means."""
         means = np.where(result.data.column_observed, column_means(result.data), result.data.density)
         if isinstance(fold, CellFold):
-            found = [_loss(fold.values, chances) for chances in (_predict(result, fold), means[fold.columns])]
+            found = [
+                cell_losses(fold.values, chances)
+                for chances in (predict_cells(result, fold), means[fold.columns])
+            ]
         else:
             rows = table.take(fold.rows)
-            baseline = [_loss(rows.codes(block), means).sum(1) for block in rows.row_blocks(work_values())]
+            baseline = [
+                cell_losses(rows.codes(block), means).sum(1) for block in rows.row_blocks(work_values())
+            ]
             own = -_evidence(result, rows, job) if isinstance(fold, RowFold) else _loss_unseen(result, rows)
             found = [own, np.concatenate(baseline)]
         return tuple(np.bincount(self._lines(fold), each, len(self.unit_of)) for each in found)
@@ -138,7 +143,7 @@ def _loss_unseen(result: Fit, rows: BinaryMatrix) -> np.ndarray:
         attributes=rows.attributes,
         metadata=metadata,
     )
-    return _loss(rows.codes(), result.predict(blank).to_numpy()).sum(1)
+    return cell_losses(rows.codes(), result.predict(blank).to_numpy()).sum(1)
 
 
 def _evidence(result: Fit, rows: BinaryMatrix, job: Job) -> np.ndarray:
@@ -147,7 +152,7 @@ def _evidence(result: Fit, rows: BinaryMatrix, job: Job) -> np.ndarray:
     return np.bincount(np.flatnonzero(~result.bound.unit_labels(rows).duplicated()), found, rows.shape[0])
 
 
-def _predict(result: Fit, fold: CellFold) -> np.ndarray:
+def predict_cells(result: Fit, fold: CellFold) -> np.ndarray:
     if not result.bound.rows_are_units:
         visits, among = np.unique(fold.rows, return_inverse=True)
         return recorded_probability(result.core, result.data.take(visits), None)[among, fold.columns]
@@ -165,5 +170,5 @@ def _predict(result: Fit, fold: CellFold) -> np.ndarray:
     return chances
 
 
-def _loss(codes: np.ndarray, chances: np.ndarray) -> np.ndarray:
+def cell_losses(codes: np.ndarray, chances: np.ndarray) -> np.ndarray:
     return -np.log(np.where(codes == 1, chances, 1 - chances).clip(SMALLEST_CHANCE, 1)) * (codes >= 0)

@@ -14,6 +14,7 @@ from ..runtime.files import remembered
 from ..runtime.job import Job
 from ..solvers import solver_type
 from ..solvers.contract import DropsIdle
+from .candidates import described
 from .refitting import AGREE, DISAGREE, NOT_RUN, Solution, affords_chains, reproducibility, try_chains
 
 FOR_INTERPRETATION = (
@@ -37,6 +38,7 @@ def for_interpretation(
     table = table.drop(columns="recommended").assign(
         reproducibility=list(map(reproducibility, bounds, solutions)), chains=NOT_RUN
     )
+    names = [described(each.model, [other.model for other in bounds]) for each in bounds]
     # Folds share most of their cells, so they also agree on accidents. Those do not predict.
     supported = table[table["n_components"] <= predictor["n_components"]]
     explains = (supported["gain"] > 0) | (supported["n_components"] == 1)
@@ -51,10 +53,14 @@ def for_interpretation(
         table.loc[place, "chains"] = chains = str(tried["chains"])
         if chains != DISAGREE:
             other = Message(
-                "With ", Option("goal", "predict"), f" it is {predictor['model']}, which predicts better."
+                "With ",
+                Option("goal", "predict"),
+                " it is ",
+                names[predictor.name],
+                ", which predicts better.",
             )
             other = Message("It is also the choice for prediction.") if place == predictor.name else other
-            advice = Message(table["model"][place], FOR_INTERPRETATION, EVIDENCE[chains], other)
+            advice = Message(names[place], FOR_INTERPRETATION, EVIDENCE[chains], other)
             return table.assign(recommended=table.index == place), advice
     place = supported["reproducibility"].idxmax()
     return table.assign(recommended=table.index == place), Message(

@@ -134,7 +134,7 @@ def advice(
         lines.append(
             Message(
                 f"Only a random {n_checked:,} of the {n_rows:,} rows were checked, so a pass says little "
-                "of rare attributes; check(result, max_rows=...) takes more."
+                "of rare attributes. In Python, check(result, max_rows=...) takes more."
             )
         )
     return lines

@@ -16,7 +16,7 @@ from ..reporting.sections import RANKINGS
 from ..result import Fit, load
 from ..runtime.memory import work_values
 from . import arguments, corrections
-from .messages import flag, say, spelled
+from .messages import flag, in_typed_words, say, spelled
 from .options import ReaderOptions, ReportOptions
 from .outputs import (
     COMPARISON,
@@ -94,7 +94,8 @@ def report(saved: Path, page: ReportOptions, out: Path | None, force: bool) -> N
     scores = fit_file.with_name(COMPARISON)
     _check_output(out, [fit_file, scores], force)
     comparison = pd.read_csv(scores) if fit_file.name == FIT and scores.is_file() else None
-    reporting.report(result, out, comparison=comparison, **page.given())
+    with in_typed_words():
+        reporting.report(result, out, comparison=comparison, **page.given())
     print(f"Report: {out}")
 
 

@@ -208,6 +208,24 @@ def report(
 
 
 @app.command()
+@with_groups
+@plain_messages()
+def name(
+    *,
+    folder: Annotated[Path, typer.Argument(help="The folder that fit wrote.", metavar="DIR")],
+    names: Annotated[
+        list[str],
+        typer.Argument(help="One for each component in order, or pairs such as 0=meadow.", metavar="NAME..."),
+    ],
+    page: ReportOptions,
+) -> None:
+    """Name the components, and write the fit, its tables and its report again."""
+    from . import training
+
+    training.rename(folder.expanduser(), names, page)
+
+
+@app.command()
 @plain_messages()
 def demo(
     out: Folder = Path("demo-results"), jobs: Jobs = None, force: Force = False, quiet: Quiet = False

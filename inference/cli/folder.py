@@ -89,12 +89,19 @@ class Folder:
 
 
 @contextmanager
-def claimed(out: Path, run: str, force: bool, others: Sequence[str] = ()) -> Iterator[Folder]:
+def claimed(
+    out: Path, run: str, force: bool, others: Sequence[str] = (), keeps: Sequence[str] = ()
+) -> Iterator[Folder]:
     """Hold a folder for a run, whose name must differ from that of any run with another fit.
 
-    ``others`` names further files of results. The system releases the lock of a command that is killed.
+    ``others`` names further files of results, and ``keeps`` those that outlast it. The
+    system releases the lock of a command that is killed.
     """
-    folder = Folder(out, out / f"{UNFINISHED}{run}", [out / name for name in (*RESULT_FILES, *others)])
+    folder = Folder(
+        out,
+        out / f"{UNFINISHED}{run}",
+        [out / name for name in (*RESULT_FILES, *others) if name not in keeps],
+    )
     check_free(folder.files, force=True)
     new_folders = [each for each in (out, *out.parents) if not each.exists()]
     out.mkdir(parents=True, exist_ok=True)

@@ -22,6 +22,13 @@ _KINDS = {name: kind for group in Group.__subclasses__() for name, kind in get_t
 _FLAGS = {
     name: "--" + name.replace("_", "-") for name in (*_KINDS, "seed", "image_shape", "detection", "interval")
 } | {"n_components": "--components", "n_jobs": "--jobs"}
+#: What stands on the command line for a call in Python.
+_CALLS = {
+    "Gibbs": "--method gibbs",
+    "RepeatVisits": "--site",
+    "denoise": "ppl-models denoise",
+    "stability(result)": "components.csv",
+}
 
 
 def flag(name: str) -> str:
@@ -32,7 +39,7 @@ def as_typed(option: "Option") -> str:
     """An option as it is typed in a shell, or as in Python if the command line has none like it."""
     name, value = option
     if name not in _FLAGS:
-        return str(option)
+        return _CALLS.get(name, str(option))
     if value is ...:
         return flag(name)
     if value is None:
@@ -52,6 +59,18 @@ def spelled(message: object) -> str:
     from ppl_models.errors import Message
 
     return message.spelled(as_typed) if isinstance(message, Message) else str(message)
+
+
+@contextmanager
+def in_typed_words() -> Iterator[None]:
+    """Have a report spell options as they are typed."""
+    from ..reporting.blocks import SPELLING
+
+    token = SPELLING.set(as_typed)
+    try:
+        yield
+    finally:
+        SPELLING.reset(token)
 
 
 def say(text: object) -> None:

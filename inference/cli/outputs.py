@@ -21,7 +21,27 @@ SUSPECTS = "suspect_cells.csv"
 CORRECTED = "corrected.csv"
 CHECKPOINT = "checkpoint.npz"
 DECIMALS = 6
-TABLES = ("components.csv", "profiles.csv", "memberships.csv", "top_attributes.csv", SUSPECTS)
+METHODS = "methods.txt"
+TABLES = (
+    "components.csv",
+    "profiles.csv",
+    "memberships.csv",
+    "profile_intervals.csv",
+    "membership_intervals.csv",
+    "top_attributes.csv",
+)
+FURTHER_TABLES = (
+    "performance.csv",
+    "performance_by_attribute.csv",
+    "performance_by_observation.csv",
+    "ordination.csv",
+    "phantoms.csv",
+    "noise_share.csv",
+    "checks.csv",
+    "check_counts.csv",
+    "chains.csv",
+    "trace.csv",
+)
 SURVEY_TABLES = (
     "detectability.csv",
     "richness.csv",
@@ -31,8 +51,27 @@ SURVEY_TABLES = (
     "detection_curves.csv",
     "occupancy_by_year.csv",
 )
-TERM_TABLES = ("effects.csv", "contrasts.csv", "responses.csv", "importance.csv", "scales.csv", "map.csv")
-RESULT_FILES = (FIT, COMPARISON, *TABLES, CORRECTED, *SURVEY_TABLES, *TERM_TABLES, REPORT)
+TERM_TABLES = (
+    "effects.csv",
+    "contrasts.csv",
+    "responses.csv",
+    "importance.csv",
+    "scales.csv",
+    "map.csv",
+    "map_richness.csv",
+)
+RESULT_FILES = (
+    FIT,
+    COMPARISON,
+    *TABLES,
+    SUSPECTS,
+    CORRECTED,
+    *FURTHER_TABLES,
+    *SURVEY_TABLES,
+    *TERM_TABLES,
+    METHODS,
+    REPORT,
+)
 
 
 def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

@@ -37,10 +37,11 @@ def term_tables(result: Fit) -> dict[str, Callable[[], pd.DataFrame]]:
     }
     factors = [name for name, count in n_levels.items() if count <= MOST_PAIRED_LEVELS]
     curves = [name for name in covariates if name in factors or name not in n_levels]
+    paired = factors + [name for name in names if name not in n_levels and _has_quartiles(result, name)]
     formulas = [name for name in ("covariates", "traits") if getattr(bound, name)]
     makers = (
         names and partial(_stacked, effects, result, names),
-        factors and partial(_stacked, contrasts, result, factors),
+        paired and partial(_stacked, contrasts, result, paired),
         curves and bound.n_attributes <= MOST_ATTRIBUTES and partial(_stacked, responses, result, curves),
         formulas
         and (
@@ -49,7 +50,8 @@ def term_tables(result: Fit) -> dict[str, Callable[[], pd.DataFrame]]:
             )
         ),
         any(term.latent() for term in result.bound.terms) and partial(scales, result),
-        maps_of(result) and partial(_map, result),
+        maps_of(result) and partial(_map, effects, result),
+        maps_of(result) and partial(_map, partial(responses, total=True), result),
     )
     return {name: maker for name, maker in zip(TERM_TABLES, makers, strict=True) if callable(maker)}
 
@@ -68,12 +70,16 @@ def survey_tables(result: Fit) -> dict[str, Callable[[], pd.DataFrame]]:
     return {name: maker for name, maker in zip(SURVEY_TABLES, makers, strict=True) if callable(maker)}
 
 
+def _has_quartiles(result: Fit, name: str) -> bool:
+    return metadata_with(result, [name])[name].quantile([0.25, 0.75]).nunique() == 2
+
+
 def _stacked(analysis: Callable[..., pd.DataFrame], result: Fit, names: Sequence[str]) -> pd.DataFrame:
     return pd.concat({name: analysis(result, name) for name in names}, names=["covariate"]).droplevel(1)
 
 
-def _map(result: Fit) -> pd.DataFrame:
-    """The components' shares at the points of the report's map."""
+def _map(analysis: Callable[..., pd.DataFrame], result: Fit) -> pd.DataFrame:
+    """At the points of the report's map."""
     x, y = maps_of(result)[0]
     grid = map_grid(result, x, y)[1]
-    return effects(result, list(grid), values=grid).drop(columns=grid.columns[2:])
+    return analysis(result, list(grid), values=grid).drop(columns=grid.columns[2:])

@@ -1,6 +1,7 @@
 """From a table to a folder of results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -13,33 +14,37 @@ import pandas as pd
 from ppl_models import BinaryMatrix, Model
 from ppl_models.bound import Bound
 
-from ..analysis.attributes import top_attributes
-from ..analysis.candidates import Candidates
+from ..analysis.candidates import Candidates, shortened
 from ..analysis.checks import checked
 from ..analysis.comparison import run_comparison
 from ..analysis.noise import denoise
-from ..diagnostics.display import LINE_WIDTH, as_text, overview
+from ..analysis.performance import performance
+from ..diagnostics.display import LINE_WIDTH, as_text
 from ..fitting import run_method
 from ..methods.method import Method
 from ..plots.appearance import check_facts
 from ..reporting import report
-from ..result import Fit
+from ..reporting.methods import methods
+from ..result import Fit, load
+from ..runtime.files import replacing
 from ..runtime.job import Job
 from . import corrections
 from .arguments import Methods
 from .folder import Folder, claimed
-from .messages import as_typed, flag, say, spelled
+from .messages import as_typed, flag, in_typed_words, say, spelled
 from .options import ComparisonOptions, ReportOptions
 from .outputs import (
     CHECKPOINT,
     COMPARISON,
     CORRECTED,
     FIT,
+    METHODS,
     REPORT,
-    TABLES,
+    SUSPECTS,
     by_observation,
     write_csv,
 )
+from .tables import further_tables, main_tables
 from .term_tables import survey_tables, term_tables
 
 RESUME = "Run the same command again to resume."
@@ -121,14 +126,25 @@ def _choose(plan: Plan, data: BinaryMatrix, folder: Folder, job: Job) -> tuple[M
         )
     except KeyboardInterrupt:
         raise KeyboardInterrupt(RESUME if folder.work.exists() else "") from None
-    print(scores.to_string(index=False, float_format="{:.4f}".format), end="\n\n")
+    shown = shortened(scores).drop(columns=["n_components", "difference", "gain", "gain_se"])
+    print(shown.to_string(index=False, float_format="{:.4f}".format), end="\n\n")
     print(fill(spelled(advice), 100, break_on_hyphens=False), end="\n\n")
-    return model, scores
+    return model, scores.assign(holdout=scores.attrs["holdout"], folds=scores.attrs["folds"])
 
 
 def show(result: Fit, remarks: str) -> None:
     summary = as_text(result.headline, result.core.reported, result.diagnostics().spelled(as_typed))
-    print(summary, "", _checked(result), "", remarks, "", sep="\n", flush=True)
+    print(summary, "", *_skill(result), _checked(result), "", remarks, "", sep="\n", flush=True)
+
+
+def _skill(result: Fit) -> Iterator[str]:
+    with suppress(ValueError):
+        found = performance(result).iloc[0]
+        yield fill(
+            f"On held-out cells it explains {found['deviance_explained']:.0%} of the deviance. The AUC is "
+            f"{found['auc']:.2f}, against {found['baseline_auc']:.2f} from the attributes' prevalence alone.",
+            LINE_WIDTH,
+        )
 
 
 def _checked(result: Fit) -> str:
@@ -147,18 +163,11 @@ def write_results(
     """Write the folder, and return what is to be said of the suspect cells and the corrected table."""
     if job.show_progress:
         say("Writing the fit, its tables and the report")
-    data, components = result.data, result.components
     suspects = cache(lambda: corrections.listed_cells(result))
-    makers: tuple[Callable[[], pd.DataFrame], ...] = (
-        lambda: overview(result.core.reported),
-        lambda: pd.DataFrame(result.params["profiles"].to_numpy(), components, data.attributes),
-        lambda: by_observation(
-            pd.DataFrame(result.params["memberships"].to_numpy(), result.core.data.observations, components)
-        ),
-        lambda: top_attributes(result),
-        suspects,
+    tables = (
+        {} if scores is None or folder.out / COMPARISON not in folder.files else {COMPARISON: scores.copy}
     )
-    tables = ({} if scores is None else {COMPARISON: scores.copy}) | dict(zip(TABLES, makers, strict=True))
+    tables |= main_tables(result) | {SUSPECTS: suspects}
     if corrections.writes_corrected(result):
         tables[CORRECTED] = lambda: by_observation(denoise(result))
     if not result.bound.rows_are_units:
@@ -167,9 +176,45 @@ def write_results(
     writers: dict[str, Callable[[Path], object]] = {
         name: partial(_write_table, table) for name, table in tables.items()
     }
-    folder.write(result, writers | {REPORT: partial(report, result, comparison=scores, **page.given())})
+    writers |= {name: partial(_write_if_possible, table) for name, table in further_tables(result).items()}
+    writers[METHODS] = partial(_write_methods, result, scores)
+    with in_typed_words():
+        folder.write(result, writers | {REPORT: partial(report, result, comparison=scores, **page.given())})
     return corrections.account(result, suspects(), folder.out)
 
 
 def _write_table(table: Callable[[], pd.DataFrame], path: Path) -> None:
     write_csv([table()], path)
+
+
+def _write_if_possible(table: Callable[[], pd.DataFrame], path: Path) -> None:
+    """The report says why a part cannot be made."""
+    try:
+        made = table()
+    except ValueError:
+        return
+    write_csv([made], path)
+
+
+def _write_methods(result: Fit, scores: pd.DataFrame | None, path: Path) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(
+            "".join(f"{each.text}\n\n" for each in methods(result, scores)), encoding="utf-8"
+        )
+
+
+def rename(out: Path, names: list[str], page: ReportOptions) -> None:
+    """Write a folder of results again, with names in order or as pairs such as 0=meadow."""
+    if not out.is_dir():
+        raise ValueError(f"{out} is no folder. Give the one that ppl-models fit wrote.")
+    with claimed(out, joblib.hash(names), force=True, keeps=[COMPARISON]) as folder:
+        if not (result := folder.finished_fit()):
+            result = load(out / FIT)
+            pairs = dict(each.split("=", 1) for each in names if "=" in each)
+            result = result.rename_components(
+                pairs if len(pairs) == len(names) and "" not in pairs else names
+            )
+        check_facts(result.core.data, order_by=page.order_by, group_by=page.group_by)
+        scores = pd.read_csv(out / COMPARISON) if (out / COMPARISON).is_file() else None
+        write_results(result, scores, page, folder, Job(result.seed))
+    print(f"The components are now {', '.join(map(str, result.components))}. Report: {out / REPORT}")

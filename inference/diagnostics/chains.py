@@ -33,7 +33,7 @@ def judge_chains(posterior: Posterior) -> Iterator[Finding]:
     if run.kind != "mcmc":
         return
     found = Agreement(run.max_r_hat or np.nan, run.min_ess or np.nan)
-    figures = f"the parameters' largest aligned R-hat is {found.r_hat:.3f} and smallest ESS {found.ess:,.0f}"
+    figures = f"the parameters' largest R-hat is {found.r_hat:.3f} and smallest ESS {found.ess:,.0f}"
     if run.priors_r_hat is not None and run.priors_ess is not None:
         figures += f", and the learned priors' are {run.priors_r_hat:.3f} and {run.priors_ess:,.0f}"
         found = Agreement(np.maximum(found.r_hat, run.priors_r_hat), np.minimum(found.ess, run.priors_ess))
@@ -95,13 +95,12 @@ def _rival_modes(posterior: Posterior, groups: list[list[int]], figures: str) ->
     )
     stable = stable_components(posterior)
     shared = (
-        f"All chains share {listed('component', posterior.components[stable])}: "
-        "result.summary(stable_only=True) gives intervals that hold across the modes."
+        f"All chains share {listed('component', posterior.components[stable])}, whose intervals hold across the modes."
         if stable is not None and stable.any()
         else "No component is the same in all chains."
     )
     return Message(
-        f"The chains are in different modes, grouped as {' and '.join(map(str, groups))}: {figures}. "
+        f"The table has several answers, and the chains are in different modes, grouped as {' and '.join(map(str, groups))}: {figures}. "
         f"The leave-one-out log loss, in nats a cell, is {', '.join(losses)}. Predictions average over the "
         f"modes, but pooled components mix unlike things, and a longer run is unlikely to help. {shared} "
         f"To keep one mode, call result.select_chains({kept.chains}). Or use fewer components: ",

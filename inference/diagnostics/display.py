@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..posterior import character
 from ..posterior.draws import Posterior
+from ..posterior.intervals import bounds
 from .stability import stable_components
 from .verdict import Diagnostics
 
@@ -42,8 +43,8 @@ def headline(posterior: Posterior, method: object) -> str:
     )
 
 
-def overview(posterior: Posterior) -> pd.DataFrame:
-    """A row for each component. Its "share" is its mean membership."""
+def overview(posterior: Posterior, interval: float | None = None) -> pd.DataFrame:
+    """A row for each component. Its "share" is its mean membership. An ``interval`` adds detail."""
     data, kinds = posterior.data, posterior.phantom_kinds
 
     def named(labels: pd.Index, places: Iterable[np.ndarray]) -> list[str]:
@@ -53,6 +54,11 @@ def overview(posterior: Posterior) -> pd.DataFrame:
         ]
 
     columns: dict[str, Any] = {"share": posterior.params["memberships"].to_numpy().mean(0)}
+    if interval:
+        shares = posterior.draws["memberships"].to_numpy().mean(2, dtype=float)
+        columns["lower"], columns["upper"] = bounds(shares.reshape(posterior.n_draws, -1), interval)
+        leaders = np.where(kinds == "", posterior.params["memberships"], -np.inf).argmax(1)
+        columns["strongest in"] = np.bincount(leaders, minlength=len(kinds))
     # The names of pixels say nothing.
     if data.image_shape is None:
         columns["coherence"] = character.coherences(posterior, COHERENT_ATTRIBUTES)

@@ -27,10 +27,12 @@ RIVAL_DISTANCE = 0.1
 # In nats a cell, on the fit's own cells.
 LEAST_GAIN = 1e-5
 FULLNESS = Message(
-    "Rows differ in how full they are, and a phantom takes that up. One table cannot tell a poor record from "
+    "Some rows have far fewer ones than others, and one component, the phantom, stands for that. One table cannot tell a poor record from "
     "a row that truly holds little, such as a small basket. If you know that it is noise, say so with ",
     Option("phantoms"),
-    ", or ask for denoise.",
+    ", or run ",
+    Option("denoise"),
+    ".",
 )
 
 
@@ -165,7 +167,9 @@ def _divergences(posterior: Posterior) -> Iterator[Finding]:
             f"There were {count} divergences in {posterior.sample_stats['diverging'].size:,} draws, so "
             "part of the posterior was missed. Raise ",
             Option("target_accept"),
-            ", use larger concentrations, or use Gibbs.",
+            ", or use ",
+            Option("Gibbs"),
+            ".",
         )
 
 
@@ -197,9 +201,11 @@ def _stability(posterior: Posterior) -> Iterator[Finding]:
     yield Finding(
         posterior.run.converged if is_sampled else not stable.any(),
         f"Not every {'chain' if is_sampled else 'restart'} finds {listed('component', doubtful)} in use and "
-        "alike. "
-        + ("The others are stable: see stability(result)." if stable.any() else "No component is stable.")
-        + " Interpret only stable ones, or try fewer components.",
+        "alike. ",
+        Message("The others are stable: see ", Option("stability(result)"), ".")
+        if stable.any()
+        else "No component is stable.",
+        " Interpret only stable ones, or try fewer components.",
     )
 
 
@@ -209,8 +215,8 @@ def _intervals(posterior: Posterior) -> Iterator[Finding]:
     if sharp and run.kind != "point" and all(posterior.draws[name].all() for name in sharp):
         yield Finding(
             False,
-            "This method follows gradients, so no value is exactly 0 or 1, and smooth priors stand in for those "
-            "that allow it.",
+            "This method follows gradients, so no value is exactly 0 or 1, and smooth priors stand in for "
+            "those that allow it.",
         )
     if run.kind == "point":
         yield Finding(False, "There are no intervals, because of ", Option("draws", 0), ".")
@@ -230,7 +236,9 @@ def _short_chain(posterior: Posterior) -> Iterator[Finding]:
     is_large = sum(each.size for each in posterior.params.values()) >= MANY_VALUES
     fewest = FEWEST_EFFECTIVE if is_large else FEWEST_JUDGED
     if (size := effective_draws(posterior.draws["profiles"].to_numpy()[0], fewest)) < FEWEST_EFFECTIVE:
-        more = Message("Fit again with ", Option("draws", 8 * posterior.n_draws), ", or use Gibbs.")
+        more = Message(
+            "Fit again with ", Option("draws", 8 * posterior.n_draws), ", or use ", Option("Gibbs"), "."
+        )
         yield Finding(
             True,
             "The intervals may be too narrow: the chain mixes slowly, and a quarter of the profile values "
@@ -247,7 +255,7 @@ def _level(posterior: Posterior) -> Iterator[Finding]:
     if (size := bound.n_components) < (asked := bound.model.n_components):
         yield Finding(
             False,
-            f"{size} of the {asked} causes are in use. The table does not need more, so the rest were dropped.",
+            f"{size} of the {asked} causes are in use. The rest added nothing, and were dropped.",
         )
     elif isinstance(bound.parameters["profiles"].prior, Weights) and bound.rows_are_units and size > 1:
         yield Finding(

@@ -146,11 +146,10 @@ class Gibbs(Method):
 
 def _outcome(sampling: Sampling, seed: int, notes: tuple[str, ...]) -> Outcome:
     solver, log_likelihood = sampling.solver, sampling.draws.pop(LOG_LIKELIHOOD)
-    spacing = f"Each draw is {sampling.thin} sweep{'s' * (sampling.thin > 1)} after the last."
     run = Run(
         "mcmc",
         "log-likelihood",
-        notes=(spacing, *notes, *sampling.notes),
+        notes=(*notes, *sampling.notes),
         priors=SAMPLED * bool(solver.bound.learned),
         thin=sampling.thin,
     )

@@ -21,9 +21,7 @@ from .searches import search_modes
 from .short_chains import EFFECTS_HELD, draws_around, explained
 
 USUAL_DRAWS = 200
-HELD = (
-    "For the mode, the learned priors were held at their centre in a short chain, alike for all components."
-)
+HELD = "To find the mode, the priors' settings were fixed at estimates from a short trial run."
 SAMPLED = " The draws sample them."
 
 

@@ -6,11 +6,13 @@ from .components import profile_images, profiles, top_attributes
 from .covariates import effects, importance, responses
 from .maps import map
 from .noise import corrections, noise_share
+from .overviews import chains, ordination, performance
 from .rows import memberships
 from .splitting import splits
 from .surveys import detectability, occupancy
 
 __all__ = [
+    "chains",
     "checks",
     "comparison",
     "component_colors",
@@ -22,6 +24,8 @@ __all__ = [
     "memberships",
     "noise_share",
     "occupancy",
+    "ordination",
+    "performance",
     "profile_images",
     "profiles",
     "responses",

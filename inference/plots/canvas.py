@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from textwrap import wrap
 from typing import Any
 
 import matplotlib
@@ -16,6 +17,8 @@ MEDIUM = 9
 #: The height in inches of one line of small text, with its spacing.
 LINE = 0.16
 TIGHT_LINE = 0.115
+#: A name that is longer than this is no name, and would crowd out the plot.
+MOST_LINES = 5
 
 _offscreen = ContextVar("offscreen", default=False)
 
@@ -68,6 +71,11 @@ def as_text(label: Any, longest: int = 28) -> str:
     return text.replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else text
 
 
+def wrapped(label: Any, width: int) -> str:
+    """`as_text`, on as many lines as it takes."""
+    return "\n".join(as_text(line, width) for line in wrap(str(label), width, max_lines=MOST_LINES))
+
+
 def text_inches(labels: Iterable[Any]) -> float:
     """About how long the longest label is in small type."""
     return 0.07 * max(len(as_text(label)) for label in labels)
@@ -112,7 +120,7 @@ def add_legend(ax: Axes, handles: list[Any], labels: Iterable[Any], **placement:
     )
     # Set afterwards, because matplotlib may drop a label that starts with an underscore.
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(as_text(label, 36))
+        text.set_text(wrapped(label, 30))
 
 
 def add_colorbar(image: Any, axes: Any, label: str, **placement: Any) -> None:

@@ -35,6 +35,7 @@ from .canvas import (
     panel,
     panels,
     text_inches,
+    wrapped,
 )
 
 
@@ -114,7 +115,7 @@ def profile_images(result: Fit, *, image_shape: tuple[int, int] | None = None, a
         image = tile.imshow(profile.reshape(shape), **shading(values))
         tile.set(xticks=[], yticks=[])
         tile.spines[:].set(visible=True, color=color, linewidth=2.5)
-        tile.set_title(as_text(name, max(21, int(13 * side))), fontsize=SMALL, pad=4)
+        tile.set_title(wrapped(name, max(16, int(13 * side))), fontsize=SMALL, pad=4)
     add_colorbar(image, axes, terms(result).profile, shrink=0.8)
     return axes
 
@@ -138,24 +139,22 @@ def top_attributes(
     table = rankings.top_attributes(result, top, by=by, lowest=lowest)
     key = component_key(result)
     names, colors = list(key["name"]), key["color"]
-    width = 1.5 + text_inches(table["attribute"])
+    width, n_lines = 1.5 + text_inches(["", *table["attribute"]]), max([3, *table["rank"]])
     columns = _even_columns(len(names), max(2, int((WIDTH + 1.5) / width)))
     axes = panels(
         ax,
         len(names),
         columns,
-        (max(width, min(3.5, WIDTH / columns)), 0.8 + LINE * max(3, table["rank"].max())),
+        (max(width, min(3.5, WIDTH / columns)), 0.8 + LINE * n_lines),
     )
     ends = table[["lower", "estimate", "upper"]]
     low, high = min(0, ends.min(axis=None)), max(0, ends.max(axis=None))
     margin = 0.05 * (high - low or 1)
     for place, (each, label) in enumerate(zip(axes, result.components, strict=True)):
         rows = table[table["component"] == label]
-        n_lines = len(rows)
-        if by == "distinctiveness" and key["is_phantom"][label]:
-            # It would list the attributes that are rarest in the other components.
-            rows = rows.iloc[:0]
-            each.text(0.5, 0.5, "Stands for noise", ha="center", fontsize=SMALL, transform=each.transAxes)
+        if rows.empty:
+            text = "A phantom" if key["is_phantom"][label] else "Leads in none"
+            each.text(0.5, 0.5, text, ha="center", fontsize=SMALL, transform=each.transAxes)
         ranks = np.arange(len(rows))
         each.hlines(ranks, rows["lower"], rows["upper"], colors[label], linewidth=2)
         each.plot(rows["estimate"], ranks, "o", color=colors[label], ms=5, mec=INK, mew=0.4)
@@ -164,7 +163,8 @@ def top_attributes(
         each.tick_params(axis="y", length=0)
         each.grid(axis="y", color="0.92", linewidth=0.6)
         title = f"Component {label}" if names[place].isdigit() else names[place]
-        each.set_title(as_text(title, 22), fontsize=MEDIUM)
+        each.set_title(wrapped(title, 22), fontsize=MEDIUM)
+        each.locator_params(axis="x", nbins=4)
         if place >= len(axes) - columns:
             label_axes(each, terms(result).profile if by == "probability" else "Lead over the others")
     return axes

@@ -16,7 +16,7 @@ from ..analysis import effects as analysis
 from ..analysis.grids import design_with
 from ..result import Fit
 from .appearance import component_key, terms
-from .canvas import WIDTH, add_colorbar, as_text, label_axes, panels
+from .canvas import WIDTH, add_colorbar, as_text, label_axes, panels, wrapped
 
 N_POINTS, MARGIN = 2500, 0.03
 N_COMPONENTS = 12
@@ -84,9 +84,7 @@ def map(
             if components is None
             else shown[chosen_positions(components, shown, "components")]
         )
-        maps = {
-            f"Component {as_text(key['name'][label])}": table[table["component"] == label] for label in shown
-        }
+        maps = {_title(label, key["name"][label]): table[table["component"] == label] for label in shown}
         what = f"Expected {terms(result).membership.lower()}"
     shape = float(np.clip(np.ptp(up) * stretch / np.ptp(across), *SHAPES))
     n_across = 4 if len(maps) > 2 else 2
@@ -135,6 +133,10 @@ def map(
             fraction=0.08,
         )
     return axes
+
+
+def _title(label: Any, name: str) -> str:
+    return f"Component {label}" if name == str(label) and name.isdigit() else wrapped(name, 20)
 
 
 def map_grid(

@@ -31,11 +31,12 @@ def is_signed(posterior: Posterior) -> bool:
 def distinctive(posterior: Posterior, top: int, against: bool = False) -> list[np.ndarray]:
     """For each component, the positions of up to ``top`` attributes in which it most exceeds the others.
 
-    A weight must point the same way as its lead: "don't care" among causes that say "off" is no "on".
+    A signed weight must point the same way as its lead: "don't care" among causes that say "off" is no "on".
     A phantom has none, since its highest values are noise.
     """
     profiles = mean_profiles(posterior) * (-1 if against else 1)
-    leads = np.minimum(contrasts(posterior) @ profiles, profiles)
+    leads = contrasts(posterior) @ profiles
+    leads = np.minimum(leads, profiles) if is_signed(posterior) else leads
     leads[posterior.phantom_kinds != ""] = 0
     orders = np.argsort(-leads, axis=1, kind="stable")[:, :top]
     return [order[lead[order] > 0] for order, lead in zip(orders, leads, strict=True)]

@@ -4,6 +4,7 @@ import io
 import warnings
 from base64 import b64encode
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,11 +12,21 @@ import matplotlib
 import numpy as np
 import pandas as pd
 
+from ppl_models.errors import Message, Option
+
 from ..plots.canvas import offscreen
 
 PIXELS_PER_INCH = 110
 # Text stays text, so that the browser supplies any script's letters. The salt makes the ids repeatable.
 SVG_SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "ppl-models", "svg.image_inline": True}
+
+
+#: How the front end in use spells an option.
+SPELLING = ContextVar[Callable[[Option], str]]("spelling", default=str)
+
+
+def worded(text: object) -> str:
+    return text.spelled(SPELLING.get()) if isinstance(text, Message) else str(text)
 
 
 @dataclass(frozen=True)
@@ -52,9 +63,12 @@ def table(caption: str, frame: pd.DataFrame) -> Table:
     frame = frame.dropna(axis=1, how="all")
     return Table(
         caption,
-        [str(name).replace("_", " ").capitalize() for name in frame.columns],
+        [
+            str(name).replace("_", " ").capitalize().replace("auc", "AUC").replace("Auc", "AUC")
+            for name in frame.columns
+        ],
         [list(map(_cell, row)) for row in frame.itertuples(index=False)],
-        [pd.api.types.is_float_dtype(dtype) for dtype in frame.dtypes],
+        [dtype.kind in "iuf" for dtype in frame.dtypes],
     )
 
 
@@ -62,7 +76,15 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.3g}"
+        return (
+            ""
+            if np.isnan(value)
+            else f"{value:,.0f}"
+            if abs(value) >= 100
+            else f"{value:.3f}"
+            if abs(value) < 1
+            else f"{value:#.3g}"
+        )
     return str(value)
 
 

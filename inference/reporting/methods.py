@@ -4,94 +4,149 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from pyro.distributions import AffineBeta, MultivariateNormal
 
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, LogisticPCA
 from ppl_models.data.facts import facts_of
 from ppl_models.detection import ABUNDANCE, SLOPES
-from ppl_models.priors.exact import unwrapped
-from ppl_models.priors.weights import Votes
-from ppl_models.terms import Field, Local, Term
-from ppl_models.terms.linear import ColumnsStudentT
-from ppl_models.terms.local import ShiftedLogNormal
+from ppl_models.terms import Field, Levels
 from ppl_models.terms.places import SMOOTH_SHARE
 
-from ..posterior.draws import arrays_of
 from ..result import Fit
 from ..solvers import solver_type
-from ..solvers.contract import RunsEM, as_tensors
-from .blocks import Block, Paragraph
+from ..solvers.contract import RunsEM
+from .blocks import Paragraph
+from .priors import in_words, one_by_one
 
-MODEL_NAMES = {
-    AspectBernoulli: "the Aspect Bernoulli model of Bingham and Kabán",
-    MCMM: "Saund's Multiple Cause Mixture Model",
-    BernoulliMixture: "a mixture of Bernoulli distributions",
-    LogisticPCA: "logistic principal component analysis",
+#: Each model's name, and what it says.
+MODELS = {
+    AspectBernoulli: (
+        "the Aspect Bernoulli model (Bingham and Kabán)",
+        "Each observation is a blend of the components, in shares called memberships, and each component has a "
+        "profile: its probability of every attribute.",
+    ),
+    MCMM: (
+        "the Multiple Cause Mixture Model (Saund 1994)",
+        "Several causes can be active in an observation, each to a degree called its membership, and each has "
+        "a profile: its weight for every attribute.",
+    ),
+    BernoulliMixture: (
+        "a mixture of Bernoulli distributions",
+        "Each observation belongs to one component, whose profile is its probability of every attribute.",
+    ),
+    LogisticPCA: (
+        "logistic principal component analysis",
+        "A cell's log-odds are the product of the observation's scores, called memberships, and the "
+        "attribute's loadings, called profiles.",
+    ),
 }
+MIXINGS = {"signed": "Saund's soft vote", "sigmoid": "a logistic sum", "noisy_or": "a noisy OR"}
 METHOD_NAMES = {
-    "EM": "accelerated expectation-maximisation",
+    "EM": "expectation-maximisation",
     "MAP": "gradient ascent",
     "SVI": "stochastic variational inference",
-    "Gibbs": "Gibbs sampling",
+    "Gibbs": "Markov chain Monte Carlo (Metropolis within Gibbs)",
     "Given": "our own Pyro script",
-    "NUTS": "the No-U-Turn sampler",
+    "NUTS": "Markov chain Monte Carlo (the No-U-Turn sampler)",
 }
-PRIOR_ARGUMENTS = ("concentration1", "concentration0", "concentration", "loc", "scale", "rate", "low", "high")
+#: By the words with which the paragraph cites them.
+REFERENCES = {
+    "Bingham and Kabán": "Bingham, E. and Kabán, A. The Aspect Bernoulli model: multiple causes of presences "
+    "and absences.",
+    "Bingham et al. 2019": "Bingham, E. et al. (2019) Pyro: deep universal probabilistic programming. Journal "
+    "of Machine Learning Research 20(28).",
+    "Saund 1994": "Saund, E. (1994) Unsupervised learning of mixtures of multiple causes in binary data. "
+    "Advances in Neural Information Processing Systems 6.",
+    "Vehtari et al. 2021": "Vehtari, A. et al. (2021) Rank-normalization, folding, and localization: an "
+    "improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16(2).",
+}
 
 
-def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Block]:
-    model, (n_rows, n_columns) = result.model, result.data.shape
-    community = type(result.bound.community.model)
-    name = MODEL_NAMES.get(community, f"the model {community.__name__}")
-    if not result.bound.rows_are_units:
-        n_sites = result.core.data.shape[0]
-        name = f"an occupancy model of repeat visits to {n_sites:,} sites, whose community was {name}"
-    method = type(result.method).__name__
-    if method == "MAP" and issubclass(solver_type(result.bound), RunsEM):
-        method = "EM"
-    versions = ", ".join(f"{package} {version}" for package, version in result.versions.items())
-    size = result.bound.n_components
-    selected = list(result.run.selected_chains)
+def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Paragraph]:
+    versions, selected = result.versions, list(result.run.selected_chains)
     sentences = [
-        f"We fitted {name}, with {size} component{'s' * (size > 1)}, to a binary "
-        f"table of {n_rows:,} observations by {n_columns:,} attributes, "
-        f"by {METHOD_NAMES.get(method, method)}.",
-        "Missing cells were left out of the likelihood." * (result.data.n_observed < n_rows * n_columns),
-        "" if comparison is None else _choice(comparison),
-        f"The priors were: {'; '.join(_priors(result))}.",
-        result.run.priors,
-        f"Effort entered as {effort}." if (effort := getattr(model, "effort", None)) else "",
-        "Each species had its own slopes on it." * (SLOPES in result.bound.read),
-        "Detection also differed between sites, and rose with the community's probability of the species."
-        * (ABUNDANCE in result.bound.read),
+        *_model(result),
         *_known(result),
-        _estimates(result),
+        in_words(result),
+        *_choice(result, comparison),
+        *_estimates(result),
         f"Those chains were selected from {result.run.chains_run}, and the others were left out."
         * bool(selected),
-        f"The seed was {result.seed}, and the software was {versions}.",
+        f"The software was ppl-models {versions['ppl-models']} on Pyro {versions['pyro-ppl']} (Bingham et al. "
+        f"2019), and the seed was {result.seed}.",
     ]
-    yield Paragraph(" ".join(filter(None, sentences)))
-    if method == "Given":
+    yield Paragraph(text := " ".join(filter(None, sentences)))
+    yield from (Paragraph(entry, "aside") for cited, entry in REFERENCES.items() if cited in text)
+    yield Paragraph(
+        "For a supplement, the priors under their names in the saved fit, and the versions:", "aside"
+    )
+    software = ", ".join(f"{package} {version}" for package, version in versions.items())
+    yield Paragraph("\n".join([*one_by_one(result), software]), "listing")
+    if type(result.method).__name__ != "Given":
+        yield Paragraph("To repeat the fit in Python:", "aside")
+        call = f"fit({_call(result.model)}, data, {_call(result.method)}, seed={result.seed})"
+        yield Paragraph(call + f".select_chains({selected})" * bool(selected), "listing")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _model(result: Fit) -> Iterator[str]:
+    bound, (n_rows, n_columns), community = result.bound, result.data.shape, result.bound.community.model
+    name, meaning = MODELS.get(type(community), (f"the model {type(community).__name__}", ""))
+    if not bound.rows_are_units:
+        name = f"an occupancy model of repeat visits to {bound.data.shape[0]:,} sites, whose community was {name}"
+    yield (
+        f"We fitted {name}, with {_count(bound.n_components, 'component')}, to a binary table of {n_rows:,} "
+        f"observations by {n_columns:,} attributes. {meaning}"
+    ).strip()
+    if isinstance(community, MCMM):
+        yield f"The causes were combined by {MIXINGS[community.mixing]}."
+    if result.data.n_observed < n_rows * n_columns:
+        yield "Missing cells were left out of the likelihood."
+    for kind in bound.known.phantoms:
+        yield (
+            f"One component was a phantom with a profile of {'zeros' if kind == 'absence' else 'ones'}, which "
+            f"takes up how much {'emptier' if kind == 'absence' else 'fuller'} some observations are than others."
+        )
+    if effort := getattr(result.model, "effort", None):
+        yield f"{'The share of that phantom' if bound.rows_are_units else 'Detection'} depended on {effort}."
+    if SLOPES in bound.read:
+        yield "Each species had its own slopes on it."
+    if ABUNDANCE in bound.read:
+        yield "Detection also differed between sites, and rose with the community's probability of the species."
+
+
+def _choice(result: Fit, comparison: pd.DataFrame | None) -> Iterator[str]:
+    if (size := result.bound.n_components) < (asked := result.model.n_components):
+        yield f"A search began with room for {asked} causes, and kept the {size} that raised the evidence."
+    if comparison is None:
+        yield "The number of components was set beforehand." * (size >= asked)
         return
-    yield Paragraph("To repeat the fit in Python:", "aside")
-    call = f"fit({_call(model)}, data, {_call(result.method)}, seed={result.seed})"
-    yield Paragraph(call + f".select_chains({selected})" * bool(selected), "listing")
-
-
-def _choice(comparison: pd.DataFrame) -> str:
-    also = " and by how reproducible their components were" * ("reproducibility" in comparison)
-    return f"We compared {len(comparison)} candidates by their held-out log loss{also}."
+    how = comparison.filter(["holdout", "folds"]).iloc[0].to_dict() | comparison.attrs
+    sizes, scheme = comparison["n_components"], "cross-validation"
+    if "folds" in how:
+        scheme = f"{how['folds']}-fold cross-validation over {how['holdout']}"
+    span = f", with {sizes.min()} to {sizes.max()} components," * (sizes.nunique() > 1)
+    rule = "the one with the fewest components whose log loss was within two standard errors of the best"
+    if "reproducibility" in comparison:
+        rule = "the richest one whose components were reproducible, among those that prediction supported"
+    yield f"We compared {len(comparison)} candidates{span} by {scheme}, and chose {rule}."
 
 
 def _known(result: Fit) -> Iterator[str]:
     known, covariates = result.bound.known, result.bound.covariates
     if covariates:
-        yield f"The covariates {covariates.formula}, as standardised terms, moved the memberships' prior."
+        yield (
+            f"The expected memberships depended on {covariates.formula}. Terms were standardised, and their "
+            "coefficients shrunk towards zero."
+        )
     if traits := result.bound.community.traits:
-        yield f"The traits {traits.formula} moved the profiles' prior; a missing trait counted as average."
+        yield f"The expected profiles depended on the traits {traits.formula}; a missing trait counted as average."
     for term in result.bound.terms:
+        if isinstance(term, Levels):
+            yield f"{term.coefficient} was a normal random effect."
         if isinstance(term, Field):
             yield (
                 f"{term.coefficient} was a Gaussian process whose correlation was {SMOOTH_SHARE:.0%} Matérn "
@@ -104,70 +159,46 @@ def _known(result: Fit) -> Iterator[str]:
         yield f"The profiles of {', '.join(known.fixed_names)} were given and held fixed."
 
 
-def _priors(result: Fit) -> Iterator[str]:
-    """Read from the Pyro program, so that any model's are told, and told as they were used."""
-    bound, values = result.bound, as_tensors(arrays_of(result.priors))
-    for name, parameter in bound.parameters.items():
-        prior = unwrapped(bound.prior_of(name, values))
-        law = _law(prior)
-        if learned := [each for each in bound.latent_of(name) if each in values]:
-            kind = "Beta" if isinstance(prior, AffineBeta) else type(prior).__name__
-            family = kind.replace("Nested", "nested ")
-            law = f"{family} given {', '.join(learned)}{_stretch(prior)}"
-        pinned = " and ".join(f"{value:g}" for value in parameter.pinned if not isinstance(value, tuple))
-        yield f"{name}, {law}" + (f", with phantoms pinned at {pinned}" if pinned else "")
-    laws = {name: _law(unwrapped(bound.prior_of(name, values))) for name in bound.learned if name in values}
-    for name, each in bound.learned.items():
-        if name in laws and isinstance(each.prior, Term) and (scales := each.prior.latent()):
-            kind = "normal" if isinstance(each.prior, Local) else "Student t"
-            laws[name] = f"{kind} about 0 given {' and '.join(scales)}"
-    for law in dict.fromkeys(laws.values()):
-        yield f"learned {', '.join(name for name in laws if laws[name] == law)}, each {law}"
-
-
-def _law(prior: Any) -> str:
-    if isinstance(prior, ShiftedLogNormal):
-        return "{2:.3g} + LogNormal({0:.3g}, {1:.3g})".format(*prior.settings)
-    if isinstance(prior, MultivariateNormal):
-        return "MultivariateNormal"
-    names = [each for each in PRIOR_ARGUMENTS if each in prior.arg_constraints]
-    values = [", ".join(f"{v:.3g}" for v in getattr(prior, each).unique()) for each in names]
-    if isinstance(prior, AffineBeta):
-        return f"Beta({', '.join(values[:2])}){_stretch(prior)}"
-    if isinstance(prior, ColumnsStudentT):
-        return f"multivariate t within a term, with {prior.df:g} degrees of freedom and scale {prior.scale:g}"
-    return f"{type(prior).__name__}({', '.join(values)})"
-
-
-def _stretch(prior: Any) -> str:
-    if not isinstance(prior, AffineBeta | Votes):
-        return ""
-    low, high = np.min(np.asarray(prior.low)), np.max(np.asarray(getattr(prior, "high", 1)))
-    return f" stretched over [{low:g}, {high:g}]"
-
-
-def _estimates(result: Fit) -> str:
-    chains, draws = result.posterior.sizes["chain"], result.posterior.sizes["draw"]
-    best = (
-        "the posterior mode" if getattr(result.method, "use_prior", True) else "the maximum-likelihood values"
-    )
-    starts = len(result.run.restart_objectives)
-    mode, intervals = (
-        f"{best}, from the best of {starts} start{'s' * (starts > 1)}",
-        "equal-tailed 90% intervals",
-    )
-    chain = f"means of {draws:,} draws of a Markov chain"
-    guide = f"{chain} begun at the guide" if result.run.thin else f"means of {draws:,} variational draws"
-    return {
-        "point": f"Estimates are {mode}, without intervals.",
-        "around_mode": f"Estimates, with {intervals}, are {chain} begun at {mode}."
-        if result.run.estimate == "mean"
-        else f"Estimates are {mode}. Values with {intervals} are {chain} begun there.",
-        "variational": f"Estimates, with {intervals}, are {guide}.",
-        "given": f"Estimates are means of {draws:,} draws, with {intervals}.",
-        "mcmc": f"Estimates are posterior means, with {intervals}, from "
-        f"{chains} chain{'s' * (chains > 1)} of {draws:,} draws, after components were aligned across draws.",
-    }[result.run.kind]
+def _estimates(result: Fit) -> Iterator[str]:
+    run, method, sizes = result.run, type(result.method).__name__, result.posterior.sizes
+    if method == "MAP" and issubclass(solver_type(result.bound), RunsEM):
+        method = "EM"
+    how, draws = METHOD_NAMES.get(method, method), _count(sizes["draw"], "draw")
+    spacing = f", {_count(run.thin, 'sweep')} apart" if run.thin else ""
+    if run.kind == "mcmc":
+        # A run that was lengthened kept its warm-up, and may have discarded more.
+        warm_up = f"at least {_count(getattr(result.method, 'tune', 0), 'warm-up draw')}"
+        yield f"We sampled the posterior by {how}: {_count(sizes['chain'], 'chain')} of {draws}{spacing}, after {warm_up}."
+        yield "Components were matched across draws."
+        if run.max_r_hat and run.min_ess:
+            r_hat, ess = (
+                max(run.max_r_hat, run.priors_r_hat or 0),
+                min(run.min_ess, run.priors_ess or run.min_ess),
+            )
+            yield (
+                f"The largest R-hat was {r_hat:.3f} and the smallest effective sample size {ess:,.0f} (Vehtari et "
+                f"al. 2021){'' if run.converged else ', so the chains had not converged'}."
+            )
+    elif run.kind == "given":
+        yield f"We took {draws} from {how}."
+    else:
+        goal = "posterior mode" if getattr(result.method, "use_prior", True) else "maximum-likelihood values"
+        found = f"found the {goal} by {how}, as the best of {_count(len(run.restart_objectives), 'start')}"
+        yield f"We {f'approximated the posterior by {how}' if method == 'SVI' else found}."
+        yield "For that step, the priors' settings were fixed at estimates from a short trial run." * bool(
+            run.priors
+        )
+        if run.kind != "point":
+            yield (
+                f"From there one Markov chain made {draws}{spacing}."
+                if run.thin
+                else f"We took {draws} from it."
+            )
+    if run.kind == "point":
+        yield "Estimates are those values, without intervals."
+    else:
+        centre = "the draws' means" if run.estimate == "mean" else "those values"
+        yield f"Estimates are {centre}, with equal-tailed 90% intervals."
 
 
 def _call(settings: Any) -> str:

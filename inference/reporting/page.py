@@ -15,7 +15,7 @@ from ..result import Fit
 from ..runtime.files import replacing
 from ..runtime.isolation import default_settings
 from . import sections, terms
-from .blocks import Block, Paragraph
+from .blocks import Block, Paragraph, worded
 from .methods import methods
 
 
@@ -31,8 +31,8 @@ def report(
 ) -> Path:
     """Write one HTML page that needs no other file, script or network, and return its path.
 
-    It gives the verdict of the diagnostics, and then the data, components, memberships, noise, checks and a
-    methods paragraph. A part that cannot be made for this fit says why.
+    It gives the verdict of the diagnostics, and then the data, components, memberships, fit, noise, checks
+    and a methods paragraph. The fit's `performance` takes a few quick fits. A part that cannot be made for this fit says why.
 
     Parameters
     ----------
@@ -73,7 +73,8 @@ def _sections(
         "Verdict": _made(sections.verdict(result, checked, comparison)),
         "Data": _made(sections.data(result)),
         "Components": _made(sections.components(result)),
-        "Memberships": _made(sections.memberships(result, order_by, group_by)),
+        "Memberships": _made(sections.memberships(result, order_by, group_by), sections.ordination(result)),
+        "Fit": _made(sections.skill(result)),
         **({"Covariates": _made(terms.covariates(result))} if result.bound.covariates else {}),
         **({"Maps": _made(terms.maps(result))} if maps_of(result) else {}),
         **({"Traits": _made(terms.traits(result))} if result.bound.community.traits else {}),
@@ -100,4 +101,4 @@ def _made(*parts: Iterator[Block]) -> list[Block]:
 
 def _excuse(reason: ValueError) -> Paragraph:
     """The analyses and plots refuse with a ValueError that says why, which stands in for what is left out."""
-    return Paragraph(f"Not shown: {reason}", "aside")
+    return Paragraph(f"Not shown: {worded(reason)}", "aside")

@@ -5,12 +5,16 @@ from typing import Any
 
 import pandas as pd
 
+from ppl_models.errors import Message
+
 from .. import plots
-from ..analysis.checks import check
+from ..analysis.candidates import shortened
+from ..analysis.checks import checked as checked_with_advice
 from ..analysis.comparison import cautions
 from ..analysis.detection import curves_of, detectability, next_visit, year_of
 from ..analysis.noise import phantoms
 from ..analysis.occupancy import richness
+from ..analysis.performance import performance
 from ..analysis.suspects import BY_MODEL, BY_PHANTOM, surprising_cells, suspect_cells
 from ..diagnostics.display import overview, stable_intervals
 from ..diagnostics.stability import SAME_COMPONENT, n_runs, stability_table
@@ -19,7 +23,7 @@ from ..plots.appearance import component_key, terms
 from ..plots.rows import MOST_BARS
 from ..posterior.character import is_signed
 from ..result import Fit
-from .blocks import Block, Paragraph, picture, table
+from .blocks import Block, Paragraph, picture, table, worded
 
 MOST_PANELS = 30
 SUSPECTS = 15
@@ -29,20 +33,24 @@ RANKINGS = {
     BY_MODEL: "The probability is how strongly the model expected the other value. It ranks the cells, but "
     "is no chance of an error.",
 }
+#: The table of `check`, and the lines of its advice.
+Checked = tuple[pd.DataFrame, list[Message]]
 
 
-def verdict(result: Fit, checked: pd.DataFrame | None, comparison: pd.DataFrame | None) -> Iterator[Block]:
+def verdict(result: Fit, checked: Checked | None, comparison: pd.DataFrame | None) -> Iterator[Block]:
     found = result.diagnostics()
     if found.ok:
         yield Paragraph("The diagnostics found no problems with the fitting.", "good")
-    yield from (Paragraph(f"Problem: {text}", "problem") for text in found.problems)
+    yield from (
+        Paragraph(f"Problem: {worded(each)}", "problem") for each in found.findings if each.is_problem
+    )
     if comparison is not None:
         yield from (Paragraph(f"Warning: {each}", "problem") for each in cautions(comparison))
     if checked is not None:
-        n_alarms = (~checked["ok"]).sum()
-        for place, line in enumerate(checked.attrs["advice"].splitlines()):
-            yield Paragraph(line, "problem" if place < n_alarms else "aside" if place else "good")
-    yield from (Paragraph(text, "aside") for text in found.notes)
+        n_alarms = (~checked[0]["ok"]).sum()
+        for place, line in enumerate(checked[1]):
+            yield Paragraph(worded(line), "problem" if place < n_alarms else "aside" if place else "good")
+    yield from (Paragraph(worded(each), "aside") for each in found.findings if not each.is_problem)
 
 
 def data(result: Fit) -> Iterator[Block]:
@@ -52,12 +60,15 @@ def data(result: Fit) -> Iterator[Block]:
 
 def components(result: Fit) -> Iterator[Block]:
     summary = (
-        overview(result.core.reported)
+        overview(result.core.reported, interval=0.9)
         .set_axis(pd.Index(component_key(result)["name"], name="component"))
         .reset_index()
     )
     are_images, too_many = result.data.image_shape is not None, result.bound.n_components > MOST_PANELS
-    caption = "A share is the mean membership."
+    caption = (
+        "A share is the mean membership" + ", with its 90% interval" * (result.run.kind != "point") + "."
+    )
+    caption += ' "Strongest in" counts rows.'
     caption += " Coherence is 0 if the leading attributes meet by chance, and 1 if always." * (not are_images)
     yield table(caption, summary)
     yield from _stability(result)
@@ -102,6 +113,26 @@ def memberships(result: Fit, order_by: Any, group_by: Any) -> Iterator[Block]:
         yield picture(caption, plots.memberships, result, order_by=order_by, group_by=group_by, clean=True)
 
 
+def ordination(result: Fit) -> Iterator[Block]:
+    if result.bound.n_components > 1:
+        yield picture(
+            "An ordination: principal components of the Hellinger-transformed table. An arrow is a "
+            "covariate's correlation with the axes, and a cross the mean place of a level.",
+            plots.ordination,
+            result,
+        )
+
+
+def skill(result: Fit) -> Iterator[Block]:
+    held = "cells" if result.bound.rows_are_units else "visits"
+    yield table(
+        f"How well the model predicts {held} that were held out of its fitting. The baseline knows only each "
+        "attribute's prevalence. The AUC is the chance that a 1 is ranked above a 0.",
+        performance(result),
+    )
+    yield picture("The same for each attribute. The line is the baseline.", plots.performance, result)
+
+
 def phantom_noise(result: Fit) -> Iterator[Block]:
     found = phantoms(result)
     if not result.bound.rows_are_units:
@@ -119,7 +150,7 @@ def phantom_noise(result: Fit) -> Iterator[Block]:
         )
         return
     elif not result.bound.is_noisy:
-        yield Paragraph(str(FULLNESS))
+        yield Paragraph(worded(FULLNESS))
         yield table(
             "The phantoms: an absence phantom empties rows, and a presence phantom fills them.",
             found.reset_index(),
@@ -131,7 +162,7 @@ def phantom_noise(result: Fit) -> Iterator[Block]:
             "A phantom is a component that stands for noise: an absence phantom erases ones, and a presence "
             "phantom adds them. It measures how unevenly that has hit the rows, whatever the cause."
         )
-        yield Paragraph(str(result.core.noise().level))
+        yield Paragraph(worded(result.core.noise().level))
         yield table("The phantoms.", found.reset_index())
         yield picture("Each row's share of noise against its number of ones.", plots.noise_share, result)
     caption = "Images that change much." if result.data.image_shape else "Sorted by component."
@@ -175,10 +206,10 @@ def suspects(result: Fit) -> Iterator[Block]:
         yield table(caption, rows.drop(columns=["recorded", "ranked_by"]))
 
 
-def predictive_checks(result: Fit) -> tuple[pd.DataFrame, list[Block]]:
+def predictive_checks(result: Fit) -> tuple[Checked, list[Block]]:
     """The table of `check` and its blocks, from one set of replicates."""
-    checked = check(result)
-    shown = checked[["verdict", "size", "tolerance", "p_value", "worst"]]
+    checked = checked_with_advice(result)
+    shown = checked[0][["verdict", "size", "tolerance", "p_value", "worst"]]
     return checked, [
         table(
             "The data against tables drawn from the fit. A misfit matters if it is beyond chance and its "
@@ -196,7 +227,7 @@ def predictive_checks(result: Fit) -> tuple[pd.DataFrame, list[Block]]:
 def choice(comparison: pd.DataFrame | None) -> Iterator[Block]:
     if comparison is not None:
         caption = "Held-out log loss; lower is better. A bar is one standard error of the gap to the best."
-        yield picture(caption, plots.comparison, comparison)
+        yield picture(caption, plots.comparison, shortened(comparison))
         columns = [
             "model",
             "in_use",
@@ -208,10 +239,15 @@ def choice(comparison: pd.DataFrame | None) -> Iterator[Block]:
             "chains",
             "recommended",
         ]
-        yield table("The candidates.", comparison.filter(columns).rename(columns={"se": "standard error"}))
-        if advice := comparison.attrs.get("advice"):
-            yield Paragraph(advice)
+        yield table(
+            "The candidates.", shortened(comparison).filter(columns).rename(columns={"se": "standard error"})
+        )
 
 
 def progress(result: Fit) -> Iterator[Block]:
-    yield picture(f"The {result.run.objective} as the fit went on.", plots.trace, result)
+    if result.run.kind != "mcmc":
+        yield picture(f"The {result.run.objective} as the fit went on.", plots.trace, result)
+    if result.run.kind == "mcmc" or result.run.thin:
+        yield picture(
+            "The draws of a few values. Where a chain has mixed they show no trend.", plots.chains, result
+        )

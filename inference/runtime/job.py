@@ -1,8 +1,11 @@
 """The seed, workers and progress bar of one call."""
 
+import sys
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from numbers import Integral
 from typing import Any, Self, TypeVar
 from zlib import crc32
@@ -17,9 +20,37 @@ from .isolation import SERIAL_BLAS, default_settings
 
 Result = TypeVar("Result")
 
+SECONDS_BETWEEN_LINES = 30.0
+
 
 class Abandoned(Exception):
     """Raised in a worker thread after the fit that started it has ended, by Ctrl-C for one."""
+
+
+class _Lines:
+    """Stands in for a bar where standard error is a file: a plain line at the start, and then now and then."""
+
+    def __init__(self, label: str, total: float | None) -> None:
+        self._label, self._total, self._done, self._status = label, total, 0.0, ""
+        self._began = self._told = time.monotonic()
+        print(label, file=sys.stderr, flush=True)
+
+    def set_postfix_str(self, status: str, refresh: bool) -> None:
+        self._status = f", {status}"
+
+    def update(self, amount: float) -> None:
+        self._done, now = self._done + amount, time.monotonic()
+        if now - self._told < SECONDS_BETWEEN_LINES:
+            return
+        self._told, elapsed = now, now - self._began
+        line = f"{self._label}: {timedelta(seconds=round(elapsed))} so far"
+        if self._total and self._done:
+            left = timedelta(seconds=round(elapsed * max(0, self._total / self._done - 1)))
+            line += f", {self._done / self._total:.0%} done, about {left} left"
+        print(line + self._status, file=sys.stderr, flush=True)
+
+    def close(self) -> None:
+        pass
 
 
 class Progress:
@@ -31,13 +62,17 @@ class Progress:
     def __init__(self, label: str = "", total: float | None = None, show: bool = False) -> None:
         self._closed = False
         self._bar: Any = None
-        if show:
+        if show and not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+            self._bar = _Lines(label, total)
+        elif show:
             with warnings.catch_warnings():
                 # Without ipywidgets tqdm warns, and then draws a good text bar.
                 warnings.filterwarnings("ignore", "IProgress not found")
                 from tqdm.auto import tqdm
 
-            layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}" if total else None
+            layout = (
+                "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}" if total else None
+            )
             self._bar = tqdm(desc=label, total=total, leave=False, bar_format=layout, miniters=0)
 
     def advance(self, amount: float = 1, status: str | None = None) -> None:

@@ -22,9 +22,9 @@ LEAST_WORTH, LEAST_CONCENTRATION = 0.2, 1e-3
 class Activities(Sharp):
     """Cause k is active with the chance active_share[k], and the terms' pull adds to those log-odds.
 
-    An active cause has the activity 1, or with the chance graded_share[k] a uniform one. In a row with a label,
-    that cause is active and the other labels' causes are not. Without these values or labels, as in a model's
-    plain program, it is the Beta of `Betas`.
+    An active cause has the activity 1, or with the chance graded_share[k] a uniform one. In a row with a
+    label, that cause is active and the other labels' causes are not. Without these values or labels, as in a
+    model's plain program, it is the Beta of `Betas`.
     """
 
     subject: str = "membership"

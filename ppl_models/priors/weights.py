@@ -24,8 +24,8 @@ from .betas import Sharp
 LOG_LEVEL, UNSIGNED_LEVEL = (0.7, 0.8), (0.0, 2.5)
 #: Those of the logarithm of the width beyond its least. A narrower hump would take weak weights for none.
 LOG_WIDTH, LEAST_WIDTH = (-1.0, 0.8), 0.4
-#: Signed causes have this many more idle columns a priori, for each that the table has. Without them the prior
-#: would favour causes that vote weakly on everything over ones that do not care.
+#: Signed causes have this many more idle columns a priori, for each that the table has. Without them the
+#: prior would favour causes that vote weakly on everything over ones that do not care.
 MORE_IDLE = 0.25
 #: The hump that stands in for "don't care": its sd if signed, and else its sd and its distance below the
 #: log-odds of the table's density.

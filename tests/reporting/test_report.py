@@ -20,7 +20,7 @@ from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, Lo
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
-SECTIONS = ["Verdict", "Data", "Components", "Memberships", "Noise", "Checks", "Methods"]
+SECTIONS = ["Verdict", "Data", "Components", "Memberships", "Fit", "Noise", "Checks", "Methods"]
 MARKUP = '<script>document.title="x"</script>'
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
@@ -104,7 +104,7 @@ def test_labels_stay_text_and_nothing_is_fetched(page):
         (
             BernoulliMixture(2),
             Gibbs(2, 5, 10, thin=1),
-            ["learned priors were sampled", "2 chains of 10 draws"],
+            ["were estimated with the rest", "2 chains of 10 draws, 1 sweep apart", "largest R-hat was"],
         ),
         (LogisticPCA(1), NUTS(1, 5, 5, max_tree_depth=2), ["has no phantoms", "intercept, Normal(0, 3)"]),
         (
@@ -162,5 +162,5 @@ def test_the_page_loads_in_chromium_at_desktop_and_phone_width(page, tmp_path):
     shown = subprocess.run(
         [*command, probe.as_uri()], capture_output=True, text=True, timeout=120, check=True
     )
-    expected = {"overflow": 0, "drawn": [True] * 8, "scripts": 0, "headings": SECTIONS}
+    expected = {"overflow": 0, "drawn": [True] * 11, "scripts": 0, "headings": SECTIONS}
     assert json.loads(re.search(r"<body>(.*)</body>", shown.stdout, re.S)[1]) == [expected, expected]

@@ -36,7 +36,7 @@ MOST_WINDOWS = 200
 RANK = 10
 # On a batch this small torch's threads mostly wait for one another, which a busy machine makes dear.
 FEW_CELLS = 2**19
-HELD = "For the guide, the learned priors were held at their centre in a short chain."
+HELD = "To train the guide, the priors' settings were fixed at estimates from a short trial run."
 SAMPLED = " The draws sample them."
 #: The settings that decide the course of training, and so must be those of a checkpoint.
 DECISIVE = ("batch_size", "guide", "learning_rate", "restarts", "tolerance")

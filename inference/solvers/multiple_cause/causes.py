@@ -22,7 +22,7 @@ from .proposals import FULL, SILENT
 from .tables import named_weights, read_blocks
 
 N_SCANS = 2
-#: A newborn's first row is among this share that is explained worst. It says this much of that row's residual.
+#: A newborn's first row is among this share that is explained worst. It says so much of the row's residual.
 WORST_SHARE, BOLDNESS = 0.2, 0.7
 
 #: Of some causes: their activities (cause, row) and weights (cause, column), as log-odds.
@@ -60,7 +60,7 @@ class Causes:
 
     def rows_of(self, causes: Sequence[int]) -> np.ndarray:
         """A mask (row,) of those where any is active."""
-        return (self.rows.logits[list(causes)] > SILENT).any(0)
+        return self.rows.logits[list(causes)].max(0, initial=SILENT) > SILENT
 
     def state(self, causes: Sequence[int]) -> State:
         return self.rows.logits[list(causes)], self.columns.logits[list(causes)]
@@ -143,8 +143,8 @@ class Causes:
         Of one or two causes, an idle last one comes into use. One in use falls idle or is drawn anew.
         """
         rng = self._rng
-        causes = rng.choice(self.free, min(len(self.free), rng.integers(1, 3)), replace=False).tolist()
-        *others, last = (self.rows_of([cause]).any() for cause in causes)
+        causes = rng.choice(self.free, min(len(self.free), int(rng.integers(1, 3))), replace=False).tolist()
+        *others, last = (bool(self.rows_of([cause]).any()) for cause in causes)
         if not all(others):
             return False
         source, within = len(others) + last, self.rows_of(causes) if others else None

@@ -24,7 +24,8 @@ class Conditionals:
     def __init__(self, factor: Factor, other: Factor, causes: Any) -> None:
         self._factor, self._causes, laws = factor, np.atleast_1d(causes), factor.laws
         humps, n_humps = factor.prior.humps, factor.prior.humps.shape[1]
-        self._centres, (self._width, *_), shares = humps if n_humps else np.array([[0.0], [1], [1]])
+        humps = humps if n_humps else np.array([[0.0], [1], [1]])
+        self._centres, self._width, shares = humps[0], humps[1, 0], humps[2]
         self._cdf, self._ppf = (special.ndtr, special.ndtri) if n_humps else (special.expit, special.logit)
         self._n_cells = HUMPS_CELLS // n_humps if n_humps else UNIFORM_CELLS
         middles = self._ppf((np.arange(self._n_cells) + 0.5) / self._n_cells)

@@ -97,7 +97,7 @@ class Factor:
         """Of the first causes' values (cause, unit)."""
         shares = (np.asarray(values, np.float64) - self.low) / (1 - self.low)
         logits = logit(shares.clip(expit(-LOGIT_LIMIT), expit(LOGIT_LIMIT)))
-        has_zero, has_one = (self.laws.parts[2:4, : len(values)] > NEVER).any(2, keepdims=True)
+        has_zero, has_one = self.laws.parts[2:4, : len(values)].max(2, keepdims=True) > NEVER
         return np.select(
             [has_zero & (np.abs(values) < NEAR), has_one & (values > 1 - NEAR)], [SILENT, FULL], logits
         )

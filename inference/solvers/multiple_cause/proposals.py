@@ -36,8 +36,8 @@ class Laws(NamedTuple):
     """The priors of one factor's values, which lie in [low, 1].
 
     ``parts`` (5, cause, padded unit or WIDTH) are a Beta's two concentrations, and the log chances of 0, of 1
-    and of the slab between them. The first ``n_humped`` causes have ``humps`` (3, 2) in place of that Beta: the
-    centres, widths and shares of two normals. ``has_ones`` says whether a value may be 1.
+    and of the slab between them. The first ``n_humped`` causes have ``humps`` (3, 2) in place of that Beta:
+    the centres, widths and shares of two normals. ``has_ones`` says whether a value may be 1.
     """
 
     parts: np.ndarray
@@ -120,8 +120,8 @@ def _normal(stream: np.ndarray) -> Any:
 def rivals(logit: Any, law: Any, laws: Laws, cause: int, stream: np.ndarray) -> Any:
     """The values of the other kinds: two where a value may be 1, and else only the first counts.
 
-    A slab value is drawn from about its prior. Under a plain Beta it comes from the tails, and so switches a cause
-    on or off in one move.
+    A slab value is drawn from about its prior. Under a plain Beta it comes from the tails, and so switches
+    a cause on or off in one move.
     """
     side, humps = uniform(stream), laws.humps
     if laws.has_ones:

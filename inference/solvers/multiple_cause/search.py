@@ -42,14 +42,8 @@ class Search:
 
     def __init__(self, chain: FullChain, n_trials: int) -> None:
         self._chain, self._causes, self._n_left = chain, chain.causes, n_trials
-        chain.alive = np.array(
-            [
-                each
-                for each in chain.alive
-                if each not in self._causes.free or self._causes.rows_of([each]).any()
-            ],
-            int,
-        )
+        is_idle = chain.rows.logits.max(1) == SILENT
+        chain.alive = np.setdiff1d(chain.alive, self._causes.free[is_idle[self._causes.free]])
         self._settle(FIRST_SWEEPS)
 
     def improve(self) -> None:

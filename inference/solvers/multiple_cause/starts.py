@@ -58,7 +58,7 @@ def sharpened(start: Arrays) -> Arrays:
 
 
 def named_first(start: Arrays, labels: np.ndarray) -> Arrays:
-    """With the cause that best tells each label's rows (row, label) from the other labelled ones in its place."""
+    """With the cause that best marks each label's rows (row, label) in that label's place."""
     means = labels.T @ start["memberships"] / labels.sum(0).clip(1)[:, None]
     _, named = linear_sum_assignment(means - means.mean(0) * (len(means) > 1), maximize=True)
     order = np.r_[named, np.setdiff1d(np.arange(means.shape[1]), named)]
