@@ -80,13 +80,20 @@ def one_fit(world: Callable[[int], World], model: MCMM, seed: int) -> list[float
     return [*counts, holds.mean(), holds[truth != 0].mean(), seconds]
 
 
-def scored(name: str, world: Callable[[int], World], model: MCMM, seeds: range = range(N_SEEDS)) -> Row:
-    found = np.array(joblib.Parallel(-1)(joblib.delayed(one_fit)(world, model, seed) for seed in seeds))
+def scored(
+    name: str, world: Callable[[int], World], mixing: str, sizes: tuple[int, ...], n_seeds: int
+) -> Row:
+    """The seeds take the sizes in turn."""
+    tasks = (
+        joblib.delayed(one_fit)(world, MCMM(sizes[seed % len(sizes)], mixing), seed)
+        for seed in range(n_seeds)
+    )
+    found = np.array(joblib.Parallel(-1)(tasks))
     (every, counted, passed), (held, of_speaking, seconds) = found[:, :3].sum(0), found[:, 3:].mean(0)
     return {
         "": name,
-        "K": model.n_components,
-        "All found": f"{every:.0f} of {len(seeds)}",
+        "K": ", ".join(map(str, sizes)),
+        "All found": f"{every:.0f} of {n_seeds}",
         "Right number": f"{counted:.0f}",
         "No problems": f"{passed:.0f}",
         "Held; of those not 0": f"{held:.2f}; {of_speaking:.2f}",
@@ -102,15 +109,17 @@ def letters() -> Iterator[Row]:
         yield {"The letters": mixing, "Wrong": f"{wrong:.1%}", "Stable": stability(result)["stable"].sum()}
 
 
-def own_tables(seeds: range = range(N_SEEDS)) -> Iterator[Row]:
-    yield scored("Correlated and rare", correlated, MCMM(16, "noisy_or"), seeds)
-    yield scored("Signed", signed, MCMM(16), seeds)
-    yield scored("Glyphs of 14 strokes", segments, MCMM(20, "noisy_or"), seeds)
+def published_tables() -> Iterator[Row]:
+    for name in "causes_con8", "causes_unif", "causes_img":
+        yield scored(name, partial(published, name), "noisy_or", SIZES, N_SEEDS)
+
+
+def own_tables(n_seeds: int = 3) -> Iterator[Row]:
+    yield scored("Correlated and rare", correlated, "noisy_or", SIZES, n_seeds)
+    yield scored("Glyphs of 14 strokes", segments, "noisy_or", (14, 20, 28), n_seeds)
+    yield scored("Signed", signed, "signed", SIZES, n_seeds)
 
 
 def run() -> Iterator[Row]:
-    for name in "causes_img", "causes_unif", "causes_con8":
-        for size in SIZES:
-            yield scored(name, partial(published, name), MCMM(size, "noisy_or"))
-    yield from own_tables()
-    yield from letters()
+    for part in published_tables, own_tables, letters:
+        yield from part()

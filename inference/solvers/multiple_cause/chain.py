@@ -11,11 +11,13 @@ from ..kernels.lanes import padded
 from ..kernels.row_generator import RowGenerator
 from ..updaters import Conjugate
 from .causes import Causes
+from .doubtful import Doubtful
 from .factor import Factor
 from .tables import joined_weights, named_weights, transposed
 
 #: The shares of the sweeps after which the priors move together with their values, and a whole cause moves.
-JOINT_SHARE, WHOLE_SHARE = 1 / 4, 1 / 100
+JOINT_SHARE, WHOLE_SHARE = 1 / 6, 1 / 100
+CHOOSING_SWEEPS = 20
 
 
 class ActivityChain:
@@ -67,6 +69,7 @@ class FullChain(ActivityChain):
         by_column, streams = cells._replace(data=transposed(cells.data)), RowGenerator.fresh(n_columns, rng)
         self.columns = Factor(model.mixing, by_column, backend, weights, priors[1:], len(weights), streams)
         self.columns.shorten_steps(self.rows.packed)
+        self._doubtful = Doubtful(self.rows, rng)
         self.causes = Causes(model, cells, backend, self.rows, self.columns, rng)
 
     def draw(self) -> Arrays:
@@ -75,9 +78,10 @@ class FullChain(ActivityChain):
 
     def state(self) -> Arrays:
         factors = prefixed("activities", self.rows.state()) | prefixed("weights", self.columns.state())
-        return factors | {"sweeps_tuned": self._n_tuned}
+        return factors | prefixed("doubtful", self._doubtful.state()) | {"sweeps_tuned": self._n_tuned}
 
     def resume(self) -> None:
+        self._doubtful.resume()
         self.rows.read_prior()
         self.columns.read_prior()
 
@@ -92,6 +96,9 @@ class FullChain(ActivityChain):
 
     def _update(self, adaptation: float) -> None:
         self.update_values(adaptation)
+        if adaptation and self._n_tuned % CHOOSING_SWEEPS == 1:
+            self._doubtful.choose(self.columns.packed, self.alive)
+        self._doubtful.turn(self.columns.packed, self.alive)
         if self.causes.may_jump and self.rng.random() < WHOLE_SHARE:
             self.causes.jump()
         self.update_priors(adaptation > 0)

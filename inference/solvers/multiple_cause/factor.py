@@ -29,6 +29,8 @@ TASK_CELLS = 2**16
 TASKS_A_THREAD = 2
 #: Unsigned weights turn together only up to this many rows. With more, that is hardly ever accepted.
 MOST_TURNING_ROWS = 500
+#: From this many rows on, the doubtful ones get most of the turns.
+MANY_UNITS = 512
 #: A start's value this near 0 or 1 is that value, where the prior allows it.
 NEAR = 1e-6
 #: For a value that one cell tells of.
@@ -51,7 +53,7 @@ class Factor:
         n_causes: int,
         rng: RowGenerator,
     ) -> None:
-        self._mixing, (self.table, self._skips), self._backend = (
+        self.mixing, (self.table, self.skips_zeros), self._backend = (
             MIXING_FUNCTIONS.index(mixing),
             cells,
             backend,
@@ -169,13 +171,18 @@ class Factor:
         n_cells, has_leak = self.table.shape[1], len(self.updaters) > 1
         own = np.append(causes, len(self.logits) - 1) if has_leak else causes
         settings = self.laws, own, float(adaptation), climbs
-        if self._skips:
+        if self.skips_zeros:
             self._sparsely(update_sparse_units, other, self._values, *settings)
             return
         votes = votes_of(other, n_cells)
         self._densely(update_units, self._values, votes, *settings)
         if len(causes) > 1 and (self._is_of_rows or self.low < 0 or n_cells <= MOST_TURNING_ROWS):
-            sets = neighbour_sets(other, n_cells, causes, self._rng.random((len(causes) // 2, 4)))
+            sets = neighbour_sets(
+                other,
+                n_cells,
+                causes,
+                self._rng.random((max(1, len(causes) // (2 if self.n_units < MANY_UNITS else 8)), 4)),
+            )
             # Without a leak, a column that never varies needs some causes that cover all rows, or the others.
             sets[0, causes] |= self.laws.low < 0
             self._densely(turn_together, self._values, votes, self.laws, sets, climbs)
@@ -184,7 +191,7 @@ class Factor:
         """What a unit's log-likelihood gains (cause, node, unit) if its value of a cause is each node."""
         gains = np.empty((len(causes), len(nodes), self.packed.shape[1]), np.float32)
         settings = causes, nodes.astype(np.float32), gains
-        if self._skips:
+        if self.skips_zeros:
             self._sparsely(sparse_gains, other, self.packed, *settings)
         else:
             self._densely(unit_gains, self.packed, votes_of(other, self.table.shape[1]), *settings)
@@ -207,7 +214,7 @@ class Factor:
 
     def _densely(self, kernel: Callable[..., None], *arguments: Any) -> None:
         def run(first: int, codes: np.ndarray, part: slice) -> None:
-            kernel(self._mixing, codes, first, (part.start, part.stop), *arguments)
+            kernel(self.mixing, codes, first, (part.start, part.stop), *arguments)
 
         for first, codes in self._by_cell():
             self._backend.map(partial(run, first, codes), self._parts(codes.shape[1]))

@@ -27,6 +27,8 @@ SILENT, FULL = -math.inf, math.inf
 N_STEPS = 2
 #: Half of the rivals come from humps this much wider, or a weight in a tail would seldom come and go.
 WIDER = 3.0
+#: The share of the activities that a turn brings on only in part.
+GRADED_TURNS = 0.3
 TARGET_ACCEPTANCE = 0.3
 # Longer steps would seldom find the narrow range where the data hold a value. Leaps cover the tails.
 SHORTEST_STEP, LONGEST_STEP = 1e-3, 5.0
@@ -162,10 +164,18 @@ def stepped(logit: Any, step: Any, law: Any, laws: Laws, cause: int, stream: np.
 def turned(logit: Any, law: Any, laws: Laws, cause: int, side: Any, stream: np.ndarray) -> Any:
     """The opposite logits, and the logarithms of the prior ratio and of the Hastings ratio.
 
-    The opposite of a weight is 0, and that of 0 a draw from the hump that the uniform ``side`` picks.
+    Where a value may be 0, that is the opposite of any other. Its own is a fresh activity, or a weight from
+    the hump that the uniform ``side`` picks.
     """
     new, ratio = 0 - logit, spread(0)
-    if cause < laws.n_humped:
+    if laws.has_ones:
+        level = uniform(stream)
+        active = where(uniform(stream) < GRADED_TURNS, log(level / (1 - level)), FULL)
+        new = where(logit == SILENT, active, SILENT)
+        either = larger(logit, new)
+        offered = math.log(GRADED_TURNS) + _tails(either, law) + _rounding_off(either, law)
+        ratio = where(logit == SILENT, -1, 1) * where(either == FULL, math.log(1 - GRADED_TURNS), offered)
+    elif cause < laws.n_humped:
         centre, width = (
             where(side < 0.5, load_one(laws.humps, 0), load_one(laws.humps, 1)),
             load_one(laws.humps, 2),

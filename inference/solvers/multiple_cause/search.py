@@ -46,6 +46,11 @@ class Search:
         chain.alive = np.setdiff1d(chain.alive, self._causes.free[is_idle[self._causes.free]])
         self._settle(FIRST_SWEEPS)
 
+    def extend(self) -> None:
+        """For causes that fewer rows have shown: more rows can only call for more."""
+        if self._add_missing():
+            self.improve()
+
     def improve(self) -> None:
         for _ in range(MOST_ROUNDS):
             n_changes = self._drop_redundant() + self._add_missing()

@@ -114,7 +114,7 @@ class MultipleCauseSolver(Solver):
         if some is not whole and whole.cost.cells <= MOST_SEARCHED_CELLS:
             # A rare cause may have had too few rows.
             search = whole._search(whole._extended(search.result(plain.n_components), rng), rng)
-            search.improve()
+            search.extend()
         search.limit(size)
         search.fill(size * fills)
         start = search.result()

@@ -17,7 +17,7 @@ from ppl_models.priors.weights import LEAST_WIDTH, LOG_LEVEL, LOG_WIDTH, UNSIGNE
 from ..contract import Arrays
 from .conjugate import EDGE, NEVER, Conjugate, Place, beta_worth
 
-N_STEPS = 2
+N_STEPS = 3
 TARGET_ACCEPTANCE, FIRST_LENGTH, ADAPTATION = 0.4, 0.1, 0.3
 #: As a share of a column's cells.
 MOST_WORTH = 0.01
@@ -96,9 +96,9 @@ class WeightsFromLogits(HeldWeights):
         present, noise = height(free), self._rng.random((N_STEPS * len(free), 2)).tolist()
         for turn, (move, bar) in enumerate(noise):
             trial, which = list(free), turn % len(free)
-            trial[which] += (
-                (2 * move - 1) * 4 / 2 ** (turn // len(free)) / sqrt(1 + [*sizes, sum(sizes)][which])
-            )
+            # The first steps are long, since a width near its least is known only loosely.
+            length = 1 if turn < len(free) else 3 / sqrt(1 + [*sizes, sum(sizes)][which])
+            trial[which] += (2 * move - 1) * length
             if log(1 - bar) < (found := height(trial)) - present:
                 free, present = trial, found
         self.humps[0], self.humps[1] = self._shape(free)

@@ -12,7 +12,7 @@ from scipy import stats
 from inference.solvers import solver_for
 from inference.solvers.multiple_cause import causes, factor, search
 from inference.solvers.multiple_cause.conditionals import Conditionals
-from inference.solvers.multiple_cause.metropolis import turn_together
+from inference.solvers.multiple_cause.metropolis import turn_together, votes_of
 from inference.solvers.updaters import activities
 from ppl_models import MCMM, BinaryMatrix
 
@@ -108,6 +108,29 @@ def test_a_level_that_moves_without_asking_the_cells_is_exposed(monkeypatch):
 @pytest.mark.parametrize("mixing", ["signed", "noisy_or"])
 def test_turning_together_keeps_the_joint_law(mixing, only_turns):
     assert largest_error(turns, mixing, 4) < TOLERANCE
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("planted", [False, True])
+def test_the_doubtful_rows_turns_match_enumeration(planted, monkeypatch):
+    """Turns alone take each row back and forth between its two causes."""
+    if planted:
+        monkeypatch.setattr(
+            "inference.solvers.multiple_cause.doubtful.votes_of", lambda each, n: votes_of(each**2, n)
+        )
+    profiles, row = np.array([[0.5, 0.4, 0], [0, 0.9, 0.9]]), np.array([1, 1, 1])
+    start = {"memberships": np.tile([1.0, 0], (1024, 1)), "profiles": profiles, "leak": np.full(3, 0.2)}
+    start |= {"active_share": np.array([0.3, 0.5]), "graded_share": np.full(2, 1e-7)}
+    chain = solver_for(MCMM(2, "noisy_or").bind(np.tile(row, (1024, 1)))).chain(
+        start, np.random.default_rng(0)
+    )
+    shares = []
+    for _ in range(300):
+        chain._doubtful.turn(chain.columns.packed, chain.alive)
+        shares.append(chain.rows.values()[0, :64].mean())
+    odds = (1 - 0.8 * (1 - profiles)).prod(1) * [0.3 * 0.5, 0.7 * 0.5]
+    assert (abs(np.mean(shares) - odds[0] / odds.sum()) > TOLERANCE * stats.sem(shares)) == planted
+    assert (chain.rows.values()[:, 64:] == [[1], [0]]).all()
 
 
 @pytest.mark.slow
