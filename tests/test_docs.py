@@ -1,4 +1,4 @@
-"""The manual: its examples run, its links lead somewhere, and its API page lists every public name.
+"""The manual: its examples run, its links lead somewhere, and its reference lists every public name.
 
 ``python tests/test_docs.py [PAGE ...]`` renews the examples' output and the pictures that they save.
 """
@@ -23,8 +23,8 @@ import ppl_models
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-NEED_FOSSILS = ("tutorial.md", "stability.md", "command-line.md")
-FOR_LOOKING_UP = ("api.md", "benchmarks.md", "development.md", "glossary.md")
+NEED_FOSSILS = ("first-analysis.md",)
+FOR_LOOKING_UP = ("reference.md", "benchmarks.md", "development.md")
 EXAMPLE = re.compile(
     r"^```(?P<language>python|console)\n(?P<code>.*?)^```\n(?:\n?```output\n(?P<output>.*?)^```\n)?",
     re.DOTALL | re.MULTILINE,
@@ -35,8 +35,6 @@ WIDTH = 120
 def outputs(page, command):
     """Run a page's examples in the present folder, and yield each with what it printed."""
     names = {"__name__": "__main__"}
-    if page.name == "command-line.md":
-        exec(EXAMPLE.search(page.with_name("tutorial.md").read_text())["code"], {})
     wide = pd.option_context("display.width", WIDTH, "display.max_columns", None)
     with pyro.get_param_store().scope(), wide:
         for example in EXAMPLE.finditer(page.read_text()):
@@ -107,10 +105,12 @@ def test_the_readme_links_to_every_page_and_notebook():
     assert [path for path in paths if f"({path})" not in readme] == []
 
 
-def test_the_api_page_has_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text()
+def test_the_reference_has_every_public_name():
+    page = (ROOT / "docs" / "reference.md").read_text()
     modules = ppl_models, ppl_models.datasets, inference, inference.plots
-    assert [name for module in modules for name in module.__all__ if not re.search(rf"`{name}\b", page)] == []
+    assert [
+        name for module in modules for name in module.__all__ if not re.search(rf"[`.]{name}\b", page)
+    ] == []
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from dataclasses import MISSING, fields, replace
-from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -88,8 +87,10 @@ def _settings(model: Statement) -> dict[str, Any]:
 
 def shortened(table: pd.DataFrame) -> pd.DataFrame:
     """A comparison without the last arguments of its models' names, where all share those."""
-    ending = commonprefix([name[::-1] for name in table["model"]])[::-1]
-    shared = re.search(r", \w+=.*", ending)
-    if not shared or len(table) == 1:
-        return table
-    return table.assign(model=table["model"].str.removesuffix(shared[0]) + ", ...)")
+    parts = [re.split(r"(?=, \w+=)", name.removesuffix(")")) for name in table["model"]]
+    count = 0
+    while len(parts) > 1 and all(
+        len(each) > count + 1 and each[-1 - count] == parts[0][-1 - count] for each in parts
+    ):
+        count += 1
+    return table.assign(model=["".join(each[:-count]) + ", ...)" for each in parts]) if count else table

@@ -41,7 +41,7 @@ def ordination(result: Fit, covariates: Sequence[str] | None = None) -> pd.DataF
     Returns
     -------
     DataFrame
-        "kind", "label", "axis_1", "axis_2" and "component". A "row" has its place and its strongest component,
+        "kind", "label", "axis_1", "axis_2" and "component". A "row" has its place and strongest component,
         a "covariate" its correlations with the axes, and a "level" of a category its rows' mean place. The
         line of kind "variance" has the share of it along each axis.
     """

@@ -12,7 +12,7 @@ MOST_SHARES = 6
 
 
 def traces(result: Fit) -> pd.DataFrame:
-    """Indexed by chain and draw: the log-likelihood, the largest components' shares, and the slowest values."""
+    """By chain and draw: the log-likelihood, the largest components' shares, and the slowest values."""
     require_fit(result)
     if result.run.kind == "point":
         raise ValueError("This fit has no draws to trace.")

@@ -95,12 +95,14 @@ def _rival_modes(posterior: Posterior, groups: list[list[int]], figures: str) ->
     )
     stable = stable_components(posterior)
     shared = (
-        f"All chains share {listed('component', posterior.components[stable])}, whose intervals hold across the modes."
+        f"All chains share {listed('component', posterior.components[stable])}, whose intervals hold across "
+        "the modes."
         if stable is not None and stable.any()
         else "No component is the same in all chains."
     )
     return Message(
-        f"The table has several answers, and the chains are in different modes, grouped as {' and '.join(map(str, groups))}: {figures}. "
+        f"The table has several answers, and the chains are in different modes, grouped as "
+        f"{' and '.join(map(str, groups))}: {figures}. "
         f"The leave-one-out log loss, in nats a cell, is {', '.join(losses)}. Predictions average over the "
         f"modes, but pooled components mix unlike things, and a longer run is unlikely to help. {shared} "
         f"To keep one mode, call result.select_chains({kept.chains}). Or use fewer components: ",

@@ -27,8 +27,9 @@ RIVAL_DISTANCE = 0.1
 # In nats a cell, on the fit's own cells.
 LEAST_GAIN = 1e-5
 FULLNESS = Message(
-    "Some rows have far fewer ones than others, and one component, the phantom, stands for that. One table cannot tell a poor record from "
-    "a row that truly holds little, such as a small basket. If you know that it is noise, say so with ",
+    "Some rows have far fewer ones than others, and one component, the phantom, stands for that. One table "
+    "cannot tell a poor record from a row that truly holds little, such as a small basket. "
+    "If you know that it is noise, say so with ",
     Option("phantoms"),
     ", or run ",
     Option("denoise"),

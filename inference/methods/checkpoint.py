@@ -1,4 +1,4 @@
-"""The checkpoint file of SVI and Gibbs. docs/training.md describes the format."""
+"""The checkpoint file of SVI and Gibbs. docs/reference.md describes the format."""
 
 import hashlib
 import json

@@ -22,13 +22,13 @@ from .priors import in_words, one_by_one
 MODELS = {
     AspectBernoulli: (
         "the Aspect Bernoulli model (Bingham and Kabán)",
-        "Each observation is a blend of the components, in shares called memberships, and each component has a "
-        "profile: its probability of every attribute.",
+        "Each observation is a blend of the components, in shares called memberships, and each component "
+        "has a profile: its probability of every attribute.",
     ),
     MCMM: (
         "the Multiple Cause Mixture Model (Saund 1994)",
-        "Several causes can be active in an observation, each to a degree called its membership, and each has "
-        "a profile: its weight for every attribute.",
+        "Several causes can be active in an observation, each to a degree called its membership, and each "
+        "has a profile: its weight for every attribute.",
     ),
     BernoulliMixture: (
         "a mixture of Bernoulli distributions",
@@ -53,8 +53,8 @@ METHOD_NAMES = {
 REFERENCES = {
     "Bingham and Kabán": "Bingham, E. and Kabán, A. The Aspect Bernoulli model: multiple causes of presences "
     "and absences.",
-    "Bingham et al. 2019": "Bingham, E. et al. (2019) Pyro: deep universal probabilistic programming. Journal "
-    "of Machine Learning Research 20(28).",
+    "Bingham et al. 2019": "Bingham, E. et al. (2019) Pyro: deep universal probabilistic programming. "
+    "Journal of Machine Learning Research 20(28).",
     "Saund 1994": "Saund, E. (1994) Unsupervised learning of mixtures of multiple causes in binary data. "
     "Advances in Neural Information Processing Systems 6.",
     "Vehtari et al. 2021": "Vehtari, A. et al. (2021) Rank-normalization, folding, and localization: an "
@@ -72,8 +72,8 @@ def methods(result: Fit, comparison: pd.DataFrame | None) -> Iterator[Paragraph]
         *_estimates(result),
         f"Those chains were selected from {result.run.chains_run}, and the others were left out."
         * bool(selected),
-        f"The software was ppl-models {versions['ppl-models']} on Pyro {versions['pyro-ppl']} (Bingham et al. "
-        f"2019), and the seed was {result.seed}.",
+        f"The software was ppl-models {versions['ppl-models']} on Pyro {versions['pyro-ppl']} "
+        f"(Bingham et al. 2019), and the seed was {result.seed}.",
     ]
     yield Paragraph(text := " ".join(filter(None, sentences)))
     yield from (Paragraph(entry, "aside") for cited, entry in REFERENCES.items() if cited in text)
@@ -96,7 +96,8 @@ def _model(result: Fit) -> Iterator[str]:
     bound, (n_rows, n_columns), community = result.bound, result.data.shape, result.bound.community.model
     name, meaning = MODELS.get(type(community), (f"the model {type(community).__name__}", ""))
     if not bound.rows_are_units:
-        name = f"an occupancy model of repeat visits to {bound.data.shape[0]:,} sites, whose community was {name}"
+        n_sites = bound.data.shape[0]
+        name = f"an occupancy model of repeat visits to {n_sites:,} sites, whose community was {name}"
     yield (
         f"We fitted {name}, with {_count(bound.n_components, 'component')}, to a binary table of {n_rows:,} "
         f"observations by {n_columns:,} attributes. {meaning}"
@@ -106,16 +107,17 @@ def _model(result: Fit) -> Iterator[str]:
     if result.data.n_observed < n_rows * n_columns:
         yield "Missing cells were left out of the likelihood."
     for kind in bound.known.phantoms:
+        values, change = ("zeros", "emptier") if kind == "absence" else ("ones", "fuller")
         yield (
-            f"One component was a phantom with a profile of {'zeros' if kind == 'absence' else 'ones'}, which "
-            f"takes up how much {'emptier' if kind == 'absence' else 'fuller'} some observations are than others."
+            f"One component was a phantom with a profile of {values}, which takes up how much {change} some "
+            "observations are than others."
         )
     if effort := getattr(result.model, "effort", None):
         yield f"{'The share of that phantom' if bound.rows_are_units else 'Detection'} depended on {effort}."
     if SLOPES in bound.read:
         yield "Each species had its own slopes on it."
     if ABUNDANCE in bound.read:
-        yield "Detection also differed between sites, and rose with the community's probability of the species."
+        yield "Detection also differed between sites, and rose where the community made a species likely."
 
 
 def _choice(result: Fit, comparison: pd.DataFrame | None) -> Iterator[str]:
@@ -143,7 +145,7 @@ def _known(result: Fit) -> Iterator[str]:
             "coefficients shrunk towards zero."
         )
     if traits := result.bound.community.traits:
-        yield f"The expected profiles depended on the traits {traits.formula}; a missing trait counted as average."
+        yield f"The expected profiles depended on {traits.formula}; a missing trait counted as average."
     for term in result.bound.terms:
         if isinstance(term, Levels):
             yield f"{term.coefficient} was a normal random effect."
@@ -168,7 +170,8 @@ def _estimates(result: Fit) -> Iterator[str]:
     if run.kind == "mcmc":
         # A run that was lengthened kept its warm-up, and may have discarded more.
         warm_up = f"at least {_count(getattr(result.method, 'tune', 0), 'warm-up draw')}"
-        yield f"We sampled the posterior by {how}: {_count(sizes['chain'], 'chain')} of {draws}{spacing}, after {warm_up}."
+        chains = _count(sizes["chain"], "chain")
+        yield f"We sampled the posterior by {how}: {chains} of {draws}{spacing}, after {warm_up}."
         yield "Components were matched across draws."
         if run.max_r_hat and run.min_ess:
             r_hat, ess = (
@@ -176,8 +179,8 @@ def _estimates(result: Fit) -> Iterator[str]:
                 min(run.min_ess, run.priors_ess or run.min_ess),
             )
             yield (
-                f"The largest R-hat was {r_hat:.3f} and the smallest effective sample size {ess:,.0f} (Vehtari et "
-                f"al. 2021){'' if run.converged else ', so the chains had not converged'}."
+                f"The largest R-hat was {r_hat:.3f} and the smallest effective sample size {ess:,.0f} "
+                f"(Vehtari et al. 2021){'' if run.converged else ', so the chains had not converged'}."
             )
     elif run.kind == "given":
         yield f"We took {draws} from {how}."

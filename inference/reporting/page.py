@@ -32,7 +32,8 @@ def report(
     """Write one HTML page that needs no other file, script or network, and return its path.
 
     It gives the verdict of the diagnostics, and then the data, components, memberships, fit, noise, checks
-    and a methods paragraph. The fit's `performance` takes a few quick fits. A part that cannot be made for this fit says why.
+    and a methods paragraph. The fit's `performance` takes a few quick fits. A part that cannot be made for
+    this fit says why.
 
     Parameters
     ----------

@@ -19,7 +19,7 @@ from ..solvers.contract import as_tensors
 
 #: Of a parameter whose prior is learned.
 IN_WORDS = {
-    TwoHumps: "came from a mixture of a low and a high Beta distribution, which could shift for each attribute",
+    TwoHumps: "came from a mixture of a low and a high Beta distribution, which each attribute could shift",
     ColumnBetas: "came from Beta distributions that differed between components and between attributes",
     Betas: "came from Beta distributions",
     Shares: "came from a Dirichlet distribution",

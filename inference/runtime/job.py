@@ -28,7 +28,7 @@ class Abandoned(Exception):
 
 
 class _Lines:
-    """Stands in for a bar where standard error is a file: a plain line at the start, and then now and then."""
+    """Stands in for a bar where standard error is a file: a plain line at the start, and now and then."""
 
     def __init__(self, label: str, total: float | None) -> None:
         self._label, self._total, self._done, self._status = label, total, 0.0, ""

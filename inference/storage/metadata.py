@@ -1,4 +1,4 @@
-"""A table's metadata as a netCDF group of Parquet bytes. docs/saved-format.md describes the group.
+"""A table's metadata as a netCDF group of Parquet bytes. docs/reference.md describes the group.
 
 netCDF has no categories, and no missing value for text or integers. Parquet in turn has no categories but
 text, so each column's categories are a file of their own, and no mixed types, so objects are JSON texts.

@@ -1,4 +1,4 @@
-"""Writing a fit to one netCDF file. docs/saved-format.md describes the file."""
+"""Writing a fit to one netCDF file. docs/reference.md describes the file."""
 
 import io
 import json
