@@ -20,6 +20,8 @@ PREDICTION_DRAWS = 1000
 NEW_ROW_DRAWS = 200
 NEW_ROW_WARM_UP = 25
 NEW_ROW_SWEEPS = 2
+#: A field's coefficients are scaled anew for each block of rows, so blocks have few draws and many rows.
+DRAWS_AT_ONCE = 25
 
 
 def training_positions(
@@ -124,8 +126,7 @@ def mean_probability(posterior: Posterior, rows: BinaryMatrix | None = None) -> 
     bound = posterior.bound
     if rows is not None and bound.has_aspects and isinstance(bound.parameters["memberships"].prior, Shares):
         blank, places = np.flatnonzero(rows.row_observed == 0), np.flatnonzero(rows.row_observed)
-        for block, draws in _expected_by_block(posterior, rows, blank):
-            mean[block] = solver.mean_probability(draws)
+        mean[blank] = _expected_probability(posterior, rows, blank)
         if not len(places):
             return mean.clip(0, 1, out=mean)
         rows = rows.take(places) if len(blank) else rows
@@ -134,20 +135,22 @@ def mean_probability(posterior: Posterior, rows: BinaryMatrix | None = None) -> 
     return mean.clip(0, 1, out=mean)
 
 
-def _expected_by_block(
-    posterior: Posterior, rows: BinaryMatrix, blank: np.ndarray
-) -> Iterator[tuple[np.ndarray, Arrays]]:
-    """Draws for rows with no cells, whose memberships are their prior's mean.
+def _expected_probability(posterior: Posterior, rows: BinaryMatrix, blank: np.ndarray) -> np.ndarray:
+    """P(x = 1) of shape (blank, attribute) for rows with no cells, from their prior's mean memberships.
 
-    Where the probability is linear in them, that leaves none of the noise that drawing them would add.
+    Where the probability is linear in those, that leaves none of the noise that drawing them would add.
     """
-    draws = posterior.axes.shared(posterior.pooled(PREDICTION_DRAWS))
-    learned = as_tensors(
-        {name: draws[name] for name in posterior.bound.latent_of("memberships") if name in draws}
-    )
-    step = max(1, work_values() // (8 * len(draws["profiles"]) * posterior.bound.n_components))
-    for first in range(0, len(blank), step):
-        block = blank[first : first + step]
-        shares = posterior.bound.expected_memberships(learned, as_tensors(facts_of(rows, block)))
-        shape = len(draws["profiles"]), len(block), posterior.bound.n_components
-        yield block, draws | {"memberships": shares.expand(shape).numpy()}
+    bound, solver, pooled = posterior.bound, posterior.solver(), posterior.pooled(PREDICTION_DRAWS)
+    shared, n_draws = posterior.axes.shared(pooled), len(pooled["profiles"])
+    step = max(1, work_values() // (8 * DRAWS_AT_ONCE * bound.n_components))
+    total = np.zeros((len(blank), rows.shape[1]))
+    for top in range(0, len(blank), step):
+        block = blank[top : top + step]
+        facts = as_tensors(facts_of(rows, block))
+        for first in range(0, n_draws, DRAWS_AT_ONCE):
+            draws = {name: value[first : first + DRAWS_AT_ONCE] for name, value in shared.items()}
+            learned = {name: draws[name] for name in bound.latent_of("memberships") if name in draws}
+            shape = len(draws["profiles"]), len(block), bound.n_components
+            shares = bound.expected_memberships(as_tensors(learned), facts).expand(shape).numpy()
+            total[top : top + step] += shape[0] * solver.mean_probability(draws | {"memberships": shares})
+    return total / n_draws
