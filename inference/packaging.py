@@ -13,7 +13,7 @@ import xarray as xr
 from ppl_models.bound import Bound
 from ppl_models.data.facts import row_keys
 
-from .diagnostics.agreement import WATCHED_VALUES, agreement
+from .diagnostics.agreement import WATCHED_VALUES, agreement, disputed_rows
 from .methods.method import Method, Outcome
 from .posterior.alignment import Components
 from .posterior.axes import Axes, labelled, with_derived
@@ -100,7 +100,8 @@ def packaged(outcome: Outcome, method: Method) -> Contents:
 def _judged(run: Run, draws: Arrays, names: list[str], log_likelihood: np.ndarray) -> Run:
     """``names`` are those of the parameters and of covariates' effects. The others are learned priors."""
     found = agreement({name: draws[name] for name in names}, log_likelihood)
-    run = replace(run, converged=found.is_good, max_r_hat=found.r_hat, min_ess=found.ess)
+    converged = found.is_good and not disputed_rows(draws["memberships"]).any()
+    run = replace(run, converged=converged, max_r_hat=found.r_hat, min_ess=found.ess)
     if learned := {name: value for name, value in draws.items() if name not in names}:
         found = agreement(learned, None, WATCHED_VALUES)
         run = replace(

@@ -19,8 +19,9 @@ def stability(result: Fit) -> pd.DataFrame:
     DataFrame
         A row for each component. "share" is its mean membership. "agreement" is its least similarity, in
         profile and in memberships, between two chains or between the best restart and another. It was
-        "found_in" so many of the "runs". It is "stable" if the agreement is at least 0.9, it is neither empty
-        nor a duplicate, and the table is not mere noise.
+        "found_in" so many of the "runs". "disputed_rows" counts the rows that sit in it (over half) in a
+        tenth of the other chains' draws, and never in one chain's. It is "stable" if the agreement is at
+        least 0.9, no row is disputed, it is neither empty nor a duplicate, and the table is not mere noise.
     """
     require_fit(result)
     return stability_table(result.core)

@@ -25,6 +25,9 @@ FEWEST_JUDGED = 100
 # But a default fit with this many values a draw keeps fewer to save memory, and is judged all the same.
 MANY_VALUES = 500_000
 LEADING = 10
+# A row that sits in a component in this share of a chain's draws, and in this many, is seen there by any
+# other chain that mixes.
+SITTING_SHARE, FEWEST_SITTINGS = 0.1, 20
 
 
 class Agreement(NamedTuple):
@@ -56,6 +59,18 @@ def _slowest(scalars: np.ndarray, count: int) -> np.ndarray:
     between = np.var([batch.mean(0) for batch in batches], axis=0)
     within = np.mean([batch.var(0) for batch in batches], axis=0)
     return scalars[..., np.sort(np.argsort(-between / (between + within + 1e-30))[:count])]
+
+
+def disputed_rows(memberships: np.ndarray) -> np.ndarray:
+    """A mask (observation, component) of rows that sit in a component in some chains and never in another.
+
+    ``memberships`` are aligned (chain, draw, observation, component), and a row sits where it has over half.
+    R-hat misses this, since the chains agree in most of their draws.
+    """
+    n_chains, n_draws = memberships.shape[:2]
+    counts = np.array([(chain > 0.5).sum(0) for chain in memberships])
+    least = max(SITTING_SHARE * n_draws, FEWEST_SITTINGS) * max(1, n_chains - 1)
+    return (counts.min(0) == 0) & (counts.sum(0) >= least)
 
 
 def chain_groups(memberships: np.ndarray, *others: np.ndarray) -> list[list[int]]:

@@ -14,9 +14,9 @@ from ppl_models.statement import cells_from_codes
 from ..posterior.draws import Posterior, arrays_of, evenly_spaced
 from ..solvers.cells import is_nearly_empty
 from ..solvers.contract import as_tensors
-from .agreement import MAX_R_HAT, MIN_ESS, Agreement, chain_groups
+from .agreement import MAX_R_HAT, MIN_ESS, Agreement, chain_groups, disputed_rows
 from .finding import Finding, listed
-from .stability import stable_components
+from .stability import SAME_COMPONENT, stability_table
 
 # The longer run that is advised aims at this many effective draws, within these multiples of the work.
 WANTED_ESS = 3 * MIN_ESS
@@ -26,6 +26,7 @@ CHOOSE_AGAIN = Message(
 )
 SCORED_CELLS = 100_000
 SCORED_DRAWS = 100
+NAMED_ROWS = 3
 
 
 def judge_chains(posterior: Posterior) -> Iterator[Finding]:
@@ -47,7 +48,10 @@ def judge_chains(posterior: Posterior) -> Iterator[Finding]:
         yield Finding(
             False, "One chain cannot show whether other modes exist. Use at least ", Option("chains", 2), "."
         )
-    if found.is_good:
+    disputed = disputed_rows(posterior.draws["memberships"].to_numpy())
+    if found.is_good and disputed.any():
+        yield Finding(True, _dispute(posterior, disputed), _longer(posterior, MIN_ESS), ".")
+    elif found.is_good:
         yield Finding(False, f"The chains agree: {figures}.")
     elif np.isnan(found.r_hat):
         yield Finding(
@@ -66,6 +70,16 @@ def judge_chains(posterior: Posterior) -> Iterator[Finding]:
             _longer(posterior, found.ess),
             f". Fewer components mix faster.{narrowing(posterior)}",
         )
+
+
+def _dispute(posterior: Posterior, disputed: np.ndarray) -> str:
+    rows = posterior.data.observations[disputed.any(1)]
+    named = [*rows[:NAMED_ROWS], *[f"{len(rows) - NAMED_ROWS} more"] * (len(rows) > NAMED_ROWS)]
+    return (
+        f"The chains disagree on {listed('row', named)}: some often put over half of a row in "
+        f"{listed('component', posterior.components[disputed.any(0)])}, and another never does. Those "
+        "intervals may leave out a second explanation. Fit again with "
+    )
 
 
 def narrowing(posterior: Posterior) -> str:
@@ -93,21 +107,27 @@ def _rival_modes(posterior: Posterior, groups: list[list[int]], figures: str) ->
         [best, *(each for each in others if each.loss - best.loss <= 2 * each.se)],
         key=lambda each: len(each.chains),
     )
-    stable = stable_components(posterior)
-    shared = (
-        f"All chains share {listed('component', posterior.components[stable])}, whose intervals hold across "
-        "the modes."
-        if stable is not None and stable.any()
-        else "No component is the same in all chains."
-    )
     return Message(
         f"The table has several answers, and the chains are in different modes, grouped as "
         f"{' and '.join(map(str, groups))}: {figures}. "
         f"The leave-one-out log loss, in nats a cell, is {', '.join(losses)}. Predictions average over the "
-        f"modes, but pooled components mix unlike things, and a longer run is unlikely to help. {shared} "
-        f"To keep one mode, call result.select_chains({kept.chains}). Or use fewer components: ",
+        "modes, but pooled components mix unlike things, and a longer run is unlikely to help. "
+        f"{_shared(posterior)} To keep one mode, call result.select_chains({kept.chains}). "
+        "Or use fewer components: ",
         CHOOSE_AGAIN,
     )
+
+
+def _shared(posterior: Posterior) -> str:
+    table = stability_table(posterior)
+    stable = table.index[table["stable"]]
+    nearly = table.index[(table["agreement"] >= SAME_COMPONENT) & (table["disputed_rows"] > 0)]
+    parts = []
+    if len(stable):
+        parts += [f"All chains share {listed('component', stable)}, whose intervals hold across the modes."]
+    if len(nearly):
+        parts += [f"All find {listed('component', nearly)}, but disagree on some of the rows that belong."]
+    return " ".join(parts) or "No component is the same in all chains."
 
 
 def _excess(difference: float, se: float) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 from ..posterior.draws import Posterior
 from ..posterior.roles import empty_components
 from ..posterior.similarity import similarity
+from .agreement import disputed_rows
 from .structure import columns_are_related
 
 #: Two components are the same one when their similarity is at least this.
@@ -54,7 +55,8 @@ def stability_table(posterior: Posterior) -> pd.DataFrame:
         )
     is_sampled = posterior.run.kind == "mcmc"
     agreement, n_sharing = _of_chains(posterior) if is_sampled else _of_restarts(posterior)
-    stable = (agreement >= SAME_COMPONENT) & ~says_nothing(posterior)
+    n_disputed = disputed_rows(posterior.draws["memberships"].to_numpy()).sum(0)
+    stable = (agreement >= SAME_COMPONENT) & (n_disputed == 0) & ~says_nothing(posterior)
     # Restarts agree on the strongest accident of a table of noise as readily as on a pattern.
     if posterior.bound.n_components > 1 and not has_structure(posterior):
         stable[:] = False
@@ -64,6 +66,7 @@ def stability_table(posterior: Posterior) -> pd.DataFrame:
         "found_in": n_sharing,
         "runs": n_runs(posterior),
         "stable": stable,
+        "disputed_rows": n_disputed,
     }
     return pd.DataFrame(columns, posterior.components)
 

@@ -10,7 +10,7 @@ from ppl_models.arguments import settle, whole_number
 from ppl_models.bound import Bases, Bound
 from ppl_models.errors import Option
 
-from ..diagnostics.agreement import WATCHED_VALUES, agreement, chain_groups
+from ..diagnostics.agreement import WATCHED_VALUES, agreement, chain_groups, disputed_rows
 from ..posterior.alignment import Components
 from ..runtime.backend import Backend
 from ..runtime.job import Job
@@ -180,7 +180,8 @@ def _unsettled_r_hat(sampling: Sampling, needs_intervals: bool) -> float | None:
         target_r_hat, target_ess = TARGET_R_HAT[1], TARGET_ESS[0]
     of_priors = agreement(learned, log_likelihood, WATCHED_VALUES)
     r_hat = float(np.nan_to_num(np.fmax(found.r_hat, of_priors.r_hat), nan=np.inf))
-    if r_hat <= target_r_hat and of_priors.ess >= TARGET_ESS[0] and found.ess >= target_ess:
+    is_mixed = r_hat <= target_r_hat and of_priors.ess >= TARGET_ESS[0] and found.ess >= target_ess
+    if is_mixed and not disputed_rows(draws["memberships"]).any():
         return None
     if thin > solver.sweeps_per_draw and found.ess * most_thin / thin < HOPELESS_ESS:
         return None

@@ -97,8 +97,9 @@ def _stability(result: Fit) -> Iterator[Block]:
         return
     yield table(
         f"Which components all {runs} share. A stable one has an agreement of at least {SAME_COMPONENT}, "
-        "and is neither empty, a duplicate nor noise. Do not interpret the others.",
-        found[["agreement", "found_in", "stable"]].reset_index(),
+        "has no row that some often put in it and another never does, and is neither empty, a duplicate nor "
+        "noise. Do not interpret the others.",
+        found[["agreement", "found_in", "disputed_rows", "stable"]].reset_index(),
     )
     if len(intervals := stable_intervals(result.core.reported, QUOTED_ATTRIBUTES)):
         yield table("The stable components' leading attributes, with 90% intervals.", intervals)

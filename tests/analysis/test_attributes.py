@@ -70,7 +70,7 @@ def test_intervals_are_quantiles_of_the_draws(noisy):
     draws = noisy.posterior["profiles"][0].to_numpy()
     for by, values in ("probability", draws[:, 0]), ("distinctiveness", draws[:, 0] - draws[:, 1]):
         first = top_attributes(noisy, 100, by=by, interval=0.5).query("component == 0")
-        assert len(first) == 12
+        assert len(first) == (values.mean(0) > 0).sum()
         expected = np.quantile(values[:, first["attribute"]], (0.25, 0.75), axis=0)
         np.testing.assert_allclose(first[["lower", "upper"]].T, expected, atol=1e-6)
 

@@ -11,14 +11,25 @@ from inference import MAP, denoise, fit, load
 from ppl_models import MCMM, AspectBernoulli, datasets, read_table
 
 QUICK = "fit sites.csv -k 2 --out out --restarts 1 --draws 10 --jobs 1"
-FILES = {
-    "fit.nc",
-    "components.csv",
-    "profiles.csv",
-    "memberships.csv",
-    "top_attributes.csv",
-    "suspect_cells.csv",
-    "report.html",
+FILES = {"fit.nc", "methods.txt", "report.html"} | {
+    f"{name}.csv"
+    for name in (
+        "components",
+        "profiles",
+        "profile_intervals",
+        "memberships",
+        "membership_intervals",
+        "top_attributes",
+        "performance",
+        "performance_by_attribute",
+        "performance_by_observation",
+        "ordination",
+        "checks",
+        "check_counts",
+        "chains",
+        "trace",
+        "suspect_cells",
+    )
 }
 
 
@@ -46,8 +57,8 @@ def test_no_cell_is_a_formula_to_a_spreadsheet(run, blank_report):
     cells = []
     for path in Path("out").glob("*.csv"):
         assert path.read_bytes().startswith(b"\xef\xbb\xbf")
-        with path.open(encoding="utf-8-sig") as stream:
-            cells += [cell for row in csv.reader(stream, quoting=csv.QUOTE_NONNUMERIC) for cell in row]
+        lines = re.sub(",(True|False)", ",0", path.read_text("utf-8-sig")).splitlines(keepends=True)
+        cells += [cell for row in csv.reader(lines, quoting=csv.QUOTE_NONNUMERIC) for cell in row]
     labels = {cell for cell in cells if isinstance(cell, str)}
     assert {"'=1+1", "'@SUM(A1)", "'-x", "'+site", "007", "Çorum;=2"} <= labels
     assert not [label for label in labels if label.startswith(("=", "+", "-", "@"))]

@@ -94,7 +94,7 @@ def test_beside_a_phantom_profiles_are_those_of_the_fullest_rows(tmp_path):
     assert highs.mean() == pytest.approx(0.8, abs=0.05)
     rebuilt = result.params["memberships"].to_numpy() @ result.params["profiles"].to_numpy()
     np.testing.assert_allclose(rebuilt, result.predict(), atol=0.05)
-    assert "Rows differ in how full" in str(result.diagnostics())
+    assert "Some rows have far fewer ones" in str(result.diagnostics())
     result.save(tmp_path / "fit.nc")
     again = load(tmp_path / "fit.nc")
     assert again.params.identical(result.params)

@@ -15,12 +15,12 @@ from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, Pa
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
-PAGE = (Path(__file__).parents[2] / "docs" / "adding-a-model.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "own-model.md").read_text()
 EXAMPLE, MANUAL = (
     re.search(r"## A new prior.*?```python\n(.*?)```", PAGE, re.DOTALL)[1],
     {"__name__": __name__},
 )
-exec(compile(EXAMPLE, "adding-a-model.md", "exec"), MANUAL)
+exec(compile(EXAMPLE, "own-model.md", "exec"), MANUAL)
 LogitNormal, SmoothAspects = MANUAL["LogitNormal"], MANUAL["SmoothAspects"]
 
 CELLS = AspectBernoulli(2, (), (0.4, 0.4), 0.4).simulate(24, 10, seed=0).data

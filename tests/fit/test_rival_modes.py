@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from scipy.special import betaln
 
 from inference import EM, SVI, Fit, Gibbs, fit, load, report, stability, top_attributes
@@ -41,7 +42,7 @@ def test_the_verdict_names_the_modes_the_better_one_and_the_next_call(divided):
     assert "different modes, grouped as [0, 2] and [1, 3]" in problem
     assert re.search(r"0\.\d+ for \[0, 2\], 0\.\d+ for \[1, 3\]", problem)
     assert "result.select_chains([0, 2])" in problem
-    assert "All chains share component 0:" in problem
+    assert "All chains share component 0," in problem
 
 
 def test_a_modes_score_is_its_exact_leave_one_out_loss(divided):
@@ -157,3 +158,23 @@ def test_nothing_is_stable_in_noise(method):
     assert not stability(result)["stable"].any()
     with pytest.raises(ValueError, match="No component is stable"):
         result.summary(stable_only=True)
+
+
+@pytest.mark.parametrize("n_visiting", [3, 4])
+def test_a_row_that_one_chain_never_puts_in_a_component_makes_it_unstable(n_visiting):
+    rng, model = np.random.default_rng(0), AspectBernoulli(3, (), (1, 1), 1)
+    profiles, pure = 0.05 + 0.85 * np.eye(3).repeat(10, 1), np.eye(3).repeat([40, 30, 20], 0)
+    shares = rng.gamma(1 + 40 * pure, size=(4, 200, 90, 3))
+    visits = (rng.random((4, 200)) < 0.13) & (np.arange(4) < n_visiting)[:, None]
+    shares[visits, 0] = shares[visits, 0, ::-1]
+    draws = {
+        "profiles": rng.beta(200 * profiles, 200 * (1 - profiles), (4, 200, 3, 30)),
+        "memberships": shares / shares.sum(3, keepdims=True),
+    }
+    cells = rng.random((90, 30)) < pure @ profiles
+    cells[0] = np.arange(30) // 5 % 5 == 0
+    result = Fit.from_draws(model, cells, {name: torch.tensor(each) for name, each in draws.items()})
+    assert result.run.max_r_hat < 1.05
+    assert result.run.converged == result.diagnostics().ok == (n_visiting == 4)
+    assert list(stability(result)["stable"]) == [True, True, n_visiting == 4]
+    assert ("disagree on row 0:" in "".join(result.diagnostics().problems)) == (n_visiting == 3)

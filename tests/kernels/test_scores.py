@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from inference import EM, fit
 from inference.analysis.comparison import mean_and_error
-from inference.analysis.holdouts import _predict
+from inference.analysis.holdouts import predict_cells
 from inference.analysis.recovery import recovered_and_auc
 from inference.analysis.splits import cell_folds
 from ppl_models import AspectBernoulli
@@ -48,4 +48,4 @@ def test_a_few_cells_of_a_nearly_empty_table_are_drawn_and_scored_in_place(model
     assert fold.rows.mean() == pytest.approx(150, abs=6)
     np.testing.assert_array_equal(fold.values, CODES[fold.rows, fold.columns].clip(min=0))
     expected = result.predict().to_numpy()[fold.rows, fold.columns]
-    np.testing.assert_allclose(_predict(result, fold), expected, rtol=1e-4)
+    np.testing.assert_allclose(predict_cells(result, fold), expected, rtol=1e-4)

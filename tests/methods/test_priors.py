@@ -58,7 +58,7 @@ def test_every_method_gives_a_found_phantom_its_own_rate_and_says_how_it_set_the
     assert (result.params["profiles"][2] == 0).all()
     assert phantoms(result)[["kind", "pinned"]].to_numpy().tolist() == [["absence", False]]
     assert result.model.phantoms == ()
-    assert ("held" in result.run.priors) == isinstance(method, EM | SVI)
+    assert ("fixed at estimates" in result.run.priors) == isinstance(method, EM | SVI)
     assert "signal_alpha" in result.posterior
 
 

@@ -41,9 +41,10 @@ def test_tiles_are_the_profiles_row_by_row(small):
 @pytest.mark.parametrize("by", ["probability", "distinctiveness"])
 def test_top_attributes_match_the_table(small, by):
     table = top_attributes(small, 4, by=by)
-    for ax, (k, rows) in zip(plots.top_attributes(small, 4, by=by), table.groupby("component"), strict=True):
+    for ax, k in zip(plots.top_attributes(small, 4, by=by), small.components, strict=True):
+        rows = table[table["component"] == k]
         if (k, by) == (3, "distinctiveness"):
-            assert (texts(ax.get_yticklabels()), texts(ax.texts)) == ([], ["Stands for noise"])
+            assert (texts(ax.get_yticklabels()), texts(ax.texts)) == ([], ["A phantom"])
             continue
         assert texts(ax.get_yticklabels()) == list(rows["attribute"])
         np.testing.assert_allclose(ax.lines[0].get_xdata(), rows["estimate"])
