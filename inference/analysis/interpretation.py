@@ -46,7 +46,9 @@ def for_interpretation(
     by_chains = pd.Series(
         [issubclass(solver_type(each), DropsIdle) and affords_chains(each) for each in bounds]
     )
-    contenders = supported[explains & ((supported["reproducibility"] >= SAME_COMPONENT) | by_chains)]
+    contenders = supported[
+        explains & ((supported["reproducibility"] >= SAME_COMPONENT) | by_chains[supported.index])
+    ]
     order = ["log_loss"] if by_chains.all() else ["n_components", "log_loss"]
     for place in contenders.sort_values(order, ascending=[each == "log_loss" for each in order]).index:
         tried = remembered(kept, f"chains-{place}", partial(_chains_outcome, bounds[place], job))

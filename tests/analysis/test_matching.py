@@ -72,7 +72,7 @@ def test_both_goals_find_clear_groups_and_say_what_they_are_for():
     for goal, use in ("predict", "for prediction"), ("interpret", "for interpretation"):
         found = compare(models, TABLE, EM(draws=20), goal=goal, **QUICK)
         assert recommended(found) == 3
-        assert f"BernoulliMixture(3) is recommended {use}" in repr(found)
+        assert f"BernoulliMixture with 3 components is recommended {use}" in " ".join(repr(found).split())
     assert found["chains"].tolist() == ["not run", "agree", "not run", "not run"]
     assert (found["reproducibility"] >= 0.9).tolist() == [True, True, False, False]
 
@@ -80,14 +80,14 @@ def test_both_goals_find_clear_groups_and_say_what_they_are_for():
 @pytest.mark.slow
 def test_a_model_whose_chains_disagree_gives_way_to_a_smaller_one(monkeypatch):
     monkeypatch.setattr(
-        "inference.analysis.comparison.try_chains",
+        "inference.analysis.interpretation.try_chains",
         lambda model, *_: "agree" if model.n_components < 3 else "disagree",
     )
     found = compare(
         [BernoulliMixture(2), BernoulliMixture(3)], TABLE, EM(draws=20), goal="interpret", **QUICK
     )
     assert recommended(found) == 2
-    assert "BernoulliMixture(3), which predicts better" in found.attrs["advice"]
+    assert "BernoulliMixture with 3 components, which predicts better" in found.attrs["advice"]
 
 
 @pytest.mark.slow

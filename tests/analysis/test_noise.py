@@ -69,7 +69,7 @@ def faunas(most_lost, seed=0):
 @pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("method", "pinned", "most_lost"),
-    [(EM(), (), 0.4), (EM(), "absence", 0.7), (SVI(), (), 0.7), (Gibbs(2, thin=1), "absence", 0.4)],
+    [(EM(), (), 0.4), (EM(), "absence", 0.7), (SVI(), (), 0.7), (Gibbs(2, thin=4), "absence", 0.4)],
 )
 def test_as_many_false_absences_are_claimed_as_were_lost(quiet_fit, method, pinned, most_lost):
     truth, found = faunas(most_lost)

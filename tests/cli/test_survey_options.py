@@ -45,7 +45,7 @@ def test_places_and_traits_reach_the_files_and_the_report(run, present):
     result = load("out/fit.nc")
     assert_written("importance", analyses.importance(result), "formula == 'covariates'")
     assert_written("effects", analyses.effects(result, "mass"), "covariate == 'mass'")
-    assert_written("contrasts", analyses.contrasts(result, "soil"))
+    assert_written("contrasts", analyses.contrasts(result, "soil"), "covariate == 'soil'")
     assert_written("responses", analyses.responses(result, "soil"))
     assert pd.read_csv("out/importance.csv")["term"][0] == "gp(x, y)"
     assert "gp(x, y)_range" in set(pd.read_csv("out/scales.csv")["value"])

@@ -1,5 +1,6 @@
 """Repeat visits, from the likelihood to the report."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -118,16 +119,16 @@ def test_a_blank_visit_is_predicted_from_its_sites_other_visits(survey, result):
     pd.testing.assert_frame_equal(result.predict(rows), result.predict().iloc[[5, 2]])
     np.testing.assert_allclose(result.predict(blank), result.predict(rows))
     assert list(result.transform(blank).index) == list(rows.metadata["square"])
-    draws, site = result.posterior.astype(float), rows.metadata["square"].iloc[0]
+
+
+def test_a_seen_species_is_predicted_by_its_own_detection(survey):
+    data = survey[0]
+    result = quiet_fit(replace(MODEL, site_detection=False), data, Gibbs(1, 10, 20, thin=1))
+    draws, (site, hours) = result.posterior.astype(float), data.metadata[["square", "hours"]].iloc[5]
     seen = data.to_frame()[data.metadata["square"] == site].max() == 1
-    logits = special.logit(draws["detection"]) + draws["detection_effect"].squeeze() * np.log(
-        rows.metadata["hours"].iloc[0]
-    )
-    np.testing.assert_allclose(
-        result.predict(rows).iloc[0][seen],
-        special.expit(logits).mean(("chain", "draw"))[seen.to_numpy()],
-        atol=1e-5,
-    )
+    slopes = (draws["detection_effect"] + draws["detection_slopes"]).sum("term")
+    found = special.expit(special.logit(draws["detection"]) + slopes * np.log(hours)).mean(("chain", "draw"))
+    np.testing.assert_allclose(result.predict().iloc[5][seen], found[seen.to_numpy()], atol=1e-5)
 
 
 def test_a_visit_that_was_not_made_needs_no_effort(survey, tmp_path):

@@ -41,6 +41,7 @@ MODELS = {
     "mixture": BernoulliMixture(3, covariates="elev", **KNOWN, **SET),
     "mcmm": MCMM(2, covariates="elev", **SET),
 }
+SHORT_NUTS = NUTS(1, 100, 400, max_tree_depth=4)
 each_model = pytest.mark.parametrize("name", MODELS)
 
 
@@ -211,7 +212,7 @@ def calibration_p_value(name, n_worlds):
         chain = solver.chain(truth, rng, "per_component")
         if name == "mcmm":
             # A start's values cannot say how far out in a tail they lie.
-            chain._rows.logits[:] = truth.pop("logits").T
+            chain.rows.logits[:] = truth.pop("logits").T
         chain.sweep(8)
         before, after = (statistics(solver, params) for params in (truth, chain.draw()))
         changes.append(np.subtract(after, before))
@@ -286,11 +287,11 @@ def test_gibbs_agrees_with_nuts(name, monkeypatch):
 @pytest.mark.long
 @pytest.mark.parametrize(
     "terms",
-    [{"covariates": "gp(elev)"}, {"covariates": "(1|hours)"}, {"traits": "mass + (1|family)"}],
+    [{"covariates": "gp(elev)"} | SET, {"covariates": "(1|hours)"} | SET, {"traits": "mass + (1|family)"}],
     ids=str,
 )
 def test_gibbs_agrees_with_nuts_on_fields_groups_and_traits(terms, monkeypatch):
-    """The scales' priors are narrowed, for the same reason."""
+    """The scales' priors are narrowed, for the same reason. Traits need the humps, and those longer paths."""
     for module in "term", "linear":
         monkeypatch.setattr(f"ppl_models.terms.{module}.LOG_SCALE", (-0.5, 0.3))
     traits = pd.DataFrame({"mass": np.arange(N_COLUMNS), "family": list("ppqqqrr")})
@@ -304,12 +305,14 @@ def test_gibbs_agrees_with_nuts_on_fields_groups_and_traits(terms, monkeypatch):
             found += [np.log(result.posterior[name].to_numpy()[..., None]) for name in term.latent()]
         return np.concatenate(found, 2)
 
-    assert largest_gap(terms, AspectBernoulli(2, membership_prior=2.0, **terms), table, with_scales) < 4
+    model = AspectBernoulli(2, membership_prior=2.0, **terms)
+    nuts = NUTS(1, 200, 2500, max_tree_depth=5) if model.traits else SHORT_NUTS
+    assert largest_gap(terms, model, table, with_scales, nuts) < 4
 
 
-def largest_gap(name, model, table, values):
+def largest_gap(name, model, table, values, nuts=SHORT_NUTS):
     """Between the two samplers' means, in standard errors."""
-    methods = Gibbs(1, 100, 3000, thin=2), NUTS(1, 100, 400, max_tree_depth=4)
+    methods = Gibbs(1, 100, 3000, thin=2), nuts
     found = [values(fit(model, table, each, seed=0, progress=False, n_jobs=1)) for each in methods]
     sizes = [np.nan_to_num(ess_bulk(each), nan=np.inf) for each in found]
     # A chain that hardly moves must not pass on the strength of its wide errors.

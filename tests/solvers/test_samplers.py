@@ -345,7 +345,10 @@ def plant_one_dirichlet(monkeypatch):
 
 
 def plant_equal_effort(monkeypatch):
-    monkeypatch.setattr(concentrations.SharesFromCounts, "concentration", lambda prior: prior._gamma[:, None])
+    def concentration(prior):
+        return prior._gamma[:, None].repeat(prior.place.data.shape[0], 1)
+
+    monkeypatch.setattr(concentrations.SharesFromCounts, "concentration", concentration)
 
 
 @pytest.mark.slow

@@ -30,6 +30,8 @@ FIRST_ROUNDS = 24
 MOST_ROUNDS_BETWEEN, MEMORY = 128, 16
 #: Stands in for the sd of an intercept whose prior is part of the evidence.
 FLAT_SD = 2.0
+#: Far from the posterior, a row's slope can be too steep to square.
+STEEPEST = 1e4
 
 
 class Regression:
@@ -92,13 +94,13 @@ class Regression:
     def _tune_metric(self, family: Family, slopes: np.ndarray, roots: list[np.ndarray], tuning: bool) -> None:
         if tuning:
             self._n_tuned[...] = done = max(int(self._n_tuned), 0) + 1
-            self._by_row += (slopes**2 - self._by_row) / min(done, MEMORY)
+            self._by_row += (_squared(slopes) - self._by_row) / min(done, MEMORY)
             if not (done & (done - 1) and done % MOST_ROUNDS_BETWEEN):
                 self._metric.fit(self._design, self._by_row, roots)
         elif self._n_tuned < 0:
             # Outside tuning, no coefficient may steer its own steps.
             self._n_tuned[...], usual = 0, np.tile(self._centres, (len(self._steps), 1))
-            self._metric.fit(self._design, family.slopes(self._predictors(usual)) ** 2, roots)
+            self._metric.fit(self._design, _squared(family.slopes(self._predictors(usual))), roots)
 
     def _travelled(self, family: Family, values: np.ndarray, tuning: bool) -> tuple[np.ndarray, np.ndarray]:
         """The values (block, column) after one path, and their heights."""
@@ -165,6 +167,10 @@ class Regression:
             law.logs[:], values, heights = logs, trial, reached
         lengths[move.slot] *= math.exp(tuning * ADAPTATION * (is_taken - SCALE_ACCEPTANCE))
         return values, heights
+
+
+def _squared(slopes: np.ndarray) -> np.ndarray:
+    return np.fmin(np.abs(slopes), STEEPEST) ** 2
 
 
 def _as_triangle(roots: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
