@@ -11,11 +11,14 @@ from scipy import special, stats
 
 from inference import NUTS, Gibbs, fit
 from inference.diagnostics.convergence import ess_bulk
+from inference.runtime.kernels import kernel
 from inference.solvers import solver_for
 from inference.solvers.contract import Ascent, as_tensors
 from inference.solvers.regression import sampler
 from inference.solvers.regression.leapfrogs import leap
+from inference.solvers.updaters import hump_moves
 from ppl_models import MCMM, AspectBernoulli, BernoulliMixture, BinaryMatrix, RepeatVisits
+from ppl_models.priors import humps
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 
@@ -41,7 +44,6 @@ MODELS = {
     "mixture": BernoulliMixture(3, covariates="elev", **KNOWN, **SET),
     "mcmm": MCMM(2, covariates="elev", **SET),
 }
-SHORT_NUTS = NUTS(1, 100, 400, max_tree_depth=4)
 each_model = pytest.mark.parametrize("name", MODELS)
 
 
@@ -291,7 +293,12 @@ def test_gibbs_agrees_with_nuts(name, monkeypatch):
     ids=str,
 )
 def test_gibbs_agrees_with_nuts_on_fields_groups_and_traits(terms, monkeypatch):
-    """The scales' priors are narrowed, for the same reason. Traits need the humps, and those longer paths."""
+    """The priors of the scales and of the humps are narrowed, for the same reason."""
+    for name, law in {"LOG_EXCESS": (1.0, 0.3), "LOG_GAP": (0.7, 0.2), "LOG_SPREAD": (-1.0, 0.2)}.items():
+        monkeypatch.setattr(humps, name, law)
+        monkeypatch.setattr(hump_moves, name, law)
+    for name in "_log_prior", "_move_unseen", "walk":
+        monkeypatch.setattr(hump_moves, name, kernel(getattr(hump_moves, name).py_func))
     for module in "term", "linear":
         monkeypatch.setattr(f"ppl_models.terms.{module}.LOG_SCALE", (-0.5, 0.3))
     traits = pd.DataFrame({"mass": np.arange(N_COLUMNS), "family": list("ppqqqrr")})
@@ -306,13 +313,12 @@ def test_gibbs_agrees_with_nuts_on_fields_groups_and_traits(terms, monkeypatch):
         return np.concatenate(found, 2)
 
     model = AspectBernoulli(2, membership_prior=2.0, **terms)
-    nuts = NUTS(1, 200, 2500, max_tree_depth=5) if model.traits else SHORT_NUTS
-    assert largest_gap(terms, model, table, with_scales, nuts) < 4
+    assert largest_gap(terms, model, table, with_scales) < 4
 
 
-def largest_gap(name, model, table, values, nuts=SHORT_NUTS):
+def largest_gap(name, model, table, values):
     """Between the two samplers' means, in standard errors."""
-    methods = Gibbs(1, 100, 3000, thin=2), nuts
+    methods = Gibbs(1, 100, 3000, thin=2), NUTS(1, 100, 400, max_tree_depth=4)
     found = [values(fit(model, table, each, seed=0, progress=False, n_jobs=1)) for each in methods]
     sizes = [np.nan_to_num(ess_bulk(each), nan=np.inf) for each in found]
     # A chain that hardly moves must not pass on the strength of its wide errors.
