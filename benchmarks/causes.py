@@ -49,17 +49,20 @@ def one_table(name: str, seed: int) -> list[float]:
     result, seconds = timed(
         quiet_fit, model, rng.random(chances.shape) < chances.numpy(), None, seed, n_jobs=1
     )
-    return [*scores(result, truth), seconds]
+    kept_all = len(result.components) == SIZE
+    held = scores(result, truth)[:3] if kept_all else [np.nan] * 3
+    return [*held, kept_all, result.diagnostics().ok, seconds]
 
 
 def run() -> Iterator[Row]:
     for name, (mixing, _) in CASES.items():
         tasks = (joblib.delayed(one_table)(name, seed) for seed in range(N_SEEDS))
-        weights, activities, error, passes, seconds = np.mean(joblib.Parallel(-1)(tasks), 0)
+        weights, activities, error, kept_all, passes, seconds = np.nanmean(joblib.Parallel(-1)(tasks), 0)
         yield {
             "Activities and weights": name,
             "Mixing": mixing,
             "Weights / activities, and the weights' error": f"{weights:.2f} / {activities:.2f}, {error:.3f}",
+            "All three kept": f"{kept_all * N_SEEDS:.0f} of {N_SEEDS}",
             "No problems found": f"{passes * N_SEEDS:.0f} of {N_SEEDS}",
             "Seconds": f"{seconds:.0f}",
         }

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,7 @@ def groups() -> Iterator[Row]:
         yield row
 
 
-def species(n_folds: int = 5) -> Iterator[Row]:
+def species(size: int = 16, n_folds: int = 5) -> Iterator[Row]:
     data, rng = datasets.local("bbs2018"), np.random.default_rng(0)
     noise = pd.DataFrame(rng.normal(size=(data.shape[1], 20)), data.attributes).add_prefix("noise")
     traits, codes, fold_of = (
@@ -84,7 +85,7 @@ def species(n_folds: int = 5) -> Iterator[Row]:
                 data.to_frame().mask(np.broadcast_to(is_held, codes.shape)), attribute_metadata=traits
             )
             chances[:, is_held] = (
-                quiet_fit(AspectBernoulli(8, traits=formula), table, Gibbs(1, 100, 800, thin=1))
+                quiet_fit(AspectBernoulli(size, traits=formula), table, Gibbs(1, 100, 800, thin=1))
                 .predict()
                 .loc[:, is_held]
             )
@@ -100,7 +101,10 @@ def cost(n_sites: int) -> tuple[float, float]:
     """The seconds of a fit, and the gigabytes that it adds to the process's peak."""
     model = AspectBernoulli(4, covariates="gp(x, y) + (1|plot)")
     quiet_fit(model, world(0, 100).table, EM(2, 5))
-    table, before = world(0, n_sites, n_columns=100).table, peak_gigabytes()
+    table = world(0, n_sites, n_columns=100).table
+    # Making the table took more than the fit will, so the peak starts again from what is in use.
+    Path("/proc/self/clear_refs").write_text("5")
+    before = peak_gigabytes()
     return timed(quiet_fit, model, table, EM())[1], peak_gigabytes() - before
 
 

@@ -83,7 +83,7 @@ def _overlays(
     metadata, own = result.core.data.metadata.iloc[rows], covariates_of(result)
     chosen = [given] if isinstance(given, str) else given
     names = own or metadata.select_dtypes("number").columns if chosen is None else chosen
-    frame, arrows, centres = pd.DataFrame(places, metadata.index, AXES), {}, {}
+    frame, arrows, centres = pd.DataFrame(places, metadata.index, AXES), {}, dict[str, pd.Series]()
     for name in names:
         column = metadata[one_of("Each covariate", name, list(metadata))]
         if column.nunique() < 2:

@@ -38,7 +38,8 @@ def ordination(result: Fit, covariates: Sequence[str] | None = None, *, ax: Axes
         if len(own := rows[rows["component"] == label]):
             size, marker = 26 * min(1, (100 / len(rows)) ** 0.5), MARKERS[place % len(MARKERS)]
             handles[key["name"][label]] = ax.scatter(
-                *own[AXES].to_numpy().T,
+                own[AXES[0]],
+                own[AXES[1]],
                 size,
                 key["color"][label],
                 marker=marker,

@@ -24,9 +24,9 @@ from .betas import Sharp
 LOG_LEVEL, UNSIGNED_LEVEL = (0.7, 0.8), (0.0, 2.5)
 #: Those of the logarithm of the width beyond its least. A narrower hump would take weak weights for none.
 LOG_WIDTH, LEAST_WIDTH = (-1.0, 0.8), 0.4
-#: Signed causes have this many more idle columns a priori, for each that the table has. Without them the
-#: prior would favour causes that vote weakly on everything over ones that do not care.
-MORE_IDLE = 0.25
+#: At least this share of signed weights are "don't care" a priori. Below it, causes that vote weakly on
+#: everything would be cheaper to describe. Made-up counts would do that too, but overrule faint causes.
+LEAST_IDLE = 0.5
 #: The hump that stands in for "don't care": its sd if signed, and else its sd and its distance below the
 #: log-odds of the table's density.
 SIGNED_IDLE, UNSIGNED_IDLE = 0.25, (1.0, 3.0)
@@ -49,8 +49,9 @@ class Weights(Sharp):
     def is_signed(self) -> bool:
         return self.low < 0
 
-    def idle_prior(self, n_causes: int) -> tuple[float, float]:
-        return 2 + MORE_IDLE * n_causes * self.setting.n_columns * self.is_signed, 1.0
+    @property
+    def least_idle(self) -> float:
+        return LEAST_IDLE * self.is_signed
 
     def latent(self) -> dict[str, Parameter]:
         level = dist.LogNormal(*LOG_LEVEL) if self.is_signed else dist.Normal(*UNSIGNED_LEVEL)
@@ -59,7 +60,7 @@ class Weights(Sharp):
             "on_share": Parameter((), dist.Beta(1.0, 1.0)),
         }
         return {
-            "idle_share": Parameter((), dist.Beta(*self.idle_prior(self.setting.known.n_components))),
+            "idle_share": Parameter((), dist.Uniform(self.least_idle, 1.0)),
             "on_level": Parameter((), level),
             "active_width": Parameter((), ShiftedLogNormal(*LOG_WIDTH, LEAST_WIDTH)),
         } | (of_sides if self.is_signed else {})

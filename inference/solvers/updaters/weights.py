@@ -52,7 +52,7 @@ class WeightsFromLogits(HeldWeights):
         super().__init__(place, place.free_values(start))
         assert isinstance(place.prior, Weights)
         self._rng, self._is_signed = rng, place.prior.is_signed
-        self._idle_prior = place.prior.idle_prior
+        self._least_idle = max(place.prior.least_idle, EDGE)
         self._laws = [LOG_LEVEL, LOG_LEVEL, LOG_WIDTH] if self._is_signed else [UNSIGNED_LEVEL, LOG_WIDTH]
         self._lengths, self._classes = np.full(len(self._laws), FIRST_LENGTH), np.zeros(0, int)
 
@@ -70,10 +70,8 @@ class WeightsFromLogits(HeldWeights):
 
     def update(self, evidence: np.ndarray, tuning: bool = False) -> None:
         rng, logits = self._rng, evidence[evidence > -np.inf].astype(float)
-        (idle, spoken), n_humps = self._idle_prior(len(evidence)), self.humps.shape[1]
-        self._idle[0] = min(
-            max(rng.beta(idle + evidence.size - len(logits), spoken + len(logits)), EDGE), 1 - EDGE
-        )
+        n_humps = self.humps.shape[1]
+        self._idle[0] = self._next_idle(evidence.size - len(logits), len(logits))
         self._classes = np.zeros(len(logits), int)
         if self._is_signed:
             (on, off), (width, _), shares = self.humps.tolist()
@@ -82,6 +80,19 @@ class WeightsFromLogits(HeldWeights):
             self.humps[2] = rng.dirichlet(1 + np.bincount(self._classes, minlength=2)).clip(EDGE)
         sizes, sums = (np.bincount(self._classes, each, n_humps).tolist() for each in (None, logits))
         self._walk(sizes, sums, float(logits @ logits))
+
+    def _next_idle(self, n_idle: int, n_spoken: int) -> float:
+        """A slice of the truncated Beta, whose quantiles would underflow where it is cut deep in a tail."""
+
+        def height(share: float) -> float:
+            return n_idle * log(share) + n_spoken * log(1 - share)
+
+        low, high = self._least_idle, 1 - EDGE
+        present = min(max(self._idle[0], low), high)
+        level = height(present) - self._rng.standard_exponential()
+        while height(trial := self._rng.uniform(low, high)) < level:
+            low, high = (trial, high) if trial < present else (low, trial)
+        return trial
 
     def _walk(self, sizes: list[float], sums: list[float], squares: float) -> None:
         """Metropolis steps on each coordinate, given the number and the sum of each hump's values."""
