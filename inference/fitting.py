@@ -60,8 +60,11 @@ def fit(
     method, reason = (method, "") if method else usual_method(bound)
     result = run_method(bound, method, job, reason)
     if not result.run.converged:
-        advice = result.diagnostics().problems[0]
-        warnings.warn(f"The fit did not converge. {advice}", ConvergenceWarning, stacklevel=2)
+        advice = result.diagnostics().problems[0].removeprefix("Not converged: ")
+        # The decorator's frame lies between this one and the user's.
+        warnings.warn(
+            f"The fit did not converge. {advice[0].upper()}{advice[1:]}", ConvergenceWarning, stacklevel=3
+        )
     return result
 
 

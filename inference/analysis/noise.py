@@ -65,7 +65,7 @@ def denoised(result: Fit, units: BinaryMatrix | None, detection: float | None = 
                 Option("phantoms", ("absence",)),
                 ".",
             ),
-            stacklevel=3,
+            stacklevel=4,
         )
         codes = table.codes()
         values = np.where(codes < 0, mean_probability(posterior, units), codes)

@@ -75,7 +75,7 @@ def recovery_check(
     n_zeros = thinned.n_observed - thinned.n_ones - count
     if not again.run.converged:
         advice = again.diagnostics().problems[0]
-        warnings.warn(f"The fit to the thinned table did not converge. {advice}", ConvergenceWarning, 2)
+        warnings.warn(f"The fit to the thinned table did not converge. {advice}", ConvergenceWarning, 3)
 
     def by_column() -> Scores:
         for rows in thinned.row_blocks(work_values()):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from inference import EM, Gibbs, fit
+from inference import EM, ConvergenceWarning, Gibbs, fit
 from ppl_models import AspectBernoulli
 
 pytestmark = pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
@@ -56,3 +56,9 @@ def test_no_draws_means_no_intervals(sites):
     result = fit(AspectBernoulli(3), sites, EM(restarts=1, draws=0), seed=0, progress=False)
     assert np.isnan(result.summary()[["sd", "lower", "upper"]]).all(axis=None)
     assert "no intervals" in str(result.diagnostics())
+
+
+def test_the_warning_of_a_short_run_names_the_users_own_line():
+    with pytest.warns(ConvergenceWarning, match=r"did not converge\. The ") as caught:
+        fit(AspectBernoulli(2), np.eye(8, 5), Gibbs(2, 2, 10), seed=0, progress=False)
+    assert caught[0].filename == __file__

@@ -297,7 +297,7 @@ def test_gibbs_agrees_with_nuts_on_fields_groups_and_traits(terms, monkeypatch):
     for name, law in {"LOG_EXCESS": (1.0, 0.3), "LOG_GAP": (0.7, 0.2), "LOG_SPREAD": (-1.0, 0.2)}.items():
         monkeypatch.setattr(humps, name, law)
         monkeypatch.setattr(hump_moves, name, law)
-    for name in "_log_prior", "_move_unseen", "walk":
+    for name in "log_prior", "_move_unseen", "walk":
         monkeypatch.setattr(hump_moves, name, kernel(getattr(hump_moves, name).py_func))
     for module in "term", "linear":
         monkeypatch.setattr(f"ppl_models.terms.{module}.LOG_SCALE", (-0.5, 0.3))

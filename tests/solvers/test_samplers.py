@@ -9,13 +9,14 @@ import pandas as pd
 import pytest
 from numba import njit
 from pyro import poutine
-from scipy import stats
+from scipy import special, stats
 from scipy.special import betaln, gammaln, xlogy
 
 from inference.diagnostics.convergence import ess_bulk
 from inference.runtime.backend import Backend
 from inference.solvers import solver_for
 from inference.solvers.aspect import chains, row_chains
+from inference.solvers.aspect.fullness import Fullness
 from inference.solvers.generic.coordinates import Coordinates
 from inference.solvers.generic.solver import Solver
 from inference.solvers.kernels.draws import log_gammas
@@ -23,6 +24,7 @@ from inference.solvers.kernels.lanes import WIDTH, load, random_stream, store
 from inference.solvers.kernels.row_generator import RowGenerator
 from inference.solvers.updaters import columns, conjugate
 from inference.solvers.updaters import shares as concentrations
+from inference.solvers.updaters.hump_moves import log_prior
 from inference.solvers.updaters.humps import HumpsFromCounts
 from ppl_models import AspectBernoulli, BernoulliMixture, BinaryMatrix
 from ppl_models.priors import ColumnBetas
@@ -364,6 +366,58 @@ def plant_equal_effort(monkeypatch):
 def test_calibration_exposes_a_planted_bug(model, plant, monkeypatch):
     plant(monkeypatch)
     assert calibration_p_value(model, "per_component") < 1e-3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("planted", [False, True])
+def test_moves_along_the_phantoms_ridge_keep_the_joint_law_unless_a_bug_is_planted(planted, monkeypatch):
+    """The bug forgets what the move does to the concentrations' density."""
+    move, taken = Fullness.move, []
+
+    def many_moves(*given):
+        taken.append(sum(move(*given) for _ in range(20)))
+        return taken[-1]
+
+    monkeypatch.setattr(Fullness, "move", many_moves)
+    if planted:
+        whole = concentrations.SharesFromCounts.thinned
+        monkeypatch.setattr(
+            concentrations.SharesFromCounts,
+            "thinned",
+            lambda *given: (found := whole(*given)) and found._replace(gain=0),
+        )
+    p_value = calibration_p_value(AspectBernoulli(3, "absence"), "per_component", n_sweeps=3)
+    assert np.mean(taken) > 1
+    assert (p_value < 1e-3) == planted
+
+
+def test_raising_the_humps_undoes_itself_and_gains_their_density_and_jacobian():
+    """The joint test above hardly feels these terms."""
+    rng, model = np.random.default_rng(0), AspectBernoulli(3, "absence")
+    truth, data = draw_world(model, "per_component", (19, 21), rng)
+    humps = solver_for(model.bind(data)).chain(truth, rng, "per_component").priors.columns
+    point, odds = humps._state.point, rng.normal(size=(2, 21))
+    start = point.copy()
+
+    def density(odds):
+        values = special.expit(odds)
+        heights = stats.beta.logpdf(values, *humps.concentration()) + np.log(values * (1 - values))
+        return heights.sum() + log_prior(point, humps._state.usual_level)
+
+    def mapped(at):
+        point[:] = at
+        return humps.raised(odds, 0.7).point
+
+    slopes = np.array([mapped(start + nudge) - mapped(start - nudge) for nudge in 1e-5 * np.eye(6)]) / 2e-5
+    point[:] = start
+    before, raised = density(odds), humps.raised(odds, 0.7)
+    humps.take(raised)
+    assert raised.gain == pytest.approx(
+        density(raised.odds) - before + np.linalg.slogdet(slopes)[1], abs=1e-4
+    )
+    back = humps.raised(raised.odds, -0.7)
+    np.testing.assert_allclose([*back.point, *back.odds.flat], [*start, *odds.flat], atol=1e-9)
+    assert back.factor * raised.factor == pytest.approx(1)
 
 
 @njit

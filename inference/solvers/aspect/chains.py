@@ -31,6 +31,7 @@ from ..kernels.lanes import (
 )
 from ..updaters import Priors
 from .following import Following
+from .fullness import Fullness, has_ridge
 from .summed_moves import move_columns, move_rows
 
 #: A round moves at most this many real components, chosen at random, so its cost stays linear in K.
@@ -119,6 +120,7 @@ class SummedChain(Counts):
         self._odds = np.zeros_like(self._chances[0, : self.n_free])
         self._row_prior = np.ones_like(self._logs)
         self._column_prior = np.ones_like(self._chances[:, : self.n_free], order="C")
+        self._fullness = Fullness(priors, rng) if has_ridge(priors, self.fixed) else None
         self._count()
         self._draw_parameters()
 
@@ -139,6 +141,7 @@ class SummedChain(Counts):
             self._count()
             self.priors.update(self.by_row, self.by_column, tuning)
             self._draw_parameters()
+            self._move_fullness(tuning)
             for _ in range(ROUNDS):
                 self._move_rows(self._row_lines())
                 self._move_columns(self.rng.permutation(self.n_free)[:MOST_LINES])
@@ -153,7 +156,7 @@ class SummedChain(Counts):
 
     def state(self) -> Arrays:
         own = {"memberships": self._memberships, "chances": self._chances, "stream": self._stream}
-        return own | self.priors.state()
+        return own | self.priors.state() | (self._fullness.state() if self._fullness else {})
 
     @property
     def _n_inner(self) -> int:
@@ -168,21 +171,30 @@ class SummedChain(Counts):
     def _for_layers(self, values: np.ndarray) -> np.ndarray:
         return values if len(self._codes) == 1 else np.tile(values, len(self._codes))
 
+    def _read_priors(self) -> None:
+        rows = self.priors.rows
+        self._row_prior[:-1, : self.shape[0]], self._row_prior[-1] = rows.concentration(), rows.signal or 1
+        self._summed_prior = self.priors.columns.summed()
+
     def _draw_parameters(self) -> None:
-        (n_rows, n_columns), priors, n_free = self.shape, self.priors, self.n_free
-        self._row_prior[:-1, :n_rows], self._row_prior[-1] = (
-            priors.rows.concentration(),
-            priors.rows.signal or 1,
-        )
+        self._read_priors()
         shapes = self._row_prior.copy()
         shapes[:-1] += self.by_row
         shapes[-1] += self.by_row[: self._n_inner].sum(0)
         self._logs = log_gammas(shapes, self._stream)
-        self._column_prior[:, :, :n_columns] = priors.columns.concentration()
-        ones, zeros = log_gammas(self._column_prior + self.by_column[:, :n_free], self._stream)
-        self._odds, self._summed_prior = ones - zeros, priors.columns.summed()
+        self._column_prior[:, :, : self.shape[1]] = self.priors.columns.concentration()
+        ones, zeros = log_gammas(self._column_prior + self.by_column[:, : self.n_free], self._stream)
+        self._odds = ones - zeros
         self._settle_rows()
         self._settle_columns()
+
+    def _move_fullness(self, tuning: bool) -> None:
+        n_rows, n_columns = self.shape
+        values = self._codes[..., :n_columns], self._logs[:, :n_rows], self._odds[:, :n_columns]
+        if self._fullness and self._fullness.move(*values, tuning):
+            self._read_priors()
+            self._settle_rows()
+            self._settle_columns()
 
     def _move_terms(self, tuning: bool) -> None:
         rows, n_rows = self.priors.rows, self.shape[0]

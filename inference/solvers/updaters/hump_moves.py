@@ -67,7 +67,7 @@ def _normal(value: float, law: tuple[float, float]) -> float:
 
 
 @kernel
-def _log_prior(point: np.ndarray, usual_level: float) -> float:
+def log_prior(point: np.ndarray, usual_level: float) -> float:
     low, high, height = point[0] - point[1], point[2] - point[3], 0.0
     for at in (0, 2):
         excess = math.exp(point[at]) + math.exp(point[at + 1]) - LEAST_CONCENTRATION
@@ -166,7 +166,7 @@ def walk(
     for turn in range(len(steps)):
         _move_weights(state, counts, evidence, heights, stream)
         for index, step in enumerate(steps[turn]):
-            gain = _log_prior(point + step[:-1], state.usual_level) - _log_prior(point, state.usual_level)
+            gain = log_prior(point + step[:-1], state.usual_level) - log_prior(point, state.usual_level)
             if gain == -math.inf:
                 continue
             _score(state, step, counts, new_evidence, new_heights)
@@ -260,7 +260,7 @@ def _move_unseen(state: State, noise: np.ndarray) -> None:
                 squares * (math.exp(-2 * point[at]) - math.exp(-2 * new[at])) / 2
                 - len(own) * n_columns * 2 * jump
             )
-        if math.log(level) < gain + _log_prior(new, state.usual_level) - _log_prior(point, state.usual_level):
+        if math.log(level) < gain + log_prior(new, state.usual_level) - log_prior(point, state.usual_level):
             if move < 2:
                 weights[move] -= np.float32(new[move] - point[move])
             point[:] = new

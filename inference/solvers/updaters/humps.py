@@ -1,10 +1,10 @@
 """The updaters of `TwoHumps`. Given which hump each value has, its prior is a Beta."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
+from scipy.special import betaln, expit, log_expit, logit
 
 from ppl_models.priors import TwoHumps
 from ppl_models.priors.humps import LEAST_CONCENTRATION, SHARE_COUNT
@@ -36,6 +36,16 @@ class HeldHumps(Conjugate):
     def _read(self, law: Any) -> None:
         mean = law.mean.numpy()
         self._concentration = np.stack([mean, 1 - mean]) * beta_worth(mean, law.variance.numpy())
+
+
+class Raised(NamedTuple):
+    """Humps whose means are larger by a ``factor``, with their values' log-odds (component, column)."""
+
+    factor: float
+    point: np.ndarray
+    odds: np.ndarray
+    #: In the log density of the prior and its values, with the Jacobian.
+    gain: float
 
 
 class HumpsFromCounts(Conjugate):
@@ -95,6 +105,31 @@ class HumpsFromCounts(Conjugate):
         taken = moves.walk(state, evidence, steps, noise, self._stream, self._is_high) / steps[..., 0].size
         self._length *= math.exp(tuning * 3 * ADAPTATION * (taken - TARGET_ACCEPTANCE))
         moves.humps_by_value(state, self._humps)
+
+    def raised(self, odds: np.ndarray, step: float) -> Raised | None:
+        """With ``step`` added to the high hump's log-odds. Each hump keeps its width on that scale."""
+        state, is_high = self._state, self._is_high[:, : self._n_columns] > 0
+        pairs = state.point[: moves.SPREAD].reshape(2, 2)
+        old = pairs[:, 0] - pairs[:, 1]
+        factor = math.exp(log_expit(old[1] + step) - log_expit(old[1]))
+        new = np.array([logit(factor * expit(old[0])), old[1] + step])
+        growth = log_expit([-old, old]) - log_expit([-new, new])
+        point, humps = state.point + np.r_[growth.T.ravel(), 0, 0], np.empty_like(self._humps)
+        moves.humps_by_value(state._replace(point=point), humps)
+        moved = odds + np.where(is_high, step, new[0] - old[0])
+
+        def height(point: np.ndarray, humps: np.ndarray, odds: np.ndarray) -> float:
+            betas = np.where(is_high, humps[2:4, :, : self._n_columns], humps[:2, :, : self._n_columns])
+            betas, logs = betas.astype(float), log_expit(odds, dtype=float)
+            of_values = (betas.sum(0) * logs - betas[1] * odds - betaln(*betas)).sum()
+            return of_values + moves.log_prior(point, state.usual_level)
+
+        gain = height(point, humps, moved) - height(state.point, self._humps, odds) + growth[0, 0]
+        return Raised(factor, point, moved, gain) if np.isfinite(gain) else None
+
+    def take(self, raised: Raised) -> None:
+        self._state.point[:] = raised.point
+        moves.humps_by_value(self._state, self._humps)
 
     def learned(self) -> Arrays:
         point, odds, weights, *_ = self._state

@@ -1,6 +1,7 @@
 """The updater of `Shares`: its concentrations and effects, from counts, with the shares integrated out."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,17 @@ GOLDEN = (math.sqrt(5) - 1) / 2
 #: Each is a pass over the cells.
 LEAPS_WITH_SHARES = 12
 STEPS = np.arange(WIDTH, dtype=np.float32)
+
+
+class Thinned(NamedTuple):
+    """Other concentrations of the one phantom and of the real components' total."""
+
+    values: tuple[float, float]
+    #: The same two for each row, with the terms' pull.
+    before: tuple[np.ndarray, float]
+    after: tuple[np.ndarray, float]
+    #: In their log density, with the Jacobian.
+    gain: float
 
 
 class SharesFromCounts(Conjugate):
@@ -54,8 +66,34 @@ class SharesFromCounts(Conjugate):
         #: Which rows are known members of which components (real component, row), or None.
         self._members = None if labels is None else labels.T[: self.n_real] > 0
 
+    @property
+    def learns_loss(self) -> bool:
+        """Whether there is one phantom, and both its concentration and that of the rest are sampled."""
+        return self._learns_gamma and self._learns_signal and len(self._gamma) == self.n_real + 1
+
     def concentration(self) -> np.ndarray:
-        gamma = self._gamma[:, None]
+        return self._by_row(self._gamma)
+
+    def thinned(self, factor: float) -> Thinned | None:
+        """With the real total's mean and sd divided by a factor, if any Beta has those."""
+        lost, kept = float(self._gamma[-1]), float(self._signal)
+        size, mean = lost + kept, kept / (lost + kept)
+        new_mean = mean / factor
+        new_size = (size + 1) * (factor - mean) / (1 - mean) - 1
+        if new_mean >= 1 or new_size <= 0:
+            return None
+        values = new_size * (1 - new_mean), new_size * new_mean
+        gain = math.log((new_size + 1) / values[0] * lost / (size + 1))
+        for old, new in zip((lost, kept), values, strict=True):
+            gain += log_hyperprior(math.log(new)) - log_hyperprior(math.log(old))
+        before, after = (self._by_row(np.r_[self._gamma[:-1], each])[-1] for each in (lost, values[0]))
+        return Thinned(values, (before, kept), (after, values[1]), gain)
+
+    def take_loss(self, thinned: Thinned) -> None:
+        self._take(np.r_[self._gamma[:-1], thinned.values])
+
+    def _by_row(self, gamma: np.ndarray) -> np.ndarray:
+        gamma = gamma[:, None]
         if self._effects.width:
             gamma = concentrations_at(np.log(gamma) + self._effects.pull()[: len(gamma)])
         if self._members is None:
