@@ -1,25 +1,27 @@
 """How well a model finds presences that are known to have been removed."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from ppl_models import arguments
+from ppl_models import BinaryMatrix, arguments
 
 from ..fitting import ConvergenceWarning
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.job import Job
-from ..runtime.memory import work_values
-from ..solvers.cells import column_means
+from ..solvers.cells import column_means, is_kept_as_entries
 from .arguments import require_fit
 from .refitting import refit
 from .splits import hide_presences, hide_visits
 from .suspects import Suspicion
 
-Scores = Iterator[tuple[np.ndarray, np.ndarray]]
+#: The scores (hidden cell,); and parts of the other zeros', with how many cells each score stands for.
+Ranking = tuple[np.ndarray, Iterable[tuple[np.ndarray, np.ndarray | float]]]
+#: On a large and nearly empty table, so many random cells stand for the zeros below the top.
+SAMPLED_CELLS = 1_000_000
 
 
 @default_settings()
@@ -52,7 +54,8 @@ def recovery_check(
         Indexed by what ranks the zeros: "model probability"; with an absence phantom, "probability of
         noise", which looks for uneven losses and so does worse on these even ones; then "column means" and
         "chance" to compare with. The columns are "hidden", "recovered" (ties count in part),
-        "share_recovered", and "auc": the chance that a hidden presence outranks another zero.
+        "share_recovered", and "auc": the chance that a hidden presence outranks another zero. On a large and
+        nearly empty table that chance is estimated from a million zeros.
     """
     require_fit(result)
     data, job = result.data, Job.checked(result.seed if seed is None else seed, progress, n_jobs)
@@ -77,31 +80,58 @@ def recovery_check(
         advice = again.diagnostics().problems[0]
         warnings.warn(f"The fit to the thinned table did not converge. {advice}", ConvergenceWarning, 3)
 
-    def by_column() -> Scores:
-        for rows in thinned.row_blocks(work_values()):
-            places = rows.start * data.shape[1] + np.flatnonzero(thinned.codes(rows) == 0)
-            yield places, column_means(thinned)[places % data.shape[1]]
-
     suspicions = (Suspicion(again, "false absence", use_phantoms) for use_phantoms in (False, True))
-    rankings = {each.ranked_by: each.scores for each in suspicions} | {"column means": by_column}
-    found = {name: recovered_and_auc(scores, hidden) for name, scores in rankings.items()}
+    rankings = {
+        name: _sampled(each, thinned, hidden, job.rng("zeros"))
+        if each.skips_zeros and is_kept_as_entries(thinned)
+        else _of_every_zero(each, hidden)
+        for name, each in {each.ranked_by: each for each in suspicions}.items()
+    } | {"column means": _by_column(thinned, hidden)}
+    found = {name: recovered_and_auc(*ranking) for name, ranking in rankings.items()}
     found["chance"] = (count**2 / (count + n_zeros), 0.5)
     recovered, auc = np.array(list(found.values())).T
     columns = {"hidden": count, "recovered": recovered, "share_recovered": recovered / count, "auc": auc}
     return pd.DataFrame(columns, pd.Index(list(found), name="ranked_by"))
 
 
-def recovered_and_auc(scores: Callable[[], Scores], hidden: np.ndarray) -> tuple[float, float]:
-    """Rank the hidden cells among all the scored ones, in two passes that never hold all the scores."""
-    own = np.sort(np.concatenate([values[np.isin(places, hidden)] for places, values in scores()]))
-    count, n_cells = len(own), 0
-    above, tied = np.zeros(count), np.zeros(count)
-    for _, values in scores():
-        ordered = np.sort(values)
-        first, last = np.searchsorted(ordered, own, "left"), np.searchsorted(ordered, own, "right")
-        above += len(ordered) - last
-        tied += last - first
-        n_cells += len(ordered)
-    # Each hidden cell ties with itself, and all pairs of hidden cells together make count ** 2 / 2.
-    outranked = (above + tied / 2).sum() - count**2 / 2
-    return float(((count - above) / tied).clip(0, 1).sum()), float(1 - outranked / count / (n_cells - count))
+def _of_every_zero(suspicion: Suspicion, hidden: np.ndarray) -> Ranking:
+    """In two passes that never hold all the scores."""
+    own = np.concatenate([values[np.isin(places, hidden)] for places, values in suspicion.scores()])
+    return own, ((values[~np.isin(places, hidden)], 1.0) for places, values in suspicion.scores())
+
+
+def _sampled(
+    suspicion: Suspicion, data: BinaryMatrix, hidden: np.ndarray, rng: np.random.Generator
+) -> Ranking:
+    """The top, which decides what is recovered, is still found exactly."""
+    top, stored = np.setdiff1d(suspicion.highest(len(hidden)), hidden), data._sparse_codes().tocoo()
+    known = np.r_[stored.row.astype(np.int64) * data.shape[1] + stored.col, top, hidden]
+    n_cells = data.shape[0] * data.shape[1]
+    some = np.setdiff1d(rng.integers(n_cells, size=SAMPLED_CELLS), known)
+    others = (suspicion.at(top), 1.0), (suspicion.at(some), (n_cells - len(known)) / len(some))
+    return suspicion.at(hidden), others
+
+
+def _by_column(data: BinaryMatrix, hidden: np.ndarray) -> Ranking:
+    means, columns = column_means(data), hidden % data.shape[1]
+    n_others = data.column_observed - data.column_ones - np.bincount(columns, minlength=len(means))
+    return means[columns], [(means, n_others)]
+
+
+def recovered_and_auc(
+    own: np.ndarray, others: Iterable[tuple[np.ndarray, np.ndarray | float]]
+) -> tuple[float, float]:
+    """From a `Ranking`."""
+    own, count = np.sort(own), len(own)
+
+    def beside(values: np.ndarray, weights: np.ndarray | float) -> np.ndarray:
+        """The cells above each hidden one, level with it, and in all: (3, hidden cell)."""
+        order = np.argsort(values)
+        below = np.r_[0, np.cumsum(np.broadcast_to(weights, values.shape)[order], dtype=float)]
+        first, last = (below[np.searchsorted(values[order], own, side)] for side in ("left", "right"))
+        return np.array([below[-1] - last, last - first, np.full(count, below[-1])])
+
+    above, tied, n_others = sum((beside(*part) for part in others), np.zeros((3, count)))
+    own_above, own_tied, _ = beside(own, 1.0)
+    recovered = ((count - above - own_above) / (tied + own_tied)).clip(0, 1).sum()
+    return float(recovered), float(1 - ((above + tied / 2) / n_others).mean())

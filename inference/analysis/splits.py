@@ -171,21 +171,16 @@ def hide_presences(
 ) -> tuple[BinaryMatrix, np.ndarray]:
     """Turn ``count`` random ones into zeros. Return the new table and their flat positions (count,)."""
     chosen = np.sort(rng.choice(data.n_ones, count, replace=False))
-    blocks, places, passed = [], [], 0
-    for rows in data.row_blocks(work_values()):
-        codes = data.codes(rows)
-        ones = np.flatnonzero(codes == 1)
-        first, last = np.searchsorted(chosen, (passed, passed + len(ones)))
-        hidden = ones[chosen[first:last] - passed]
-        codes.flat[hidden] = 0
-        blocks.append(codes if data.storage == "dense" else sparse.csr_array(codes))
-        places.append(rows.start * data.shape[1] + hidden)
-        passed += len(ones)
-    thinned = np.vstack(blocks) if data.storage == "dense" else sparse.vstack(blocks)
+    codes = sparse.coo_array(data._sparse_codes(), copy=True)
+    codes.sum_duplicates()
+    hidden = np.flatnonzero(codes.data == 1)[chosen]
+    places, codes.data[hidden] = codes.row[hidden].astype(np.int64) * data.shape[1] + codes.col[hidden], 0
+    codes.eliminate_zeros()
+    thinned = codes.toarray() if data.storage == "dense" else codes.tocsr()
     table = BinaryMatrix.from_codes(
         thinned, observations=data.observations, attributes=data.attributes, metadata=data.metadata
     )
-    return table, np.concatenate(places)
+    return table, places
 
 
 def _require_enough(count: int, n_folds: int, what: str) -> None:

@@ -14,6 +14,7 @@ from ..posterior.truth import NOISE_DRAWS, Truth
 from ..result import Fit
 from ..runtime.isolation import default_settings
 from ..runtime.memory import require, work_values
+from ..solvers.contract import Arrays
 from .arguments import truth_of
 
 #: The value that was recorded, for each kind of error.
@@ -106,12 +107,25 @@ class Suspicion:
             chances = self._truth.mean(draws, codes).ravel()[places]
             yield block[0] * codes.shape[1] + places, np.abs(self._recorded - chances)
 
+    @property
+    def skips_zeros(self) -> bool:
+        """Whether `at` serves, and `highest` leaves out most cells."""
+        return self._truth.is_screened
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        """The `scores` (cell,) at these flat positions."""
+        (rows, columns), draws = np.divmod(places, self._data.shape[1]), self._screening_draws()
+        found = np.empty(len(places))
+        for cells in self._in_parts(len(places), len(draws["profiles"])):
+            found[cells] = self._truth.at(draws, rows[cells], columns[cells], self._recorded).mean(0)
+        return np.abs(self._recorded - found)
+
     def worst(self, top: int, interval: float) -> pd.DataFrame:
         """The highest scores, indexed by rank."""
         data = self._data
         count = min(top + self._screens * min(top * SPARE_SHARE, MOST_SPARE + top), data.n_observed)
         require(100 * count, f"A list of {count:,} cells", "Lower top")
-        rows, columns = np.divmod(self._highest(count), data.shape[1])
+        rows, columns = np.divmod(self.highest(count), data.shape[1])
         found = np.empty((3, len(rows)))
         for cells in self._in_parts(len(rows), self._n_draws):
             draws = np.abs(self._recorded - self._cell_draws(rows[cells], columns[cells]))
@@ -130,10 +144,17 @@ class Suspicion:
         )
         return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True).head(top)
 
+    def _screening_draws(self) -> Arrays:
+        draws = self._truth.all_draws()
+        return (
+            {name: value.mean(0, keepdims=True) for name, value in draws.items()} if self._screens else draws
+        )
+
     def _in_parts(self, n_cells: int, n_draws: int) -> list[slice]:
         return row_slices((n_cells, n_draws * self._values_per_draw), work_values())
 
-    def _highest(self, count: int) -> np.ndarray:
+    def highest(self, count: int) -> np.ndarray:
+        """The flat positions (count,) of the highest scores, in rising order of position."""
         best_places, best = np.empty(0, int), np.empty(0)
 
         def least() -> float:
@@ -150,16 +171,11 @@ class Suspicion:
     def _contenders(self, least: Callable[[], float]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """As `scores`, but leaving out most of the zeros that are no higher than ``least()``."""
         truth, codes = self._truth, self._data._sparse_codes()
-        draws = truth.all_draws()
-        if self._screens:
-            draws = {name: value.mean(0, keepdims=True) for name, value in draws.items()}
         if self._recorded:
             rows, columns = (each.astype(np.int64) for each in (codes == 1).nonzero())
-            for cells in self._in_parts(len(rows), len(draws["profiles"])):
-                chances = truth.at(draws, rows[cells], columns[cells], 1).mean(0)
-                yield rows[cells] * codes.shape[1] + columns[cells], 1 - chances
+            yield (places := rows * codes.shape[1] + columns), self.at(places)
             return
-        for patch in high_patches(truth.mean, draws, codes, least):
+        for patch in high_patches(truth.mean, self._screening_draws(), codes, least):
             row, column = cells_left = np.nonzero((patch.codes == 0) & (patch.scores > least()))
             yield patch.rows[row] * codes.shape[1] + patch.columns[column], patch.scores[cells_left]
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from inference import EM, SVI, Gibbs, fit, load, match_components, suspect_cells, top_unseen
+from inference import EM, SVI, Gibbs, fit, load, match_components, recovery_check, suspect_cells, top_unseen
 from ppl_models import MCMM, AspectBernoulli, BinaryMatrix, RepeatVisits
 from tests.examples import CHANCES, CODES, TABLE
 
@@ -115,3 +115,15 @@ def test_suspect_cells_are_those_of_a_search_through_all(result, kind, monkeypat
     monkeypatch.setattr("inference.solvers.generic.solver.is_nearly_empty", lambda _: False)
     numbers = ["probability", "lower", "upper"]
     np.testing.assert_allclose(found[numbers], suspect_cells(result, 30, kind=kind)[numbers], atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_large_tables_recovery_is_that_of_a_search_through_all(result, monkeypatch):
+    expected = recovery_check(result, progress=False, n_jobs=1)
+    monkeypatch.setattr("inference.analysis.recovery.is_kept_as_entries", lambda _: True)
+    monkeypatch.setattr("inference.analysis.recovery.SAMPLED_CELLS", 20_000)
+    monkeypatch.delattr("inference.analysis.suspects.Suspicion.scores")
+    found = recovery_check(result, progress=False, n_jobs=1)
+    np.testing.assert_allclose(found["recovered"], expected["recovered"])
+    # The standard error of an AUC against 20,000 cells is at most 0.0035.
+    np.testing.assert_allclose(found["auc"], expected["auc"], atol=0.01)

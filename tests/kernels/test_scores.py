@@ -27,14 +27,16 @@ def test_recovery_counts_agree_with_a_plain_ranking():
     scores, hidden = rng.random(500), np.arange(0, 500, 10)
     scores[hidden] += 0.4
 
-    def in_blocks(values):
-        return lambda: ((places, values[places]) for places in np.array_split(np.arange(500), 7))
+    def ranked(values):
+        parts = np.array_split(np.delete(values, hidden), 7)
+        return recovered_and_auc(values[hidden], [(part, 1.0) for part in parts])
 
-    assert recovered_and_auc(in_blocks(scores), hidden)[0] == np.isin(np.argsort(-scores)[:50], hidden).sum()
+    assert ranked(scores)[0] == np.isin(np.argsort(-scores)[:50], hidden).sum()
     tied = scores.round(1)
-    expected = roc_auc_score(np.isin(np.arange(500), hidden), tied)
-    assert recovered_and_auc(in_blocks(tied), hidden)[1] == pytest.approx(expected)
-    assert recovered_and_auc(in_blocks(np.ones(500)), hidden) == pytest.approx((5, 0.5))
+    assert ranked(tied)[1] == pytest.approx(roc_auc_score(np.isin(np.arange(500), hidden), tied))
+    assert ranked(np.ones(500)) == pytest.approx((5, 0.5))
+    counted = np.unique(np.delete(tied, hidden), return_counts=True)
+    assert recovered_and_auc(tied[hidden], [counted]) == pytest.approx(ranked(tied))
 
 
 @pytest.mark.parametrize(
