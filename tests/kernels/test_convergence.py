@@ -44,11 +44,18 @@ def test_slow_chains_are_told_from_chains_that_are_held_apart():
 
 
 @pytest.mark.parametrize(
-    ("found", "needs_intervals", "thin"),
-    [((1.03, 200), True, 32), ((1.03, 200), False, 1), ((1.1, 60), False, 8), ((1.6, 7), True, 8)],
-    ids=["to publish", "passes a comparison", "fails a comparison", "hopeless"],
+    ("found", "is_disputed", "needs_intervals", "thin"),
+    [
+        ((1.03, 200), False, True, 32),
+        ((1.03, 200), False, False, 1),
+        ((1.03, 200), True, False, 8),
+        ((1.1, 60), False, False, 8),
+        ((1.6, 7), False, True, 8),
+    ],
+    ids=["to publish", "passes a comparison", "a disputed row", "fails a comparison", "hopeless"],
 )
-def test_chains_lengthen_only_while_it_can_serve(found, needs_intervals, thin, monkeypatch):
+def test_chains_lengthen_only_while_it_can_serve(found, is_disputed, needs_intervals, thin, monkeypatch):
+    monkeypatch.setattr(gibbs, "disputed_rows", lambda _: np.array(is_disputed))
     monkeypatch.setattr(gibbs, "agreement", lambda *_: Agreement(*found))
     monkeypatch.setattr(SummedChain, "sweep", lambda *_, **__: None)
     monkeypatch.setattr(gibbs, "chain_groups", lambda *_: [[0, 1]])
