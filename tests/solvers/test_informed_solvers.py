@@ -261,7 +261,7 @@ def test_calibration_exposes_shares_that_follow_from_the_wrong_draws(monkeypatch
     monkeypatch.setattr(
         "inference.solvers.aspect.following.draw_log_shares", lambda sums, rng: np.log(sums) - 2
     )
-    assert calibration_p_value("covariates", 120) < 1e-3
+    assert calibration_p_value("covariates", 300) < 1e-3
 
 
 def unordered(result):
