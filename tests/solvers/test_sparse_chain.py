@@ -41,12 +41,24 @@ def plant_no_events(monkeypatch):
 
 def plant_no_stand_ins(monkeypatch):
     monkeypatch.setattr(sparse_chain, "poissons", lambda rates, *_: 0 * rates)
+    monkeypatch.setattr(sparse_chain.SparseChain, "_move_rows", lambda *_: None)
+
+
+def plant_other_rates(monkeypatch):
+    """Let the ones change their aspects under rates that the Metropolis step does not expect."""
+    whole = sparse_chain.reassign
+    monkeypatch.setattr(sparse_chain, "reassign", lambda *given: whole(*given[:5], given[5] ** -3, given[6]))
+
+
+def plant_no_heavy_zeros(monkeypatch):
+    move = sparse_chain.move_shares
+    monkeypatch.setattr(sparse_chain, "move_shares", lambda own, heavy, *rest: move(own, heavy[:0], *rest))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", TINY_MODELS[:2], ids=repr)
 def test_the_chain_matches_the_exact_posterior(model):
-    assert standard_errors_off(solver_for(model.bind(TINY)), 4000) < MOST_STANDARD_ERRORS
+    assert standard_errors_off(solver_for(model.bind(TINY)), 8000) < MOST_STANDARD_ERRORS
 
 
 @pytest.mark.slow
@@ -61,7 +73,21 @@ def test_so_it_does_with_heavy_columns_and_a_phantoms_own_rate(monkeypatch):
 @pytest.mark.parametrize("plant", [plant_no_events, plant_no_stand_ins])
 def test_the_exact_posterior_exposes_a_planted_bug(plant, monkeypatch):
     plant(monkeypatch)
-    assert standard_errors_off(solver_for(TINY_MODELS[1].bind(TINY)), 4000) > MOST_STANDARD_ERRORS
+    assert standard_errors_off(solver_for(TINY_MODELS[1].bind(TINY)), 8000) > MOST_STANDARD_ERRORS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("most_events", "plant"),
+    [(np.inf, None), (0, None), (np.inf, plant_other_rates), (0, plant_no_heavy_zeros)],
+)
+def test_the_moves_with_the_zeros_summed_out_are_exact_by_themselves(most_events, plant, monkeypatch):
+    monkeypatch.setattr(sparse_chain, "MOST_EVENTS", most_events)
+    monkeypatch.setattr(sparse_chain.SparseChain, "_draw_rows", lambda *_: None)
+    if plant:
+        plant(monkeypatch)
+    off = standard_errors_off(solver_for(TINY_MODELS[1].bind(TINY)), 4000)
+    assert (off > MOST_STANDARD_ERRORS) == bool(plant), off
 
 
 # Most columns of these worlds are heavy, so a fault in the events takes a longer test to show.

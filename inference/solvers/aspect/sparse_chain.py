@@ -2,10 +2,11 @@
 
 Ones get aspects as usual, and so do the zeros of the few "heavy" columns. All other zeros come down to the
 rare events of `zero_events` and the factor exp(-sum s.h). For a column that is a power of 1 - a. For a row
-it is exp(-s.c), which is in proportion to exp(s.(max c - c)), a sum over Poisson counts.
+it is exp(-s.c), which is in proportion to exp(s.(max c - c)), a sum over Poisson counts. The rows'
+prior is updated through those, and in every sweep `sparse_moves` moves the rows without them.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from ..kernels.lanes import padded, random_stream
 from ..updaters import SWEEPS_PER_PRIOR_UPDATE, Priors
 from ..updaters.shares import SharesFromCounts
 from .sparse_counts import assign_ones, assign_zeros, sums_over_zeros
+from .sparse_moves import Proposal, move_shares, reassign, shifts_for, zeros_of_rows
 from .sparse_slopes import presence_phantom
 from .zero_events import Events, draw_events, move_involved, tally
 
@@ -30,6 +32,14 @@ MOST_EVENTS = 0.005
 TRIAL_CELLS = 8
 # So many imagined cells hold a profile value still, to within rounding, while its prior moves.
 HOLDING_CELLS = 10**9
+
+
+class Counted(NamedTuple):
+    """A block's ``aspects`` (entry,), and counts (component, row): of ones and events, and of heavy zeros."""
+
+    aspects: np.ndarray
+    counts: np.ndarray
+    of_heavy: np.ndarray
 
 
 class SparseChain:
@@ -64,18 +74,14 @@ class SparseChain:
             profiles = self._profiles.astype(np.float32)
             shared = profiles, self._heavy, np.ascontiguousarray(light.T), rates, self._presence
             states = self._with_seeds(self._memberships)
-            by_row, (by_column, events) = self._blocks.sweep(_count_block, states, *shared)
+            counted, (by_column, events) = self._blocks.sweep(_count_block, states, *shared)
             if self._n_free:
                 by_column += np.stack([streaks, streaks < TRIAL_CELLS])
                 self._draw_profiles(by_column, events, moves_priors, tuning)
-            hazards = -np.log1p(-self._light()).astype(np.float32)
-            states = self._with_seeds(self._memberships, self._blocks.fetch(by_row))
-            by_row = self._blocks.fetch(
-                self._blocks.sweep(_complete_block, states, hazards, self._presence)[0]
-            )
-            if moves_priors and isinstance(self.priors.rows, SharesFromCounts):
-                self._update_row_priors(self.priors.rows, np.hstack(by_row), tuning)
-            self._draw_memberships(by_row)
+            counted, hazards = self._blocks.fetch(counted), -np.log1p(-self._light()).astype(np.float32)
+            if moves_priors:
+                self._draw_rows(counted, hazards, tuning)
+            self._move_rows(counted, hazards)
 
     def draw(self) -> Arrays:
         shares = np.hstack(self._memberships, dtype=np.float64)
@@ -148,6 +154,24 @@ class SparseChain:
             self.rng.beta(*sides + self.priors.columns.concentration()[places]), *LIMITS
         )
 
+    def _draw_rows(self, counted: list[Counted], hazards: np.ndarray, tuning: bool) -> None:
+        """With the Poisson counts, the shares are conjugate, and their prior can move without them."""
+        states = self._with_seeds(self._memberships, [each.counts + each.of_heavy for each in counted])
+        by_row = self._blocks.fetch(self._blocks.sweep(_complete_block, states, hazards, self._presence)[0])
+        if isinstance(self.priors.rows, SharesFromCounts):
+            self._update_row_priors(self.priors.rows, np.hstack(by_row), tuning)
+        self._draw_memberships(by_row)
+
+    def _move_rows(self, counted: list[Counted], hazards: np.ndarray) -> None:
+        rows, gamma = self.priors.rows, self.priors.rows.concentration().astype(np.float32)
+        profiles = self._profiles[: rows.n_real].astype(np.float32)
+        costs = hazards[: rows.n_real].copy()
+        costs[:, self._heavy] = profiles[:, self._heavy]
+        gammas = [gamma[:, block] if gamma.shape[1] > 1 else gamma for block in self._blocks.rows]
+        states = self._with_seeds(self._memberships, counted, gammas)
+        shared = profiles, costs, self._heavy, self._presence, rows.signal
+        self._memberships = self._blocks.fetch(self._blocks.sweep(_move_block, states, *shared)[0])
+
     def _update_row_priors(self, rows: SharesFromCounts, counts: np.ndarray, tuning: bool) -> None:
         """Under a presence phantom, each row's power of 1 - r is first written as a sum over more counts."""
         if self._presence is None:
@@ -213,12 +237,45 @@ def _count_block(
     light: np.ndarray,
     rates: np.ndarray,
     presence: int | None,
-) -> tuple[np.ndarray, Sums]:
+) -> tuple[Counted, Sums]:
     (memberships, seed), shares = state, _without(state[0], presence)
     stream = random_stream(np.random.default_rng(seed))
-    by_row, by_column = assign_ones(entries, memberships, shares, profiles, stream)
-    assign_zeros(entries, heavy, memberships, profiles, stream, by_row, by_column[1])
-    return by_row, (by_column, [Events(*draw_events(entries, shares, light, rates, by_row, seed))])
+    aspects, by_row, by_column = assign_ones(entries, memberships, shares, profiles, stream)
+    counted = Counted(aspects, by_row, np.zeros_like(by_row))
+    assign_zeros(entries, heavy, memberships, profiles, stream, counted.of_heavy, by_column[1])
+    return counted, (by_column, [Events(*draw_events(entries, shares, light, rates, by_row, seed))])
+
+
+def _move_block(
+    entries: Entries,
+    state: tuple[np.ndarray, Counted, np.ndarray, int],
+    profiles: np.ndarray,
+    hazards: np.ndarray,
+    heavy: np.ndarray,
+    presence: int | None,
+    signal: float | None,
+) -> tuple[np.ndarray, Sums]:
+    """The shares move among all but the presence phantom, whose own stays."""
+    (memberships, (aspects, counts, _), gamma, seed), n_real = state, len(profiles)
+    stream, n_rows = random_stream(np.random.default_rng(seed)), memberships.shape[1]
+    moving = [k for k in range(len(memberships)) if k != presence]
+    shares = padded(_without(memberships, presence)[moving], 1)
+    gamma, counts = padded(np.broadcast_to(gamma, counts.shape), 1)[moving], padded(counts, 0)[moving]
+    costs, is_zero = zeros_of_rows(entries, hazards, heavy, shares.shape[1])
+    costs, of_real = padded(costs, 0), (gamma[:n_real], counts[:n_real])
+    rates = costs * shares[:n_real].sum(0)
+    shifts = shifts_for(rates, *of_real)
+    reassign(entries, aspects, profiles, *of_real, rates + shifts, stream)
+    proposal = Proposal(np.add(*of_real), costs, shifts, is_zero)
+    outer = gamma[n_real:] + counts[n_real:]
+    if len(outer):
+        outer = np.vstack([counts[:n_real].sum(0) + (signal or gamma[:n_real].sum(0)), outer])
+    move_shares(proposal, np.ascontiguousarray(profiles[:, heavy].T), outer, shares, stream)
+    moved = np.maximum(shares[:, :n_rows], np.float32(LIMITS[0]))
+    if presence is None:
+        return moved, ()
+    moved = np.maximum(moved * memberships[moving].sum(0), np.float32(LIMITS[0]))
+    return np.insert(moved, presence, memberships[presence], 0), ()
 
 
 def _complete_block(

@@ -34,11 +34,12 @@ FLOOR = 1e-7
 @kernel
 def assign_ones(
     entries: Entries, memberships: np.ndarray, shares: np.ndarray, profiles: np.ndarray, stream: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Draw the aspect of every one.
 
-    Returns the counts by row (component, row) and by column (ones or zeros, component, attribute). A column's
-    zeros count as the sum of their rows' ``shares``.
+    Returns the aspects (entry,), which are -1 for a missing cell, and their counts by row (component, row)
+    and by column (ones or zeros, component, attribute). A column's zeros count as the sum of their rows'
+    ``shares``.
     """
     (starts, slots, codes, columns), (size, n_rows) = entries, shares.shape
     width = -(-size // WIDTH) * WIDTH
@@ -46,6 +47,7 @@ def assign_ones(
     ones, stored = aligned_zeros(len(table)), aligned_zeros(len(table))
     weights, own, room = aligned_zeros(width), aligned_zeros(width), aligned_zeros(width)
     levels, used, by_row = aligned_zeros(WIDTH), np.zeros(size), np.zeros((size, n_rows), np.float32)
+    aspects = np.empty(len(codes), np.int16)
     for row in range(n_rows):
         for k in range(size):
             weights[k], own[k] = memberships[k, row], shares[k, row]
@@ -55,6 +57,7 @@ def assign_ones(
             if lane == 0:
                 store(levels, 0, uniform(stream))
             k = min(choose(weights, table, start, width, load_one(levels, lane), room), size - 1)
+            aspects[entry] = k if is_one else -1
             by_row[np.uintp(k), row] += is_one
             ones[np.uintp(start + k)] += is_one
             for at in range(0, width, WIDTH):
@@ -65,7 +68,7 @@ def assign_ones(
         for slot in range(len(columns)):
             by_column[0, k, columns[slot]] = ones[slot * width + k]
             by_column[1, k, columns[slot]] = max(used[k] - stored[slot * width + k], 0)
-    return by_row, by_column
+    return aspects, by_row, by_column
 
 
 @kernel

@@ -20,7 +20,6 @@ from .lanes import (
     smaller,
     spread,
     store,
-    total,
     uniform,
     where,
 )
@@ -113,19 +112,24 @@ def _curvature(y: Any) -> Any:
     return where(y * y < 0.09, series, exp(y) - 1 - y)
 
 
+@uncounted
+def log_gamma_draw(shape: Any, stream: np.ndarray) -> Any:
+    """Cheng's rejection method at one more than the shape, scaled down."""
+    raised = shape + 1
+    width, found, waiting = exp(-0.5 * log(2 * raised - 1)), spread(0), spread(1)
+    while count(waiting > 0):
+        first = uniform(stream)
+        odds = log(first / (1 - first))
+        height = odds - raised * _curvature(width * odds) - math.log(4)
+        found = where(waiting > 0, width * odds, found)
+        waiting = where(log(first * first * uniform(stream)) < height, 0, waiting)
+    return found + log(raised) + log(uniform(stream)) / shape
+
+
 @kernel
 def log_gammas(shapes: np.ndarray, stream: np.ndarray) -> np.ndarray:
-    """For float32 ``shapes`` whose last axis is padded: Cheng's rejection method at one more, scaled down."""
+    """For float32 ``shapes`` whose last axis is padded."""
     logs = np.empty_like(shapes)
     for at in range(0, shapes.size, WIDTH):
-        shape = load(shapes, at)
-        raised = shape + 1
-        width, found, waiting = exp(-0.5 * log(2 * raised - 1)), spread(0), spread(1)
-        while total(waiting) > 0:
-            first = uniform(stream)
-            odds = log(first / (1 - first))
-            height = odds - raised * _curvature(width * odds) - math.log(4)
-            found = where(waiting > 0, width * odds, found)
-            waiting = where(log(first * first * uniform(stream)) < height, 0, waiting)
-        store(logs, at, found + log(raised) + log(uniform(stream)) / shape)
+        store(logs, at, log_gamma_draw(load(shapes, at), stream))
     return logs
