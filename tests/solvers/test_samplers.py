@@ -177,21 +177,25 @@ def test_the_rows_own_gamma_draws_follow_their_law(shape):
     assert stats.kstest(draws.ravel(), stats.gamma(shape).cdf).pvalue > 1e-3
 
 
+def chances_under_two_humps(bound):
+    """As `exact_chances`, by importance sampling from the program."""
+    with poutine.seed(rng_seed=0):
+        latent = {name: bound.site_prior(name, {}).sample((200_000,)).double() for name in bound.learned}
+        profiles = sample_exactly(bound.prior_of("profiles", latent)).numpy()
+    chances = np.random.default_rng(0).dirichlet([GAMMA] * bound.n_components, (200_000, 3)) @ profiles
+    return np.average(chances, 0, np.nanprod(TINY * chances + (1 - TINY) * (1 - chances), axis=(1, 2)))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("planted", [False, True])
 def test_the_chain_under_two_humps_matches_importance_sampling_from_the_program(planted, monkeypatch):
     bound = AspectBernoulli(2, membership_prior=GAMMA).bind(TINY)
-    with poutine.seed(rng_seed=0):
-        latent = {name: bound.site_prior(name, {}).sample((200_000,)).double() for name in bound.learned}
-        profiles = sample_exactly(bound.prior_of("profiles", latent)).numpy()
-    chances = np.random.default_rng(0).dirichlet([GAMMA] * 2, (200_000, 3)) @ profiles
-    weights = np.nanprod(TINY * chances + (1 - TINY) * (1 - chances), axis=(1, 2))
     if planted:
         summed = HumpsFromCounts.summed
         monkeypatch.setattr(HumpsFromCounts, "summed", lambda self: summed(self)[:2])
     solver = solver_for(bound)
     solver.chain = partial(solver.chain, priors="per_component")
-    off = standard_errors_off(solver, 8000, exact=np.average(chances, 0, weights))
+    off = standard_errors_off(solver, 8000, exact=chances_under_two_humps(bound))
     assert (off > MOST_STANDARD_ERRORS) == planted
 
 

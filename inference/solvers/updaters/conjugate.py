@@ -197,6 +197,11 @@ class Conjugate:
         """
         return padded(np.broadcast_to(self.concentration(), self._free_shape), 1)
 
+    def mixture(self) -> np.ndarray:
+        """Of profiles (5, component, column): two Betas' concentrations, and the second one's log-odds."""
+        sides = np.broadcast_to(self.concentration(), self._free_shape)
+        return np.concatenate([sides, sides, 0 * sides[:1]])
+
     def log_heights(self, logs: np.ndarray) -> np.ndarray:
         """The log density of each value's log-odds under `summed`, from log shares, up to a constant."""
         return (self.concentration() * logs).sum(0)

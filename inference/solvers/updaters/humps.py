@@ -83,6 +83,10 @@ class HumpsFromCounts(Conjugate):
     def summed(self) -> np.ndarray:
         return self._humps
 
+    def mixture(self) -> np.ndarray:
+        odds = self._state.odds[:, None] + self._state.weights[2] + self._state.pull
+        return np.concatenate([self._humps[:4], odds[None]])[..., : self._n_columns]
+
     def log_heights(self, logs: np.ndarray) -> np.ndarray:
         humps = self._humps[..., : self._n_columns]
         return np.logaddexp((humps[:2] * logs).sum(0), (humps[2:4] * logs).sum(0) + humps[4])
