@@ -10,7 +10,7 @@ from ppl_models.bound import Bases, Bound
 from .methods.choice import require_pair, usual_method
 from .methods.method import Method
 from .packaging import packaged
-from .result import Fit
+from .result import Fit, of_all_rows
 from .runtime.isolation import SERIAL_BLAS, default_settings
 from .runtime.job import Job
 
@@ -90,4 +90,4 @@ def run_method(bound: Bound, method: Method, job: Job, reason: str = "") -> Fit:
     with SERIAL_BLAS:
         outcome = method.run(bound, job)
     run = replace(outcome.run, notes=(reason,) * bool(reason) + outcome.run.notes)
-    return Fit(**vars(packaged(replace(outcome, run=run), method)))
+    return of_all_rows(packaged(replace(outcome, run=run), method), outcome.bound)

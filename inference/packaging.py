@@ -32,7 +32,9 @@ ENCODER_ORDER = "component_order"
 
 
 def packaged(outcome: Outcome, method: Method) -> Contents:
+    """Where the draws have only some rows, these are the contents of a fit of those rows alone."""
     bound, run, draws = outcome.bound, outcome.run, outcome.draws
+    bound = bound if outcome.rows is None else bound.on(bound.table.take(outcome.rows))
     components, learned, units = Components(bound), bound.learned, bound.data
     mode = with_derived(bound, units, outcome.mode) if outcome.mode else {}
     if draws:
@@ -123,7 +125,8 @@ def _mean(draws: Arrays, bound: Bound) -> Arrays:
     return means
 
 
-def of_chains(whole: Contents, chains: Any) -> Contents:
+def of_chains(whole: Contents, chains: Any, rows: np.ndarray | None) -> Contents:
+    """``rows`` are as for `Outcome`."""
     kept, run = _checked(whole, chains), whole.run
     first_numbers = run.selected_chains or range(whole.posterior.sizes["chain"])
     run = replace(
@@ -136,7 +139,7 @@ def of_chains(whole: Contents, chains: Any) -> Contents:
         for each in (whole.posterior.assign(whole.raw_posterior), whole.sample_stats)
     )
     traces = [whole.trace[chain].to_numpy() for chain in kept]
-    part = packaged(Outcome(whole.bound, whole.seed, run, draws, traces, stats), whole.method)
+    part = packaged(Outcome(whole.bound, whole.seed, run, draws, traces, stats, rows=rows), whole.method)
     return _with_names_of(whole, replace(part, versions=whole.versions))
 
 
@@ -159,7 +162,8 @@ def _with_names_of(whole: Contents, part: Contents) -> Contents:
     names = whole.params["component"].to_numpy()
     if pd.api.types.is_integer_dtype(names):
         return part
-    _, places = best_pairs(np.abs(similarity(arrays_of(part.params), arrays_of(whole.params))))
+    before = whole.params.sel(observation=part.params["observation"])
+    _, places = best_pairs(np.abs(similarity(arrays_of(part.params), arrays_of(before))))
     return replace(part, **named(part, list(names[places])))
 
 

@@ -53,7 +53,8 @@ class Fit(Contents):
         Under `EM` and `MAP`, the posterior mode with the learned priors that it was found under.
     posterior
         Aligned draws of the same names behind (chain, draw), and of the learned priors where those were
-        sampled. With ``draws=0`` the estimate is the only draw.
+        sampled. With ``draws=0`` the estimate is the only draw. Chains on a large, nearly empty table keep a
+        sample of the rows, and `transform` gives the intervals of any.
     priors
         The values of the learned priors that go with ``params``; ``run.priors`` says how they were set.
     sample_stats
@@ -202,7 +203,8 @@ class Fit(Contents):
         chains
             Numbers along the axis "chain" of ``posterior``.
         """
-        return Fit(**vars(of_chains(self, chains)))
+        rows = None if self.core.has_all_rows else self.core.drawn_rows
+        return of_all_rows(of_chains(self, chains, rows), self.bound)
 
     def diagnostics(self) -> Diagnostics:
         """Say what is wrong with the fit and what to try. See its ``ok`` and ``problems``, or print it."""
@@ -310,6 +312,29 @@ class Fit(Contents):
         except (pickle.PicklingError, AttributeError, TypeError):
             state["method"] = replace(self.method, **self.method.settings())
         return state
+
+
+def of_all_rows(contents: Contents, bound: Bound) -> Fit:
+    """A fit of the bound table, from contents that may have only some rows. Its draws keep to those."""
+    part = Fit(**vars(contents))
+    if part.bound.data.shape == bound.data.shape:
+        return part
+    means = np.empty((2, bound.data.shape[0], bound.n_components))
+    for block, draws in prediction.draws_by_block(
+        part.core, bound.data, prediction.NEW_ROW_DRAWS, prediction.ANY_CELLS
+    ):
+        means[:, block] = np.mean([part.core.as_reported(draws), draws["memberships"]], 1, float)
+    params, raw = (
+        each.drop_dims("observation", errors="ignore").assign_coords(observation=bound.coords["observation"])
+        for each in (part.params, part.raw_estimate)
+    )
+    dims = part.params["memberships"].dims
+    return replace(
+        part,
+        bound=bound.renamed(list(map(str, part.components))),
+        params=params.assign(memberships=(dims, means[0])),
+        raw_estimate=raw.assign(memberships=(dims, means[1])) if part.core.has_floor else part.raw_estimate,
+    )
 
 
 def _encoded(method: Method, bound: Bound, encoder: Arrays, codes: np.ndarray) -> Arrays:

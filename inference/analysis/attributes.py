@@ -13,6 +13,7 @@ from ppl_models.arguments import one_of, share, whole_number
 
 from ..posterior import character
 from ..posterior.intervals import bounds, sampling_new_rows
+from ..posterior.prediction import draws_by_block
 from ..posterior.truth import Truth
 from ..result import Fit
 from ..runtime.isolation import default_settings
@@ -95,7 +96,12 @@ def typical_rows(result: Fit, top: int = 5, *, interval: float = 0.9) -> pd.Data
         share("interval", interval),
     )
     places, ranks = np.indices(rows.shape).reshape(2, -1)
-    draws = result.core.reported.pooled()["memberships"][:, rows.ravel(), places]
+    if result.core.has_all_rows:
+        draws = result.core.reported.pooled()["memberships"][:, rows.ravel(), places]
+    else:
+        distinct, among = np.unique(rows.ravel(), return_inverse=True)
+        blocks = draws_by_block(result.core, result.core.data.take(distinct))
+        draws = np.hstack([result.core.as_reported(each) for _, each in blocks])[:, among, places]
     lower, upper = bounds(draws, interval)
     columns = {
         "component": result.components[places],

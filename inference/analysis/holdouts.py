@@ -13,7 +13,7 @@ from ppl_models.data.labels import listed
 from ppl_models.data.storage import row_slices
 from ppl_models.errors import Option, OptionError
 
-from ..posterior.prediction import PREDICTION_DRAWS, draws_by_block
+from ..posterior.prediction import PREDICTION_DRAWS, draws_by_block, draws_of_all_rows
 from ..posterior.screening import probability_at
 from ..posterior.visits import recorded_probability
 from ..result import Fit
@@ -158,7 +158,8 @@ def predict_cells(result: Fit, fold: CellFold) -> np.ndarray:
         return recorded_probability(result.core, result.data.take(visits), None)[among, fold.columns]
     solver, chances = result.core.solver(), np.empty(len(fold.rows))
     if solver.cells.skips_zeros and len(fold.rows) < FEW * result.data.n_observed:
-        draws = result.core.pooled(PREDICTION_DRAWS)
+        draws = draws_of_all_rows(result.core, PREDICTION_DRAWS)
+        del draws["floor"]
         for cells in row_slices((len(chances), len(draws["profiles"])), work_values()):
             chances[cells] = probability_at(result.bound, draws, fold.rows[cells], fold.columns[cells]).mean(
                 0

@@ -145,7 +145,7 @@ class Suspicion:
         return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True).head(top)
 
     def _screening_draws(self) -> Arrays:
-        draws = self._truth.all_draws()
+        draws = self._truth.all_draws
         return (
             {name: value.mean(0, keepdims=True) for name, value in draws.items()} if self._screens else draws
         )
@@ -182,7 +182,7 @@ class Suspicion:
     def _cell_draws(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """P(truly 1) of shape (draw, cell), for cells in the order of their rows."""
         if self._truth.is_screened:
-            return self._truth.at(self._truth.all_draws(), rows, columns, self._recorded)
+            return self._truth.at(self._truth.all_draws, rows, columns, self._recorded)
         distinct, among = np.unique(rows, return_inverse=True)
         parts = []
         for block, codes, draws in self._truth.blocks(self._data.take(distinct)):

@@ -15,7 +15,7 @@ from ..analysis.traces import traces
 from ..diagnostics.display import overview
 from ..diagnostics.stability import n_runs, stability_table
 from ..posterior.character import is_signed
-from ..posterior.intervals import bounds
+from ..posterior.intervals import bounds, membership_table
 from ..result import Fit
 from .outputs import FURTHER_TABLES, TABLES, by_observation
 
@@ -69,6 +69,11 @@ def _components(result: Fit) -> pd.DataFrame:
 
 def _with_intervals(result: Fit, name: str) -> pd.DataFrame:
     found = result.params[name].to_series().to_frame("estimate")
+    if name == "memberships" and not result.core.has_all_rows:
+        table = membership_table(result.core, None, INTERVAL, result.components)
+        return found.assign(
+            **{end: table[end].to_numpy().ravel() for end in ("lower", "upper")}
+        ).reset_index()
     draws = result.posterior[name].to_numpy().reshape(result.core.n_draws, -1)
     blocks = np.array_split(draws, 1 + draws.size // BLOCK_VALUES, axis=1)
     found["lower"], found["upper"] = np.hstack([bounds(each, INTERVAL) for each in blocks])

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import logsumexp
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
 
 from ppl_models.data.facts import facts_of
 from ppl_models.errors import Message, Option
@@ -73,7 +74,7 @@ def judge_chains(posterior: Posterior) -> Iterator[Finding]:
 
 
 def _dispute(posterior: Posterior, disputed: np.ndarray) -> str:
-    rows = posterior.data.observations[disputed.any(1)]
+    rows = posterior.data.observations[posterior.drawn_rows[disputed.any(1)]]
     named = [*rows[:NAMED_ROWS], *[f"{len(rows) - NAMED_ROWS} more"] * (len(rows) > NAMED_ROWS)]
     return (
         f"The chains disagree on {listed('row', named)}: some often put over half of a row in "
@@ -97,7 +98,8 @@ def _groups(posterior: Posterior) -> list[list[int]]:
 
 
 def _rival_modes(posterior: Posterior, groups: list[list[int]], figures: str) -> Message:
-    best, *others = score_modes(posterior, groups)
+    best, *others = scores = score_modes(posterior, groups)
+    weights = " and ".join(f"{each.weight:.0%} to {each.chains}" for each in scores)
     losses = [f"{best.loss:.4f} for {best.chains}"]
     losses += [
         f"{each.loss:.4f} for {each.chains} ({_excess(each.loss - best.loss, each.se)})" for each in others
@@ -110,8 +112,9 @@ def _rival_modes(posterior: Posterior, groups: list[list[int]], figures: str) ->
     return Message(
         f"The table has several answers, and the chains are in different modes, grouped as "
         f"{' and '.join(map(str, groups))}: {figures}. "
-        f"The leave-one-out log loss, in nats a cell, is {', '.join(losses)}. Predictions average over the "
-        "modes, but pooled components mix unlike things, and a longer run is unlikely to help. "
+        f"The leave-one-out log loss, in nats a cell, is {', '.join(losses)}. The blend that predicts "
+        f"left-out cells best gives {weights}. Predictions average over the "
+        "chains, but pooled components mix unlike things, and a longer run is unlikely to help. "
         f"{_shared(posterior)} To keep one mode, call result.select_chains({kept.chains}). "
         "Or use fewer components: ",
         CHOOSE_AGAIN,
@@ -144,36 +147,51 @@ def _longer(posterior: Posterior, ess: float) -> Message:
 
 
 class ModeScore(NamedTuple):
-    """In nats a cell: a mode's log loss, and the standard error of its excess over the best mode's."""
+    """In nats a cell: a mode's log loss, and the standard error of its excess over the best mode's.
+
+    ``weight`` is its part in the best blend of the modes (stacking: Yao, Vehtari and Gelman, 2022).
+    """
 
     chains: list[int]
     loss: float
     se: float
+    weight: float
 
 
 def score_modes(posterior: Posterior, groups: list[list[int]]) -> list[ModeScore]:
     """Best first. Each chain is scored alone, so that a larger group gains nothing from its draws."""
     data = posterior.data
     n_rows = max(2, SCORED_CELLS // data.shape[1])
-    rows = np.sort(np.random.default_rng(0).permutation(data.shape[0])[:n_rows])
-    losses = np.array(
-        [np.mean([_row_losses(posterior, chain, rows) for chain in group], 0) for group in groups]
+    rows = np.sort(np.random.default_rng(0).permutation(len(posterior.drawn_rows))[:n_rows])
+    by_cell = np.array(
+        [np.mean([_cell_losses(posterior, chain, rows) for chain in group], 0) for group in groups]
     )
-    n_cells = max(1, int(data.row_observed[rows].sum()))
+    losses, n_cells = by_cell.sum(2, float), max(1, int(data.row_observed[posterior.drawn_rows[rows]].sum()))
     errors = (losses - losses[losses.sum(1).argmin()]).std(1) * np.sqrt(len(rows))
-    scores = map(ModeScore, groups, losses.sum(1) / n_cells, errors / n_cells)
+    scores = map(ModeScore, groups, losses.sum(1) / n_cells, errors / n_cells, _stacked(by_cell))
     return sorted(scores, key=lambda score: score.loss)
 
 
-@torch.no_grad()
-def _row_losses(posterior: Posterior, chain: int, rows: np.ndarray) -> np.ndarray:
-    """The loss (row,) of predicting each cell from all others, by truncated importance sampling.
+def _stacked(losses: np.ndarray) -> np.ndarray:
+    """The weights (mode,) of the mixture with the least loss, from each mode's (mode, row, column)."""
+    chances = np.exp(-losses.reshape(len(losses), -1).astype(float))
 
-    The log-likelihood itself would favour the mode that overfits most.
+    def loss(odds: np.ndarray) -> float:
+        return -np.log(softmax(odds) @ chances).sum()
+
+    return softmax(minimize(loss, np.zeros(len(chances)), method="L-BFGS-B").x)
+
+
+@torch.no_grad()
+def _cell_losses(posterior: Posterior, chain: int, rows: np.ndarray) -> np.ndarray:
+    """The loss (row, column) of predicting each cell from all others, by truncated importance sampling.
+
+    ``rows`` count among those that the draws have. The log-likelihood itself would favour the mode that
+    overfits most.
     """
     kept = evenly_spaced(posterior.draws.sizes["draw"], SCORED_DRAWS)
     draws = {name: value[chain, kept] for name, value in arrays_of(posterior.draws).items()}
-    draws = posterior.axes.at_rows(draws, rows)
+    draws, rows = posterior.axes.at_rows(draws, rows), posterior.drawn_rows[rows]
     codes, facts = posterior.data.codes(rows), facts_of(posterior.data, rows)
     x, n_draws = cells_from_codes(codes), len(draws["profiles"])
     scores = np.empty((n_draws, *codes.shape), np.float32)
@@ -182,4 +200,4 @@ def _row_losses(posterior: Posterior, chain: int, rows: np.ndarray) -> np.ndarra
         scores[index] = np.where(codes < 0, 0, posterior.bound.cell_log_likelihood(params, x).numpy())
     scores = scores.clip(min=-50)
     weights = np.minimum(-scores, logsumexp(-scores, 0) - np.float32(np.log(n_draws) / 2))
-    return (logsumexp(weights, 0) - logsumexp(weights + scores, 0)).sum(1, dtype=float)
+    return logsumexp(weights, 0) - logsumexp(weights + scores, 0)

@@ -74,13 +74,14 @@ def gain_over_column_means(posterior: Posterior) -> float:
     """How much better the fit predicts some of its own rows than the column means do, in nats a cell."""
     data, axes = posterior.data, posterior.axes
     n_rows = max(1, work_values() // (4 * data.shape[1]))
-    rows = np.sort(np.random.default_rng(0).permutation(data.shape[0])[:n_rows])
+    among = np.sort(np.random.default_rng(0).permutation(len(posterior.drawn_rows))[:n_rows])
+    rows = posterior.drawn_rows[among]
     codes, solver = data.codes(rows), posterior.solver()
     estimate = {name: value[None] for name, value in arrays_of(posterior.params).items()}
     # The mean of a guide or a chain is no parameter value of its own, but one of the two predicts well.
     fitted = [
-        solver.mean_probability(with_facts_of(axes.at_rows(draws, rows), data, rows))
-        for draws in (estimate, posterior.pooled(SCORED_DRAWS))
+        solver.mean_probability(with_facts_of(draws, data, rows))
+        for draws in (axes.at_rows(estimate, rows), axes.at_rows(posterior.pooled(SCORED_DRAWS), among))
     ]
     baseline, *scores = (
         np.log(np.where(codes == 1, ones, 1 - ones).clip(1e-12, 1))[codes >= 0].sum()

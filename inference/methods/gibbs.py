@@ -10,31 +10,20 @@ from ppl_models.arguments import settle, whole_number
 from ppl_models.bound import Bases, Bound
 from ppl_models.errors import Option
 
-from ..diagnostics.agreement import WATCHED_VALUES, agreement, chain_groups, disputed_rows
-from ..posterior.alignment import Components
 from ..runtime.backend import Backend
 from ..runtime.job import Job
 from ..solvers import solver_for
 from ..solvers.contract import Arrays, RunsGibbs
 from ..solvers.generic.solver import Solver
 from .checkpoint import Checkpoint, bases_in, check_arguments, path_of, resumed_seed
-from .method import Method, Outcome, Run, count_draws
+from .method import Method, Outcome, Run, affordable_draws, count_draws
 from .pilot import SAMPLED, Pilot
+from .run_length import FEWEST_DRAWS, longer_run
 from .sampling import LOG_LIKELIHOOD, Sampling
 from .searches import chain_starts
 
 USUAL_DRAWS = 500
-# The range of each target. Its lenient end, for short runs, is still stricter than the diagnostics are.
-TARGET_R_HAT = (1.015, 1.04)
-TARGET_ESS = (120, 300)
-WARM_R_HAT = 1.2
-# Chains are not lengthened by more than this factor, nor past this many N x T x K terms each.
-MOST_LENGTHENING = 32
-MOST_TERMS = 3e10
-# A comparison runs many, and asks only whether they pass the diagnostics.
-MOST_LENGTHENING_TO_COMPARE = 8
-# Chains are given up if the longest run allowed would promise fewer effective draws than this.
-HOPELESS_ESS = 40
+SAMPLED_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -52,10 +41,11 @@ class Gibbs(Method):
     tune
         Draws that each chain makes first and discards.
     draws
-        Draws that each chain keeps. None stands for 500, or fewer if memory is short.
+        Draws that each chain keeps. None stands for 500, or fewer if memory is short. On a large, nearly
+        empty table, None also keeps the memberships' draws for only a sample of the rows.
     thin
-        Sweeps for each draw. None starts low and doubles the chains' length, keeping the number of draws,
-        until R-hat is at most 1.015 and ESS at least 300, or a limit on the work is reached.
+        Sweeps for each draw. None has a short trial run decide how many bring R-hat to 1.015 and ESS to 300.
+        If they still fall short the chains go on, up to a limit on the work.
     checkpoint
         A file that is written during sampling. If it exists, the run goes on from it with its seed, and ends
         with the draws of an unbroken run. Raise ``draws`` or ``thin`` to extend a run that has ended.
@@ -92,8 +82,10 @@ class Gibbs(Method):
         return bases_in(self.checkpoint, "Gibbs")
 
     def run(self, bound: Bound, job: Job) -> Outcome:
-        n_draws = count_draws(self.draws, USUAL_DRAWS, bound, self.chains)
         backend, notes = Backend(threads=job.threads_each(self.chains)), tuple[str, ...]()
+        rows = self._sampled_rows(bound)
+        kept = None if rows is None else bound.data.take(rows)
+        n_draws = count_draws(self.draws, USUAL_DRAWS, bound, self.chains, kept)
         decisive = {"chains": self.chains, "tune": self.tune}
         file = (
             None
@@ -109,6 +101,7 @@ class Gibbs(Method):
         else:
             pilot = Pilot(bound, job)
             sampling = self._begin(solver_for(pilot.bound, backend=backend), pilot, n_draws, job)
+            sampling.rows = rows
 
         def save() -> None:
             state, arrays = sampling.state()
@@ -117,13 +110,32 @@ class Gibbs(Method):
 
         if file and not file.path.exists():
             save()
-        sampling.finish("Sampling", job, save if file else None, self.checkpoint_every)
-        while self.thin is None and (r_hat := _unsettled_r_hat(sampling, job.needs_intervals)):
-            # Chains that are far apart may still be on their way, so then the warm-up lengthens too.
-            sampling.spread_out(2 * sampling.thin, sampling.n_draws // 2 * (r_hat > WARM_R_HAT))
-            label = f"Sampling on, {sampling.thin} sweeps a draw"
-            sampling.finish(label, job, save if file else None, self.checkpoint_every)
+        with job.progress("Sampling", sampling.sweeps_left) as progress:
+            # Without a ``thin``, the first draws are a trial, and the bar's end moves when they are judged.
+            progress.advance(
+                0, "trial run" * (self.thin is None and sampling.thin == sampling.solver.sweeps_per_draw)
+            )
+            sampling.finish(progress, job, save if file else None, self.checkpoint_every)
+            while self.thin is None and (plan := longer_run(sampling, job.needs_intervals)):
+                sampling.spread_out(*plan)
+                progress.expect(sampling.sweeps_left, f"{sampling.thin} sweeps a draw")
+                sampling.finish(progress, job, save if file else None, self.checkpoint_every)
         return _outcome(sampling, job.seed, notes)
+
+    def _sampled_rows(self, bound: Bound) -> np.ndarray | None:
+        """Those whose draws are kept, where all rows' would leave too few draws to judge.
+
+        Given the shared parameters, any row's can be drawn again from its ones alone.
+        """
+        is_light = (
+            solver_for(bound).cells.skips_zeros and bound.rows_are_units and not bound.likelihood.derives
+        )
+        n_rows = bound.data.shape[0]
+        if self.draws or not is_light or n_rows <= 2 * SAMPLED_ROWS:
+            return None
+        if affordable_draws(bound, self.chains, n_rows) >= FEWEST_DRAWS:
+            return None
+        return np.sort(Job(0).rng("rows").choice(n_rows, SAMPLED_ROWS, replace=False))
 
     def _begin(self, solver: Solver, pilot: Pilot, n_draws: int, job: Job) -> Sampling:
         starts, notes = chain_starts(solver, pilot, self.chains, job)
@@ -154,37 +166,4 @@ def _outcome(sampling: Sampling, seed: int, notes: tuple[str, ...]) -> Outcome:
         thin=sampling.thin,
     )
     stats = {LOG_LIKELIHOOD: log_likelihood}
-    return Outcome(solver.bound, seed, run, sampling.draws, list(log_likelihood), stats)
-
-
-def _unsettled_r_hat(sampling: Sampling, needs_intervals: bool) -> float | None:
-    """The worst R-hat, if the chains should go on."""
-    solver, draws, thin = sampling.solver, sampling.draws, sampling.thin
-    bound, log_likelihood = solver.bound, draws[LOG_LIKELIHOOD]
-    n_chains, n_draws = log_likelihood.shape
-    terms = 2 * thin * n_draws * solver.sweep_passes * solver.terms_per_pass
-    most_thin = solver.sweeps_per_draw * (
-        MOST_LENGTHENING if needs_intervals else MOST_LENGTHENING_TO_COMPARE
-    )
-    if thin >= most_thin or terms > MOST_TERMS or n_draws < 100:
-        return None
-    labelled = {name: value for name, value in draws.items() if value is not log_likelihood}
-    Components(bound).align(labelled)
-    learned = solver.learned_in(labelled)
-    params = {name: value for name, value in labelled.items() if name not in learned.keys() - bound.effects}
-    found = agreement(params, log_likelihood, WATCHED_VALUES)
-    # Few draws leave R-hat noisy and ESS capped, however well the chains mix.
-    target_r_hat = np.clip(1 + 25 / (n_chains * n_draws), *TARGET_R_HAT)
-    target_ess = np.clip(n_chains * n_draws / 5, *TARGET_ESS)
-    if not needs_intervals:
-        target_r_hat, target_ess = TARGET_R_HAT[1], TARGET_ESS[0]
-    of_priors = agreement(learned, log_likelihood, WATCHED_VALUES)
-    r_hat = float(np.nan_to_num(np.fmax(found.r_hat, of_priors.r_hat), nan=np.inf))
-    is_mixed = r_hat <= target_r_hat and of_priors.ess >= TARGET_ESS[0] and found.ess >= target_ess
-    if is_mixed and not disputed_rows(draws["memberships"]).any():
-        return None
-    if thin > solver.sweeps_per_draw and found.ess * most_thin / thin < HOPELESS_ESS:
-        return None
-    if thin >= 4 * solver.sweeps_per_draw and len(chain_groups(draws["memberships"], draws["profiles"])) > 1:
-        return None
-    return r_hat
+    return Outcome(solver.bound, seed, run, sampling.draws, list(log_likelihood), stats, rows=sampling.rows)

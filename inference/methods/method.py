@@ -45,6 +45,8 @@ class Outcome:
     encoder: Arrays = field(default_factory=dict)
     #: The values at which the learned priors were held, if they were.
     priors: Arrays = field(default_factory=dict)
+    #: The positions of the rows that the draws have, if not all.
+    rows: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -74,17 +76,25 @@ def count_draws(
     asked: int | None, usual: int, bound: Bound, chains: int = 1, rows: BinaryMatrix | None = None
 ) -> int:
     """The draws to keep in each chain. None stands for the usual number, or fewer on a large table."""
-    sizes = {axis: len(labels) for axis, labels in bound.coords.items()}
-    sizes["observation"] = (bound.data if rows is None else rows).shape[0]
-    axes = {"memberships": ("observation", "component")} | Axes(bound)
-    each = 4 * chains * sum(math.prod(sizes[axis] for axis in dims) for dims in axes.values())
-    draws = min(usual, max(FEWEST_DRAWS, int(DEFAULT_SHARE * budget() / each))) if asked is None else asked
+    n_rows = (bound.data if rows is None else rows).shape[0]
+    each = chains * _bytes_of_draw(bound, n_rows)
+    draws = min(usual, max(FEWEST_DRAWS, affordable_draws(bound, chains, n_rows))) if asked is None else asked
     # With no draws the estimate stands in as one, and it is held twice, in float64.
     require(4 * each / chains, "The estimate", "Use fewer components or fewer rows")
     require(
         draws * each, f"{chains * draws:,} draws", "Ask for ", Option("draws", budget() // each), " or fewer"
     )
     return draws
+
+
+def affordable_draws(bound: Bound, chains: int, n_rows: int) -> int:
+    return int(DEFAULT_SHARE * budget() / (chains * _bytes_of_draw(bound, n_rows)))
+
+
+def _bytes_of_draw(bound: Bound, n_rows: int) -> int:
+    sizes = {axis: len(labels) for axis, labels in bound.coords.items()} | {"observation": n_rows}
+    axes = {"memberships": ("observation", "component")} | Axes(bound)
+    return 4 * sum(math.prod(sizes[axis] for axis in dims) for dims in axes.values())
 
 
 def keep_draw(kept: Arrays, draw: Arrays, index: int, n_draws: int) -> None:

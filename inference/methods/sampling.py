@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..posterior.axes import with_derived
+from ..posterior.axes import Axes, with_derived
 from ..runtime.job import Job, Progress
 from ..solvers.contract import Arrays, Chain, prefixed
 from ..solvers.generic.solver import Solver
@@ -40,40 +40,46 @@ class Sampling:
     #: Arrays (chain, draw, ...), of which the first ``n_kept`` draws are filled in.
     draws: Arrays = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    #: The positions of the rows whose draws are kept, if not all.
+    rows: np.ndarray | None = None
 
     @property
     def n_left(self) -> int:
         return self.n_tune + self.n_draws - self.n_kept
 
-    def finish(self, label: str, job: Job, save: Callable[[], None] | None, every: int | None) -> None:
+    @property
+    def sweeps_left(self) -> int:
+        """In all chains."""
+        return len(self.chains) * self.n_left * self.thin
+
+    def finish(
+        self, progress: Progress, job: Job, save: Callable[[], None] | None, every: int | None
+    ) -> None:
         """Make the draws that are left, and ``save`` after so many of them, or else by the clock."""
         length, saved_at = every or (1 if save else self.n_left), time.monotonic()
-        with job.progress(label, len(self.chains) * self.n_left) as progress:
-            while self.n_left:
-                began = time.monotonic()
-                self._advance(min(length, self.n_left), job, progress)
-                now = time.monotonic()
-                if save and (every or not self.n_left or now - saved_at >= SECONDS_BETWEEN_CHECKPOINTS):
-                    save()
-                    saved_at = time.monotonic()
-                if not every and now - began < SECONDS_BETWEEN_CHECKPOINTS / 10:
-                    length *= 2
+        while self.n_left:
+            began = time.monotonic()
+            self._advance(min(length, self.n_left), job, progress)
+            now = time.monotonic()
+            if save and (every or not self.n_left or now - saved_at >= SECONDS_BETWEEN_CHECKPOINTS):
+                save()
+                saved_at = time.monotonic()
+            if not every and now - began < SECONDS_BETWEEN_CHECKPOINTS / 10:
+                length *= 2
 
     def spread_out(self, thin: int, n_dropped: int = 0) -> None:
-        """Go on with more sweeps a draw. Of the draws that are not dropped, those far enough apart stay."""
-        kept = np.arange(self.n_kept - 1, n_dropped - 1, -int(np.ceil(thin / self.thin)))[::-1]
+        """Go on with more sweeps a draw. Of the draws not dropped, some stay, that far apart on average."""
+        kept = np.arange((self.n_kept - 1) * self.thin, n_dropped * self.thin - 1, -thin)[::-1] // self.thin
         for value in self.draws.values():
             value[:, : len(kept)] = value[:, kept]
         self.thin, self.n_kept = thin, len(kept)
 
     def _advance(self, length: int, job: Job, progress: Progress) -> None:
         n_tune = min(length, self.n_tune)
-        settings = self.thin, n_tune, length - n_tune, progress, os.getpid()
+        settings = self.thin, n_tune, length - n_tune, self.rows, progress, os.getpid()
         legs = job.spread(_leg, [(self.solver, chain, *settings) for chain in self.chains])
-        for index, (chain, drawn) in enumerate(legs):
-            self.chains[index] = chain
-            if drawn:
-                self.places[index] = {name: value[-1].copy() for name, value in drawn.items()}
+        for index, (chain, drawn, place) in enumerate(legs):
+            self.chains[index], self.places[index] = chain, place or self.places[index]
             for name in list(drawn):
                 self._keep(name, index, drawn.pop(name))
         self.n_tune, self.n_kept = self.n_tune - n_tune, self.n_kept + length - n_tune
@@ -88,6 +94,7 @@ class Sampling:
         arrays = {f"draws/{name}": value[:, : self.n_kept] for name, value in self.draws.items()}
         for index, (chain, place) in enumerate(zip(self.chains, self.places, strict=True)):
             arrays |= prefixed(f"state/{index}", chain.state()) | prefixed(f"place/{index}", place)
+        arrays |= {} if self.rows is None else {"rows": self.rows}
         counts = {name: getattr(self, name) for name in ("thin", "n_tune", "n_draws", "n_kept")}
         generators = [chain.rng.bit_generator.state for chain in self.chains]
         return counts | {"notes": self.notes, "chains": generators}, arrays
@@ -113,7 +120,7 @@ class Sampling:
         for name, value in _under("draws/", arrays).items():
             for index, values in enumerate(value):
                 sampling._keep(name, index, values)
-        sampling.n_kept = record["n_kept"]
+        sampling.n_kept, sampling.rows = record["n_kept"], arrays.get("rows")
         return sampling
 
 
@@ -134,22 +141,29 @@ def _restored(chain: Chain, saved: Arrays, generator: Any) -> bool:
 
 
 def _leg(
-    solver: Solver, chain: Chain, thin: int, n_tune: int, n_draws: int, progress: Progress, process: int
-) -> tuple[Chain, Arrays]:
+    solver: Solver,
+    chain: Chain,
+    thin: int,
+    n_tune: int,
+    n_draws: int,
+    rows: np.ndarray | None,
+    progress: Progress,
+    process: int,
+) -> tuple[Chain, Arrays, Arrays]:
+    """The chain, its draws (draw, ...) at the ``rows``, and the whole of its last one."""
     if process != os.getpid():
         # joblib hands large arrays to a process as read-only maps, and kernels write to a chain's unchecked.
         chain = deepcopy(chain)
     for _ in range(n_tune):
         chain.sweep(thin, tuning=True)
-        progress.advance()
+        progress.advance(thin)
     if not n_draws:
-        return chain, {}
-    kept: Arrays = {}
-    log_likelihood = np.empty(n_draws)
+        return chain, {}, {}
+    kept, axes, log_likelihood = Arrays(), Axes(solver.bound), np.empty(n_draws)
     for index in range(n_draws):
         chain.sweep(thin)
         draw = chain.draw()
-        keep_draw(kept, draw, index, n_draws)
+        keep_draw(kept, draw if rows is None else axes.at_rows(draw, rows), index, n_draws)
         log_likelihood[index] = solver.total_log_likelihood(draw)
-        progress.advance()
-    return chain, with_derived(solver.bound, solver.data, kept) | {LOG_LIKELIHOOD: log_likelihood}
+        progress.advance(thin)
+    return chain, with_derived(solver.bound, solver.data, kept) | {LOG_LIKELIHOOD: log_likelihood}, draw

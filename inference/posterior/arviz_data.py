@@ -42,6 +42,11 @@ def to_arviz(
             "LOO needs posterior draws, and this fit has only its estimate. Fit again without draws=0, or "
             "score held-out cells with compare."
         )
+    if (scored or has_replicates or log_prior) and not posterior.has_all_rows:
+        raise ValueError(
+            "These groups need every row's draws, and this fit kept those of a sample. Fit again with "
+            "Gibbs(draws=...), which keeps them all, or use check and compare."
+        )
     data = posterior.data
     sizes = {"": 0, "cells": data.n_observed, "rows": data.shape[0], "totals": 8 * sum(data.shape)}
     kept = _kept_draws(posterior, 8 * sizes[scored] + sizes[replicated], draws)

@@ -47,7 +47,7 @@ def typical(posterior: Posterior, top: int) -> np.ndarray:
 
     Where many rows have all of it, those whose cells agree best with its profile come first.
     """
-    memberships = posterior.draws["memberships"].to_numpy().mean((0, 1), dtype=float)
+    memberships = posterior.params["memberships"].to_numpy()
     top, chosen = min(top, len(memberships)), []
     for values, profile in zip(memberships.T, mean_profiles(posterior), strict=True):
         order = np.argsort(-values, kind="stable")

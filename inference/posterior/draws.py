@@ -88,6 +88,18 @@ class Posterior:
         """In all chains together."""
         return self.draws.sizes["chain"] * self.draws.sizes["draw"]
 
+    @property
+    def has_all_rows(self) -> bool:
+        """False where the draws, and so `pooled`, have only a sample of the training rows."""
+        return self.draws.sizes["observation"] == self.data.shape[0]
+
+    @cached_property
+    def drawn_rows(self) -> np.ndarray:
+        """The positions (n,) of the rows that the draws have."""
+        if self.has_all_rows:
+            return np.arange(self.data.shape[0])
+        return self.data.observations.get_indexer(self.draws["observation"].to_numpy())
+
     def estimate(self) -> Arrays:
         """The parameters' estimate, with the values of the learned priors that go with it."""
         return arrays_of(self.params) | arrays_of(self.priors)

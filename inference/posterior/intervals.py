@@ -12,7 +12,7 @@ from ppl_models.arguments import one_of, share
 
 from ..runtime.memory import work_values
 from .draws import Posterior
-from .prediction import PREDICTION_DRAWS, draws_by_block, require_table
+from .prediction import ANY_CELLS, PREDICTION_DRAWS, draws_by_block, require_table
 
 INTERVAL_DRAWS = 400
 PARTS = ("estimate", "lower", "upper")
@@ -62,7 +62,7 @@ def membership_table(
     """The mean and the bounds of the memberships' draws (draw, n, component), after a ``change`` of those."""
     labels = (posterior.data if rows is None else rows).observations
     found = np.empty((3, len(labels), len(columns)))
-    for block, draws in draws_by_block(sampling_new_rows(posterior), rows, PREDICTION_DRAWS):
+    for block, draws in draws_by_block(sampling_new_rows(posterior), rows, PREDICTION_DRAWS, ANY_CELLS):
         values = change(posterior.as_reported(draws).astype(float))
         found[0, block], found[1:, block] = values.mean(0), bounds(values, interval)
     return with_bounds(pd.DataFrame(found[0], labels, columns), found[1:])

@@ -10,7 +10,7 @@ from ppl_models.priors import Shares
 
 from ..runtime.backend import Backend
 from ..runtime.job import Job
-from ..runtime.memory import require, work_values
+from ..runtime.memory import budget, require, work_values
 from ..solvers.contract import Arrays, as_tensors
 from ..solvers.kernels.row_generator import RowGenerator
 from .axes import with_derived, with_facts_of
@@ -22,6 +22,8 @@ NEW_ROW_WARM_UP = 25
 NEW_ROW_SWEEPS = 2
 #: A field's coefficients are scaled anew for each block of rows, so blocks have few draws and many rows.
 DRAWS_AT_ONCE = 25
+#: For blocks whose cells are not computed.
+ANY_CELLS = 2**62
 
 
 def training_positions(
@@ -75,18 +77,43 @@ def draws_by_block(
     table, draws = posterior.data if rows is None else rows, posterior.pooled(limit)
     values_per_row = len(draws["profiles"]) * posterior.bound.n_components
     step = max(1, min((cells or work_values()) // table.shape[1], work_values() // values_per_row))
-    keys = np.empty(0) if rows is None else row_keys(rows, work_values())
-    positions = np.arange(table.shape[0]) if rows is None else training_positions(posterior, rows, keys)
+    if posterior.has_all_rows and rows is None:
+        keys, positions = np.empty(0), np.arange(table.shape[0])
+    else:
+        keys = row_keys(table, work_values())
+        # A sample's draws would be more than the other rows get, so its rows are drawn again too.
+        positions = (
+            training_positions(posterior, table, keys) if posterior.has_all_rows else np.full(len(keys), -1)
+        )
     known, new = np.flatnonzero(positions >= 0), np.flatnonzero(positions < 0)
     for first in range(0, len(known), step):
         block = known[first : first + step]
         found = with_facts_of(posterior.axes.at_rows(draws, positions[block]), table, block)
         yield block, found | {"floor": posterior.floors(limit)}
     limit = min(limit or NEW_ROW_DRAWS, NEW_ROW_DRAWS)
-    for first in range(0, len(new), step):
-        block = new[first : first + step]
-        found = _new_row_draws(posterior, table.take(block), keys[block], limit)
-        yield block, with_facts_of(found, table, block) | {"floor": posterior.floors(limit)}
+    # A chain on the rows pays for all the columns in every draw, so it takes several blocks at once.
+    at_once = max(
+        step, work_values() // (limit * posterior.bound.n_components) * posterior.solver().cells.skips_zeros
+    )
+    for some in (new[first : first + at_once] for first in range(0, len(new), at_once)):
+        drawn = _new_row_draws(posterior, table.take(some), keys[some], limit)
+        for part in (slice(first, first + step) for first in range(0, len(some), step)):
+            found = with_facts_of(posterior.axes.at_rows(drawn, part), table, some[part])
+            yield some[part], found | {"floor": posterior.floors(limit)}
+
+
+def draws_of_all_rows(posterior: Posterior, limit: int) -> Arrays:
+    """As `Posterior.pooled`, with their "floor". Where rows must be drawn again, memory may allow fewer."""
+    if posterior.has_all_rows:
+        return posterior.pooled(limit) | {"floor": posterior.floors(limit)}
+    affordable = budget() // (32 * posterior.params["memberships"].size)
+    blocks = [
+        draws for _, draws in draws_by_block(posterior, None, int(np.clip(affordable, 2, limit)), ANY_CELLS)
+    ]
+    shared = {name: blocks[0][name] for name in (*posterior.axes.shared(posterior.pooled(1)), "floor")}
+    return shared | {
+        "memberships": np.concatenate([each["memberships"] for each in blocks], 1, dtype=np.float32)
+    }
 
 
 def _new_row_draws(posterior: Posterior, rows: BinaryMatrix, keys: np.ndarray, limit: int | None) -> Arrays:

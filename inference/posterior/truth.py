@@ -1,6 +1,7 @@
 """A model's account of noise, applied to a fit's draws block by block."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..runtime.memory import work_values
 from ..solvers import solver_for
 from ..solvers.contract import Arrays
 from .draws import Posterior
-from .prediction import draws_by_block
+from .prediction import draws_by_block, draws_of_all_rows
 from .screening import at_cells, probability_at
 
 NOISE_DRAWS = 400
@@ -29,10 +30,10 @@ class Truth:
         #: Whether `at` serves, and `mean` takes some of the columns and rises with their values.
         self.is_screened = self._community.cells.skips_zeros and self._bound.rows_are_units
 
+    @cached_property
     def all_draws(self) -> Arrays:
         """Those of `blocks`, for all the training rows."""
-        draws = self._posterior.pooled(NOISE_DRAWS)
-        return draws | {"floor": self._posterior.floors(NOISE_DRAWS)}
+        return draws_of_all_rows(self._posterior, NOISE_DRAWS)
 
     def at(self, draws: Arrays, rows: np.ndarray, columns: np.ndarray, recorded: int) -> np.ndarray:
         """The probabilities (draw, cell) of cells that have one recorded value."""

@@ -31,22 +31,22 @@ class _Lines:
     """Stands in for a bar where standard error is a file: a plain line at the start, and now and then."""
 
     def __init__(self, label: str, total: float | None) -> None:
-        self._label, self._total, self._done, self._status = label, total, 0.0, ""
+        self._label, self.total, self.n, self._status = label, total, 0.0, ""
         self._began = self._told = time.monotonic()
         print(label, file=sys.stderr, flush=True)
 
     def set_postfix_str(self, status: str, refresh: bool) -> None:
-        self._status = f", {status}"
+        self._status = f", {status}" * bool(status)
 
     def update(self, amount: float) -> None:
-        self._done, now = self._done + amount, time.monotonic()
+        self.n, now = self.n + amount, time.monotonic()
         if now - self._told < SECONDS_BETWEEN_LINES:
             return
         self._told, elapsed = now, now - self._began
         line = f"{self._label}: {timedelta(seconds=round(elapsed))} so far"
-        if self._total and self._done:
-            left = timedelta(seconds=round(elapsed * max(0, self._total / self._done - 1)))
-            line += f", {self._done / self._total:.0%} done, about {left} left"
+        if self.total and self.n:
+            left = timedelta(seconds=round(elapsed * max(0, self.total / self.n - 1)))
+            line += f", {self.n / self.total:.0%} done, about {left} left"
         print(line + self._status, file=sys.stderr, flush=True)
 
     def close(self) -> None:
@@ -82,6 +82,12 @@ class Progress:
             if status is not None:
                 self._bar.set_postfix_str(status, refresh=False)
             self._bar.update(amount)
+
+    def expect(self, amount: float, status: str) -> None:
+        """Move the end, so that this much work is left."""
+        if self._bar is not None:
+            self._bar.total = self._bar.n + amount
+        self.advance(0, status)
 
     def __enter__(self) -> Self:
         return self

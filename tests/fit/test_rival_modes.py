@@ -45,6 +45,19 @@ def test_the_verdict_names_the_modes_the_better_one_and_the_next_call(divided):
     assert "All chains share component 0," in problem
 
 
+def test_the_modes_weights_are_those_of_the_best_blend_of_exact_predictions(divided):
+    [problem] = divided.diagnostics().problems
+    chances = []
+    for classes in np.array([BETTER, WORSE])[:, GROUPS]:
+        same = classes[:, None] == classes
+        ones = (same @ CELLS.astype(int) - CELLS + 1) / (same.sum(1, keepdims=True) + 1)
+        chances.append(np.where(CELLS, ones, 1 - ones).ravel())
+    grid = np.linspace(0, 1, 101)
+    best = np.log(np.c_[grid, 1 - grid] @ chances).sum(1).argmax()
+    assert 10 < best < 90
+    assert int(re.search(r"(\d+)% to \[0, 2\]", problem)[1]) == pytest.approx(best, abs=3)
+
+
 def test_a_modes_score_is_its_exact_leave_one_out_loss(divided):
     [problem] = divided.diagnostics().problems
     scores = re.search(r"(0\.\d+) for \[0, 2\], (0\.\d+) for \[1, 3\]", problem).groups()

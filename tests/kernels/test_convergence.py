@@ -7,7 +7,7 @@ from inference import Gibbs
 from inference.diagnostics import convergence
 from inference.diagnostics.agreement import Agreement, chain_groups
 from inference.diagnostics.stability import _n_all_alike
-from inference.methods import gibbs
+from inference.methods import run_length
 from inference.runtime.job import Job
 from inference.solvers.aspect.chains import SummedChain
 from ppl_models import AspectBernoulli, BinaryMatrix
@@ -55,11 +55,28 @@ def test_slow_chains_are_told_from_chains_that_are_held_apart():
     ids=["to publish", "passes a comparison", "a disputed row", "fails a comparison", "hopeless"],
 )
 def test_chains_lengthen_only_while_it_can_serve(found, is_disputed, needs_intervals, thin, monkeypatch):
-    monkeypatch.setattr(gibbs, "disputed_rows", lambda _: np.array(is_disputed))
-    monkeypatch.setattr(gibbs, "agreement", lambda *_: Agreement(*found))
+    monkeypatch.setattr(run_length, "disputed_rows", lambda _: np.array(is_disputed))
+    monkeypatch.setattr(run_length, "agreement", lambda *_: Agreement(*found))
     monkeypatch.setattr(SummedChain, "sweep", lambda *_, **__: None)
-    monkeypatch.setattr(gibbs, "chain_groups", lambda *_: [[0, 1]])
-    monkeypatch.setattr(gibbs, "TARGET_R_HAT", (1.015, 1.015) if needs_intervals else gibbs.TARGET_R_HAT)
+    monkeypatch.setattr(run_length, "chain_groups", lambda *_: [[0, 1]])
+    monkeypatch.setattr(
+        run_length, "TARGET_R_HAT", (1.015, 1.015) if needs_intervals else run_length.TARGET_R_HAT
+    )
     model, data = AspectBernoulli(2, profile_prior=(1, 1), membership_prior=1), BinaryMatrix(np.eye(10))
     job = Job(0, needs_intervals=needs_intervals)
     assert Gibbs(2, 0, 100).run(model.bind(data), job).run.thin == thin
+
+
+def test_a_trial_run_sets_the_length_under_one_progress_bar(monkeypatch, capsys):
+    """The chains pass from five sweeps a draw on, which doubling would reach at the third try, with eight."""
+    thins = []
+    monkeypatch.setattr(SummedChain, "sweep", lambda _, thin, **__: thins.append(thin))
+    monkeypatch.setattr(run_length, "agreement", lambda *_: Agreement(1.01, 24.0 * thins[-1]))
+    monkeypatch.setattr("inference.runtime.job.SECONDS_BETWEEN_LINES", 0)
+    model, data = AspectBernoulli(2, profile_prior=(1, 1), membership_prior=1), BinaryMatrix(np.eye(10))
+    Gibbs(2, 0, 100).run(model.bind(data), Job(0, show_progress=True))
+    lines = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Sampling")]
+    assert set(thins) == {1, 6}
+    assert lines.count("Sampling") == 1
+    assert lines[1].endswith("trial run")
+    assert lines[-1].endswith("100% done, about 0:00:00 left, 6 sweeps a draw")
