@@ -119,7 +119,10 @@ def __getattr__(name: str) -> Any:
         return import_module(".plots", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    from ppl_models.collection import paused_collection
+
+    with paused_collection():
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:

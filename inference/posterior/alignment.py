@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import linear_sum_assignment
-from scipy.stats import ortho_group
 
 from ppl_models.joint import Joint
 
@@ -196,7 +195,7 @@ def symmetry_of(joint: Joint) -> Symmetry:
     if not free:
         return Symmetry(False, [])
     if joint.model.symmetry == "rotation":
-        turn = ortho_group.rvs(size, random_state=0) if size > 1 else -identity
+        turn = np.linalg.qr(np.random.default_rng(0).normal(size=(size, size)))[0] if size > 1 else -identity
         if trial.allows(turn, rotates=True):
             return Symmetry(True, [free])
 

@@ -11,34 +11,46 @@ from pickle import UnpicklingError
 from types import CodeType
 from typing import Any
 
-from numba import njit
 from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
+from numba.extending import register_jitable
+
+from ppl_models.collection import paused_collection
+
+OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. Without the interpreter lock, kernels run side by side."""
     _file_digest(function.__module__)
-    compiled: Any = _Kernel(function, targetoptions={"nopython": True, "nogil": True, "error_model": "numpy"})
+    compiled: Any = _Kernel(function, targetoptions=dict(OPTIONS))
     # numba raises this where no folder can be written. Each process then compiles for itself.
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)
     return compiled
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a small function that kernels call in their inner loops."""
+def helper(function: Callable[..., Any], **options: bool) -> Any:
+    """Compile a function for kernels to call. Python gets it as it is, which saves compiling a wrapper."""
     _file_digest(function.__module__)
-    return njit(forceinline=True, error_model="numpy")(function)
+    return register_jitable(error_model="numpy", **options)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """`helper`, for a small function in an inner loop."""
+    return helper(function, forceinline=True)
 
 
 def uncounted(function: Callable[..., Any]) -> Any:
     """`inlined`, for a function that makes no array. Counting references to its arguments would slow it."""
-    _file_digest(function.__module__)
-    return njit(forceinline=True, error_model="numpy", _nrt=False)(function)  # type: ignore[call-overload]
+    return helper(function, forceinline=True, _nrt=False)
 
 
 class _Kernel(CPUDispatcher):
+    def compile(self, sig: Any) -> Any:
+        with paused_collection():
+            return super().compile(sig)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             return super().__call__(*args, **kwargs)
@@ -87,9 +99,9 @@ def _ingredients(function: Any, seen: set[Any]) -> Iterator[str]:
     scopes += [vars(module) for module in modules if is_ours(module.__name__)]
     for name, value in ((name, scope[name]) for scope in scopes for name in names & scope.keys()):
         if callable(value):
-            helper = inspect.unwrap(value)
-            if inspect.isfunction(helper) and is_ours(helper.__module__) and helper not in seen:
-                yield from _ingredients(helper, seen)
+            called = inspect.unwrap(value)
+            if inspect.isfunction(called) and is_ours(called.__module__) and called not in seen:
+                yield from _ingredients(called, seen)
         elif isinstance(value, int | float | str | tuple) or hasattr(value, "tolist"):
             yield f"{name} = {value.tolist() if hasattr(value, 'tolist') else value!r}"
 

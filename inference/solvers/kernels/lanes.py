@@ -13,8 +13,9 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import carray, extending, njit, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
+from ...runtime.kernels import helper as helper
 from ...runtime.kernels import inlined as inlined
 from ...runtime.kernels import kernel as kernel
 
@@ -73,21 +74,30 @@ def _lanewise(result: Any, emit: Callable[..., Any]) -> Any:
     return apply
 
 
-def _define(operators: list[Any], apply: Any) -> None:
-    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the two signatures
-        return (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
+def _define(operators: list[Any], result: Any, emit: Callable[..., Any]) -> None:
+    """As `_lanewise`, for Python's operators. An overload would compile a function for each pair of types."""
+
+    def typer(left: Any, right: Any) -> Any:
+        return result if _lanes in (left, right) else None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit(
+            builder, *(_broadcast(context, builder, *each) for each in zip(args, signature.args, strict=True))
+        )
 
     for python_operator in operators:
-        overload(python_operator, jit_options={"forceinline": True})(choose)
+        type_callable(python_operator)(lambda _: typer)
+        for operands in (_lanes, _lanes), (_lanes, types.Any), (types.Any, _lanes):
+            lower_builtin(python_operator, *operands)(generate)
 
 
-_define([operator.add, operator.iadd], _lanewise(_lanes, lambda b, x, y: b.fadd(x, y, flags=_FUSABLE)))
-_define([operator.sub, operator.isub], _lanewise(_lanes, lambda b, x, y: b.fsub(x, y, flags=_FUSABLE)))
-_define([operator.mul, operator.imul], _lanewise(_lanes, lambda b, x, y: b.fmul(x, y, flags=_FUSABLE)))
-_define([operator.truediv], _lanewise(_lanes, lambda b, x, y: b.fdiv(x, y)))
-_define([operator.lt], _lanewise(_mask, lambda b, x, y: b.fcmp_ordered("<", x, y)))
-_define([operator.gt], _lanewise(_mask, lambda b, x, y: b.fcmp_ordered(">", x, y)))
-_define([operator.eq], _lanewise(_mask, lambda b, x, y: b.fcmp_ordered("==", x, y)))
+_define([operator.add, operator.iadd], _lanes, lambda b, x, y: b.fadd(x, y, flags=_FUSABLE))
+_define([operator.sub, operator.isub], _lanes, lambda b, x, y: b.fsub(x, y, flags=_FUSABLE))
+_define([operator.mul, operator.imul], _lanes, lambda b, x, y: b.fmul(x, y, flags=_FUSABLE))
+_define([operator.truediv], _lanes, lambda b, x, y: b.fdiv(x, y))
+_define([operator.lt], _mask, lambda b, x, y: b.fcmp_ordered("<", x, y))
+_define([operator.gt], _mask, lambda b, x, y: b.fcmp_ordered(">", x, y))
+_define([operator.eq], _mask, lambda b, x, y: b.fcmp_ordered("==", x, y))
 
 larger = _lanewise(_lanes, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 smaller = _lanewise(_lanes, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))

@@ -21,6 +21,7 @@ from ..kernels.lanes import (
     WIDTH,
     aligned_zeros,
     exp,
+    helper,
     inlined,
     kernel,
     larger,
@@ -38,7 +39,7 @@ from .columns import evidence_at
 
 #: Places in a point. A joint step has one more, which shifts all the odds.
 SPREAD, ODDS_SPREAD, N_JOINT = 4, 5, 7
-NUDGE = 0.02
+NO_STEP, NUDGE = np.zeros(N_JOINT), 0.02
 
 
 class State(NamedTuple):
@@ -84,6 +85,12 @@ def _of_share(odds: float) -> float:
     return -SHARE_COUNT * (abs(odds) + 2 * math.log1p(math.exp(-abs(odds))))
 
 
+@inlined
+def _betas(point: np.ndarray, step: np.ndarray) -> tuple[float, ...]:
+    low = math.exp(point[0] + step[0]), math.exp(point[1] + step[1])
+    return low[0], low[1], math.exp(point[2] + step[2]), math.exp(point[3] + step[3])
+
+
 @uncounted
 def _odds(state: State, k: int, at: int) -> Any:
     return load(state.pull, at) + state.odds[k]
@@ -98,11 +105,12 @@ def _mixed(evidence: np.ndarray, at: int, odds: Any) -> Any:
 
 
 @kernel
-def _score(
+def score(
     state: State, step: np.ndarray, counts: np.ndarray, evidence: np.ndarray, heights: np.ndarray
 ) -> None:
     """Fill in the ``evidence`` (hump, component, column) and its mixture, after a joint step."""
-    (n_free, width), betas, weights = heights.shape, np.exp(state.point + step[:-1]), state.weights
+    (n_free, width), weights = heights.shape, state.weights
+    betas = _betas(state.point, step)
     power, odds_power = math.exp(step[SPREAD]), math.exp(step[ODDS_SPREAD])
     for column in range(0, width, WIDTH):
         w, v = exp(power * load(weights, column)), exp(power * load(weights, width + column))
@@ -118,33 +126,25 @@ def _score(
             store(heights, at, _mixed(evidence, at, shift + _odds(state, k, at)))
 
 
-@inlined
-def _room(state: State) -> tuple[np.ndarray, np.ndarray]:
-    shape = len(state.odds), state.weights.shape[1]
-    return np.empty((2, *shape), np.float32), np.empty(shape, np.float32)
+def _scored(state: State, counts: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """After each joint step, both humps' evidence and its mixture: (step, 3, component, padded column)."""
+    found = np.empty((len(steps), 3, len(state.odds), state.weights.shape[1]), np.float32)
+    for step, each in zip(steps, found, strict=True):
+        score(state, step, counts, each[:2], each[2])
+    return found
 
 
-@kernel
 def leads(state: State, counts: np.ndarray) -> np.ndarray:
     """By how much the counts favour each value's high hump: (component, padded column)."""
-    evidence, heights = _room(state)
-    _score(state, np.zeros(N_JOINT), counts, evidence, heights)
-    return evidence[1] - evidence[0]
+    low, high, _ = _scored(state, counts, NO_STEP[None])[0]
+    return high - low
 
 
-@kernel
 def information(state: State, counts: np.ndarray) -> np.ndarray:
     """The sum (N_JOINT, N_JOINT) of the values' slopes times themselves, which shapes the joint steps."""
-    (evidence, present), found = _room(state), np.zeros((N_JOINT, N_JOINT))
-    slopes = np.empty((N_JOINT, *present.shape), np.float32)
-    _score(state, np.zeros(N_JOINT), counts, evidence, present)
-    for axis in range(N_JOINT):
-        _score(state, NUDGE * (np.arange(N_JOINT) == axis), counts, evidence, slopes[axis])
-        for at in range(0, present.size, WIDTH):
-            store(slopes[axis], at, (load(slopes[axis], at) - load(present, at)) * (1 / NUDGE))
-            for other in range(axis + 1):
-                found[axis, other] += total(load(slopes[axis], at) * load(slopes[other], at))
-    return found + np.tril(found, -1).T
+    heights = _scored(state, counts, NUDGE * np.eye(1 + N_JOINT, N_JOINT, -1))[:, 2].reshape(1 + N_JOINT, -1)
+    slopes = (heights[1:] - heights[0]).astype(float) / NUDGE
+    return slopes @ slopes.T
 
 
 @kernel
@@ -160,31 +160,37 @@ def walk(
 
     ``steps`` is (round, step, N_JOINT), and ``noise`` (round, at least step + 4 + component, 2) is uniform.
     """
-    (evidence, heights), (new_evidence, new_heights), n_taken = _room(state), _room(state), 0
-    point, odds, weights = state.point, state.odds, state.weights
-    _score(state, np.zeros(N_JOINT), counts, evidence, heights)
+    (n_free, width), point, odds, weights = is_high.shape, state.point, state.odds, state.weights
+    room, trial, n_taken = np.empty((6, n_free, width), np.float32), np.zeros(N_JOINT), 0
+    evidence, heights, new_evidence, new_heights = room[:2], room[2], room[3:5], room[5]
+    score(state, trial, counts, evidence, heights)
     for turn in range(len(steps)):
         _move_weights(state, counts, evidence, heights, stream)
-        for index, step in enumerate(steps[turn]):
-            gain = log_prior(point + step[:-1], state.usual_level) - log_prior(point, state.usual_level)
+        for index in range(steps.shape[1]):
+            step = steps[turn, index]
+            for at in range(len(point)):
+                trial[at] = point[at] + step[at]
+            gain = log_prior(trial, state.usual_level) - log_prior(point, state.usual_level)
             if gain == -math.inf:
                 continue
-            _score(state, step, counts, new_evidence, new_heights)
-            for old in odds[: 1 if state.tied else len(odds)]:
-                gain += _of_share(old + step[-1]) - _of_share(old)
+            score(state, step, counts, new_evidence, new_heights)
+            for k in range(1 if state.tied else n_free):
+                gain += _of_share(odds[k] + step[-1]) - _of_share(odds[k])
             for at in range(0, heights.size, WIDTH):
                 gain += total(load(new_heights, at) - load(heights, at))
             if math.log(noise[turn, index, 0]) < gain:
                 evidence, new_evidence, heights, new_heights = new_evidence, evidence, new_heights, heights
-                point += step[:-1]
-                odds += step[-1]
-                weights[:2] *= np.float32(math.exp(step[SPREAD]))
-                weights[2] *= np.float32(math.exp(step[ODDS_SPREAD]))
+                for at in range(len(point)):
+                    point[at] = trial[at]
+                for k in range(n_free):
+                    odds[k] += step[-1]
+                for at in range(0, weights.size, WIDTH):
+                    power = math.exp(step[SPREAD if at < 2 * width else ODDS_SPREAD])
+                    store(weights, at, load(weights, at) * power)
                 n_taken += 1
-        _move_unseen(state, noise[turn, steps.shape[1] :][:4])
+        _move_unseen(state, noise[turn, steps.shape[1] :], trial)
         if not state.tied:
-            _move_shares(state, evidence, heights, noise[turn, -len(odds) :])
-    width = heights.shape[1]
+            _move_shares(state, evidence, heights, noise[turn, -n_free:])
     for at in range(0, is_high.size, WIDTH):
         lead = load(evidence, is_high.size + at) - load(evidence, at) + load(weights, 2 * width + at % width)
         lead += _odds(state, at // width, at)
@@ -192,12 +198,12 @@ def walk(
     return n_taken
 
 
-@kernel
+@helper
 def _move_weights(
     state: State, counts: np.ndarray, evidence: np.ndarray, heights: np.ndarray, stream: np.ndarray
 ) -> None:
     """Each column's weight of alpha, of beta, of both, which keeps the means, and twice that of its odds."""
-    (n_free, width), betas, weights = heights.shape, np.exp(state.point), state.weights
+    (n_free, width), betas, weights = heights.shape, _betas(state.point, NO_STEP), state.weights
     trial, mixed = aligned_zeros(2 * n_free * WIDTH), aligned_zeros(n_free * WIDTH)
     for column in range(0, width, WIDTH):
         log_w, log_v, shift = (
@@ -206,7 +212,7 @@ def _move_weights(
             load(weights, 2 * width + column),
         )
         for move in range(5):
-            sd = betas[SPREAD if move < 3 else ODDS_SPREAD]
+            sd = math.exp(state.point[SPREAD if move < 3 else ODDS_SPREAD])
             step = min(1.0, 1.5 * sd) * (0.2 + 1.6 * uniform(stream)) * where(uniform(stream) < 0.5, -1, 1)
             new_w, new_v = log_w + step * (move == 0 or move == 2), log_v + step * (0 < move < 3)
             new_shift = shift + step * (move >= 3)
@@ -242,35 +248,46 @@ def _move_weights(
             store(weights, side * width + column, value)
 
 
-@kernel
-def _move_unseen(state: State, noise: np.ndarray) -> None:
-    """Steps that the counts do not feel: each weight's level against the humps', and each spread."""
+@helper
+def _move_unseen(state: State, noise: np.ndarray, new: np.ndarray) -> None:
+    """Steps that the counts do not feel: each weight's level against the humps', and each spread.
+
+    ``new`` is room for a point.
+    """
     point, weights, n_columns = state.point, state.weights, state.n_columns
-    for move, (size, level) in enumerate(noise):
-        new, jump = point.copy(), (2 * size - 1) / math.sqrt(n_columns)
+    for move in range(4):
+        jump, sums = (2 * noise[move, 0] - 1) / math.sqrt(n_columns), 0.0
+        for at in range(len(point)):
+            new[at] = point[at]
         if move < 2:
             sd = math.exp(point[SPREAD])
-            new[move:SPREAD:2] += 3 * sd * jump
-            gain = 3 * jump * (weights[move, :n_columns].sum() / sd - 1.5 * n_columns * jump)
+            new[move] += 3 * sd * jump
+            new[move + 2] += 3 * sd * jump
+            for column in range(n_columns):
+                sums += weights[move, column]
+            gain = 3 * jump * (sums / sd - 1.5 * n_columns * jump)
         else:
-            own, at = (weights[:2], SPREAD) if move == 2 else (weights[2:], ODDS_SPREAD)
+            first, stop, at = (0, 2, SPREAD) if move == 2 else (2, 3, ODDS_SPREAD)
             new[at] += 2 * jump
-            squares = (own[:, :n_columns].astype(np.float64) ** 2).sum()
-            gain = (
-                squares * (math.exp(-2 * point[at]) - math.exp(-2 * new[at])) / 2
-                - len(own) * n_columns * 2 * jump
-            )
-        if math.log(level) < gain + log_prior(new, state.usual_level) - log_prior(point, state.usual_level):
-            if move < 2:
-                weights[move] -= np.float32(new[move] - point[move])
-            point[:] = new
+            for side in range(first, stop):
+                for column in range(n_columns):
+                    sums += weights[side, column] * weights[side, column]
+            gain = sums * (math.exp(-2 * point[at]) - math.exp(-2 * new[at])) / 2
+            gain -= (stop - first) * n_columns * 2 * jump
+        gain += log_prior(new, state.usual_level) - log_prior(point, state.usual_level)
+        if math.log(noise[move, 1]) < gain:
+            for column in range(weights.shape[1] * (move < 2)):
+                weights[move, column] -= new[move] - point[move]
+            for at in range(len(point)):
+                point[at] = new[at]
 
 
-@kernel
+@helper
 def _move_shares(state: State, evidence: np.ndarray, heights: np.ndarray, noise: np.ndarray) -> None:
     width = heights.shape[1]
     trial = aligned_zeros(width)
-    for k, (size, level) in enumerate(noise):
+    for k in range(len(noise)):
+        size, level = noise[k, 0], noise[k, 1]
         new = state.odds[k] + (2 * size - 1) * 12 / math.sqrt(state.n_columns)
         gain = _of_share(new) - _of_share(state.odds[k])
         for column in range(0, width, WIDTH):
@@ -278,13 +295,15 @@ def _move_shares(state: State, evidence: np.ndarray, heights: np.ndarray, noise:
             store(trial, column, _mixed(evidence, k * width + column, odds))
             gain += total(load(trial, column) - load(heights, k * width + column))
         if math.log(level) < gain:
-            state.odds[k], heights[k] = new, trial
+            state.odds[k] = new
+            for column in range(0, width, WIDTH):
+                store(heights, k * width + column, load(trial, column))
 
 
 @kernel
 def humps_by_value(state: State, out: np.ndarray) -> None:
     """Fill in ``out`` (5, component, padded column), as `Conjugate.summed` describes it."""
-    (_, n_free, width), betas, weights = out.shape, np.exp(state.point), state.weights
+    (_, n_free, width), betas, weights = out.shape, _betas(state.point, NO_STEP), state.weights
     for column in range(0, width, WIDTH):
         w, v, lead = (
             exp(load(weights, column)),

@@ -10,7 +10,7 @@ from ppl_models.priors.concentrations import HYPERPRIOR_LOG_MEDIAN, HYPERPRIOR_L
 from ppl_models.priors.shares import MEMBER_CONCENTRATION
 
 from ..contract import Arrays, prefixed
-from ..kernels.lanes import WIDTH, inlined, kernel, load, log, total, where
+from ..kernels.lanes import WIDTH, helper, inlined, kernel, load, log, total, where
 from ..regression.families import DirichletCounts, Family, Lead, concentrations_at
 from ..regression.sampler import MOST_LEAPS, Regression
 from .conjugate import Conjugate, Place
@@ -219,7 +219,7 @@ def _reflected(concentration: np.ndarray, own: np.ndarray, totals: np.ndarray) -
     return ratios * math.exp(2 * best - point) if accepted else concentration
 
 
-@kernel
+@helper
 def _scaling_gain(ratios: np.ndarray, old: float, new: float, own: np.ndarray, totals: np.ndarray) -> float:
     """What the log density gains if the logarithm of the concentrations' sum goes from old to new."""
     before, after = math.exp(old), math.exp(new)
@@ -235,7 +235,7 @@ def log_hyperprior(log_concentration: float) -> float:
     return -0.5 * ((log_concentration - HYPERPRIOR_LOG_MEDIAN) / HYPERPRIOR_LOG_SD) ** 2
 
 
-@kernel
+@helper
 def _rising_gain(old: float, new: float, above: np.ndarray) -> float:
     """The change in the sum over groups of log(start (start + 1) ... (start + count - 1)).
 
@@ -253,7 +253,7 @@ def _rising_gain(old: float, new: float, above: np.ndarray) -> float:
     return gain
 
 
-@kernel
+@helper
 def _slice(value: float, own: np.ndarray, totals: np.ndarray, others: float, copies: float) -> float:
     """Neal's slice sampler with a fixed bracket, which shrinks towards the present point."""
     point = math.log(value)
