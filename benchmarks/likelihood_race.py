@@ -18,6 +18,8 @@ from . import admixture
 from .measuring import Row, against, log_loss, quiet_fit, timed
 
 METHOD = EM(restarts=1, draws=0, use_prior=False)
+SIMULATED = ((10_000, 1000), 10), ((12_000, 900), 8)
+REAL = ("news4_full", 10), ("news4_full", 6), ("digits_mfeat", 15)
 SEEDS = range(9)
 ALLOWED_GAP = 0.0003
 PEER_LIMIT_SECONDS = 120
@@ -63,28 +65,29 @@ def nbmf(codes: np.ndarray, n_components: int) -> Finish:
 
 
 def race(work: str, finishes: list[Finish], peers: dict[str, Finish], gap: float, target: float) -> Row:
-    best, typical = min(peers.values(), key=lambda peer: peer.loss), Finish(*np.median(finishes, axis=0))
-    n_level = sum(finish.loss <= best.loss + gap for finish in finishes)
+    """The time is set against the first peer's, and the loss against the best peer's."""
+    first, typical = next(iter(peers.values())), Finish(*np.median(finishes, axis=0))
+    level = min(peer.loss for peer in peers.values()) + gap
     row = against(
         work,
-        f"{typical}; level in {n_level} of {len(finishes)} seeds",
+        f"{typical}; level in {sum(finish.loss <= level for finish in finishes)} of {len(finishes)} seeds",
         "; ".join(f"{name} {finish}" for name, finish in peers.items()),
-        best.seconds / typical.seconds,
+        first.seconds / typical.seconds,
         target,
     )
-    return row if typical.loss <= best.loss + gap else row | {"Target": f"{target:g}, missed in likelihood"}
+    return row if typical.loss <= level else row | {"Target": f"{target:g}, missed in likelihood"}
 
 
 def run() -> Iterator[Row]:
-    simulated = AspectBernoulli(10).simulate(10_000, 1000, seed=0).data
-    tables = [("simulated 10,000 x 1,000", simulated, 10)]
-    tables += [
-        (name, datasets.local(name), size) for name, size in (("news4_full", 10), ("digits_mfeat", 15))
+    tables = [
+        (f"simulated {shape[0]:,} x {shape[1]:,}", AspectBernoulli(size).simulate(*shape, seed=0).data, size)
+        for shape, size in SIMULATED
     ]
-    for name, data, size in tables:
+    tables += [(name, datasets.local(name), size) for name, size in REAL]
+    for place, (name, data, size) in enumerate(tables):
         work, codes = f"{name}, K = {size}", data.codes()
         finishes = ours(codes, size)
-        if data is simulated:
+        if not place:
             yield race(work, finishes, {"nbmf-mm": nbmf(codes, size)}, 0, 30)
         peers = {peer: geneticist(peer, codes, size) for peer in admixture.PEERS}
-        yield race(work, finishes, peers, ALLOWED_GAP, 5)
+        yield race(work, finishes, peers, ALLOWED_GAP, 7)

@@ -30,8 +30,8 @@ from .start import Start, find_start
 from .training import Schedule, Training, window_length
 
 USUAL_DRAWS = 500
-# The estimate is the mean of at least this many draws, however few are kept.
-FEWEST_FOR_MEAN = 100
+# The guide's mean is that of at least this many draws: as the estimate, and as the start of a chain.
+FEWEST_FOR_MEAN, FOR_START = 100, 10
 MOST_WINDOWS = 200
 RANK = 10
 # On a batch this small torch's threads mostly wait for one another, which a busy machine makes dear.
@@ -158,7 +158,9 @@ def run_svi(settings: Settings, bound: Bound, job: Job) -> Outcome:
             interrupted = training.run(limit, settings.callback, save, settings.checkpoint_every, progress)
         # A guide settles on one peak, and holds the learned priors. A chain from it has neither fault.
         corrects = n_draws > 0 and not interrupted and (isinstance(solver, RunsGibbs) or bool(bound.learned))
-        draws, mean = _draws_and_mean(training.guide, 0 if corrects else n_draws, job)
+        draws, mean = _draws_and_mean(
+            training.guide, *((0, FOR_START) if corrects else (n_draws, FEWEST_FOR_MEAN)), job
+        )
         encoder = training.guide.encoder()
     thin = None
     if corrects:
@@ -207,11 +209,11 @@ def _checkpoint(settings: Settings, bound: Bound) -> Checkpoint | None:
     return Checkpoint("SVI", path_of(settings.checkpoint), bound, {name: plain[name] for name in DECISIVE})
 
 
-def _draws_and_mean(guide: Guide, n_draws: int, job: Job) -> tuple[Arrays, Arrays]:
+def _draws_and_mean(guide: Guide, n_draws: int, fewest: int, job: Job) -> tuple[Arrays, Arrays]:
     """Draws (1, draw, ...), and the guide's mean if they are too few to give it."""
     kept: Arrays = {}
     mean: Arrays = {}
-    n_made = max(n_draws, FEWEST_FOR_MEAN)
+    n_made = max(n_draws, fewest)
     with job.progress("Drawing", n_made) as progress:
         for index, draw in enumerate(islice(guide.draws(job.rng("draws")), n_made)):
             if index < n_draws:

@@ -118,6 +118,11 @@ class MixtureSite(BetaSite):
         return unwrapped(self.prior).log_prob_of_logits(free).sum()
 
 
+def _log_shares(free: Tensor) -> Tensor:
+    """torch is three times as quick along the first axis as along a short last one."""
+    return free.movedim(-1, 0).log_softmax(0).movedim(0, -1)
+
+
 class SimplexSite(Site):
     """A coordinate for every share, since stick-breaking would treat the components unequally.
 
@@ -131,7 +136,7 @@ class SimplexSite(Site):
         return self.coordinates.site_value(self.name, array).log()
 
     def _site_value(self, free: Tensor) -> Tensor:
-        return free.log_softmax(-1).clamp(min=-FREE_LIMIT).exp()
+        return _log_shares(free).clamp(min=-FREE_LIMIT).exp()
 
     def log_prob(self, free: Tensor) -> Tensor:
         return self.prior.log_prob(free.softmax(-1)).sum() + free.log_softmax(-1).sum()
@@ -141,7 +146,7 @@ class DirichletSite(SimplexSite):
     """The prior is written in log shares, for the reason that `BetaSite` gives."""
 
     def log_prob(self, free: Tensor) -> Tensor:
-        return log_density_of_log_shares(unwrapped(self.prior), free.log_softmax(-1)).sum()
+        return log_density_of_log_shares(unwrapped(self.prior), _log_shares(free)).sum()
 
     def prior_count(self) -> np.ndarray:
         """How many cells the prior of each coordinate's simplex is worth, of shape (rows or 1, size)."""

@@ -28,6 +28,7 @@ from ..kernels.lanes import (
     spread,
     store,
     total,
+    where,
 )
 from .sparse_slopes import sparse_slopes
 
@@ -37,6 +38,8 @@ PADDING, CHUNK = 8, 64
 # The probabilities of ROWS rows, all above FLOOR, multiply without underflow.
 ROWS = 4
 PAIRS = SUMS // 2
+# Each of these rows has two sums in flight, for which only AVX-512 has registers to spare.
+SUMMED_ROWS = SUMS if SUMS > 4 else PAIRS
 # The smallest probability of a cell: float32 cannot tell 1 - P from 0 below it.
 FLOOR = 1e-7
 
@@ -115,8 +118,7 @@ def _slopes(codes: np.ndarray, memberships: np.ndarray, profiles: np.ndarray) ->
                 shares[k, row] = memberships[k, first + row]
         off_sums[:] = 0
         for tile in range(n_tiles):
-            _mix(count, tile, shares, tiled, ratios)
-            log_likelihood += _divide(codes, first, count, tile, ratios, differences, off_sums)
+            log_likelihood += _divide(codes, first, count, tile, shares, tiled, ratios, differences, off_sums)
             _add_to_columns(count, tile, shares, ratios, column_sums)
         _sum_rows(first, count, tiled, differences, off_sums, by_row)
     by_column = np.empty((2, n_components, n_tiles * WIDTH), np.float32)
@@ -129,44 +131,49 @@ def _slopes(codes: np.ndarray, memberships: np.ndarray, profiles: np.ndarray) ->
 
 
 @inlined
-def _mix(count: int, tile: int, shares: Any, tiled: Any, ratios: Any) -> None:
-    """Put P for a tile of a chunk where U will go."""
-    n_components, sums = tiled.shape[1], registers()
-    for row in range(0, count, SUMS):
+def _divide(
+    codes: Any,
+    first: int,
+    count: int,
+    tile: int,
+    shares: Any,
+    tiled: Any,
+    ratios: Any,
+    differences: Any,
+    off_sums: Any,
+) -> float:
+    """Fill in U, V and U - V for a tile of a chunk, and return the log-likelihood."""
+    width, n_components, sums = codes.shape[1], tiled.shape[1], registers()
+    product, twos = spread(1), spread(0)
+    for top in range(0, count, SUMS):
         for step in range(SUMS):
             store(sums, step * WIDTH, spread(0))
         for k in range(n_components):
             profile = load(tiled, (tile * n_components + k) * WIDTH)
             for step in range(SUMS):
-                add_to(sums, step * WIDTH, profile * load_one(shares, k * CHUNK + row + step))
-        for step in range(SUMS):
-            store(ratios, 2 * (row + step) * WIDTH, load(sums, step * WIDTH))
+                add_to(sums, step * WIDTH, profile * load_one(shares, k * CHUNK + top + step))
+        start = _place(top, tile, len(tiled))
+        for group in range(0, SUMS, ROWS):
+            for step in range(group, group + ROWS):
+                x, chance = load(codes, (first + top + step) * width + tile * WIDTH), load(sums, step * WIDTH)
+                # A missing cell gets probability 1.
+                chance = larger(where(x > 0, chance, where(x < 0, 1, 1 - chance)), FLOOR)
+                product *= chance
+                inverse = 1 / chance
+                on, off = where(x > 0, inverse, 0), where(x == 0, inverse, 0)
+                store(ratios, 2 * (top + step) * WIDTH, on)
+                store(ratios, (2 * (top + step) + 1) * WIDTH, off)
+                store(differences, start + step * WIDTH, on - off)
+                add_to(off_sums, (top + step) * WIDTH, off)
+            product, more = split(product)
+            twos += more
+    return total(log(product) + twos * np.log(2))
 
 
 @inlined
-def _divide(
-    codes: Any, first: int, count: int, tile: int, ratios: Any, differences: Any, off_sums: Any
-) -> float:
-    """Turn P into U, V and U - V, and return the log-likelihood."""
-    width = codes.shape[1]
-    product, twos = spread(1), spread(0)
-    for group in range(0, count, ROWS):
-        for step in range(ROWS):
-            row = group + step
-            x, chance = load(codes, (first + row) * width + tile * WIDTH), load(ratios, 2 * row * WIDTH)
-            is_one, is_zero = larger(x, 0), 1 - x * x
-            # A missing cell is neither, and gets probability 1.
-            chance = larger((1 - is_one) + (is_one - is_zero) * chance, FLOOR)
-            product *= chance
-            inverse = 1 / chance
-            on, off = is_one * inverse, is_zero * inverse
-            store(ratios, 2 * row * WIDTH, on)
-            store(ratios, (2 * row + 1) * WIDTH, off)
-            store(differences, group * width + (tile * ROWS + step) * WIDTH, on - off)
-            add_to(off_sums, row * WIDTH, off)
-        product, more = split(product)
-        twos += more
-    return total(log(product) + twos * np.log(2))
+def _place(row: int, tile: int, n_tiles: int) -> int:
+    """Of U - V, which lies as (group of PADDING rows, tile, row, lane)."""
+    return ((row - row % PADDING) * n_tiles + tile * PADDING + row % PADDING) * WIDTH
 
 
 @inlined
@@ -188,19 +195,21 @@ def _add_to_columns(count: int, tile: int, shares: Any, ratios: Any, column_sums
 @inlined
 def _sum_rows(first: int, count: int, tiled: Any, differences: Any, off_sums: Any, by_row: Any) -> None:
     """A U' + (1 - A) V' as A (U - V)' plus the sum of V, which saves a product."""
-    (n_tiles, n_components, _), sums = tiled.shape, registers()
-    for row in range(0, count, PAIRS):
-        start = ((row - row % ROWS) * n_tiles + row % ROWS) * WIDTH
+    (n_tiles, n_components, _), sums, next_sums = tiled.shape, registers(), registers()
+    for row in range(0, count, SUMMED_ROWS):
+        start = _place(row, 0, n_tiles)
         for k in range(0, n_components, 2):
-            for step in range(SUMS):
-                store(sums, step * WIDTH, load(off_sums, (row + step // 2) * WIDTH))
+            for step in range(SUMMED_ROWS):
+                store(sums, step * WIDTH, load(off_sums, (row + step) * WIDTH))
+                store(next_sums, step * WIDTH, load(off_sums, (row + step) * WIDTH))
             for tile in range(n_tiles):
                 place = (tile * n_components + k) * WIDTH
                 profile, next_profile = load(tiled, place), load(tiled, place + WIDTH)
-                for step in range(PAIRS):
-                    difference = load(differences, start + (tile * ROWS + step) * WIDTH)
-                    add_to(sums, 2 * step * WIDTH, profile * difference)
-                    add_to(sums, (2 * step + 1) * WIDTH, next_profile * difference)
-            for step in range(SUMS):
-                slope = total(load(sums, step * WIDTH))
-                by_row[k + step % 2, first + row + step // 2] = max(slope, np.float32(0))
+                for step in range(SUMMED_ROWS):
+                    difference = load(differences, start + (tile * PADDING + step) * WIDTH)
+                    add_to(sums, step * WIDTH, profile * difference)
+                    add_to(next_sums, step * WIDTH, next_profile * difference)
+            for step in range(SUMMED_ROWS):
+                at = np.uintp(first + row + step)
+                by_row[k, at] = max(total(load(sums, step * WIDTH)), np.float32(0))
+                by_row[k + 1, at] = max(total(load(next_sums, step * WIDTH)), np.float32(0))
