@@ -48,6 +48,8 @@ def typical(posterior: Posterior, top: int) -> np.ndarray:
     Where many rows have all of it, those whose cells agree best with its profile come first.
     """
     memberships = posterior.params["memberships"].to_numpy()
+    if posterior.has_all_rows:
+        memberships = posterior.draws["memberships"].to_numpy().mean((0, 1), dtype=float)
     top, chosen = min(top, len(memberships)), []
     for values, profile in zip(memberships.T, mean_profiles(posterior), strict=True):
         order = np.argsort(-values, kind="stable")

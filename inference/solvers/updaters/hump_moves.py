@@ -1,4 +1,4 @@
-"""Moves of the latent values of `TwoHumps`, with the profiles and their humps summed out."""
+"""Single steps of the latent values of `TwoHumps`, with the profiles and their humps summed out."""
 
 import math
 from typing import Any, NamedTuple
@@ -12,7 +12,6 @@ from ppl_models.priors.humps import (
     LOG_EXCESS,
     LOG_GAP,
     LOG_SPREAD,
-    SHARE_COUNT,
 )
 
 from ...runtime.kernels import uncounted
@@ -21,7 +20,6 @@ from ..kernels.lanes import (
     WIDTH,
     aligned_zeros,
     exp,
-    helper,
     inlined,
     kernel,
     larger,
@@ -31,15 +29,13 @@ from ..kernels.lanes import (
     smaller,
     spread,
     store,
-    total,
     uniform,
     where,
 )
 from .columns import evidence_at
 
-#: Places in a point. A joint step has one more, which shifts all the odds.
-SPREAD, ODDS_SPREAD, N_JOINT = 4, 5, 7
-NO_STEP, NUDGE = np.zeros(N_JOINT), 0.02
+#: Places in a point.
+SPREAD, ODDS_SPREAD = 4, 5
 
 
 class State(NamedTuple):
@@ -58,7 +54,7 @@ class State(NamedTuple):
 
 
 @inlined
-def _within(concentration: Any) -> Any:
+def within(concentration: Any) -> Any:
     return smaller(larger(concentration, LIMITS[0]), LIMITS[1])
 
 
@@ -81,14 +77,8 @@ def log_prior(point: np.ndarray, usual_level: float) -> float:
 
 
 @inlined
-def _of_share(odds: float) -> float:
-    return -SHARE_COUNT * (abs(odds) + 2 * math.log1p(math.exp(-abs(odds))))
-
-
-@inlined
-def _betas(point: np.ndarray, step: np.ndarray) -> tuple[float, ...]:
-    low = math.exp(point[0] + step[0]), math.exp(point[1] + step[1])
-    return low[0], low[1], math.exp(point[2] + step[2]), math.exp(point[3] + step[3])
+def _betas(point: np.ndarray) -> tuple[float, ...]:
+    return math.exp(point[0]), math.exp(point[1]), math.exp(point[2]), math.exp(point[3])
 
 
 @uncounted
@@ -105,105 +95,21 @@ def _mixed(evidence: np.ndarray, at: int, odds: Any) -> Any:
 
 
 @kernel
-def score(
-    state: State, step: np.ndarray, counts: np.ndarray, evidence: np.ndarray, heights: np.ndarray
-) -> None:
-    """Fill in the ``evidence`` (hump, component, column) and its mixture, after a joint step."""
-    (n_free, width), weights = heights.shape, state.weights
-    betas = _betas(state.point, step)
-    power, odds_power = math.exp(step[SPREAD]), math.exp(step[ODDS_SPREAD])
-    for column in range(0, width, WIDTH):
-        w, v = exp(power * load(weights, column)), exp(power * load(weights, width + column))
-        shift = odds_power * load(weights, 2 * width + column) + step[-1]
-        for k in range(n_free):
-            at = k * width + column
-            store(evidence, at, evidence_at(counts, k, column, _within(w * betas[0]), _within(v * betas[1])))
-            store(
-                evidence,
-                heights.size + at,
-                evidence_at(counts, k, column, _within(w * betas[2]), _within(v * betas[3])),
-            )
-            store(heights, at, _mixed(evidence, at, shift + _odds(state, k, at)))
-
-
-def _scored(state: State, counts: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """After each joint step, both humps' evidence and its mixture: (step, 3, component, padded column)."""
-    found = np.empty((len(steps), 3, len(state.odds), state.weights.shape[1]), np.float32)
-    for step, each in zip(steps, found, strict=True):
-        score(state, step, counts, each[:2], each[2])
-    return found
-
-
-def leads(state: State, counts: np.ndarray) -> np.ndarray:
-    """By how much the counts favour each value's high hump: (component, padded column)."""
-    low, high, _ = _scored(state, counts, NO_STEP[None])[0]
-    return high - low
-
-
-def information(state: State, counts: np.ndarray) -> np.ndarray:
-    """The sum (N_JOINT, N_JOINT) of the values' slopes times themselves, which shapes the joint steps."""
-    heights = _scored(state, counts, NUDGE * np.eye(1 + N_JOINT, N_JOINT, -1))[:, 2].reshape(1 + N_JOINT, -1)
-    slopes = (heights[1:] - heights[0]).astype(float) / NUDGE
-    return slopes @ slopes.T
+def draw_humps(state: State, evidence: np.ndarray, stream: np.ndarray, is_high: np.ndarray) -> None:
+    """Which hump each value has, given both humps' ``evidence`` (hump, component, padded column)."""
+    width = is_high.shape[1]
+    for at in range(0, is_high.size, WIDTH):
+        lead = load(evidence, is_high.size + at) - load(evidence, at) + _odds(state, at // width, at)
+        lead += load(state.weights, 2 * width + at % width)
+        store(is_high, at, where(uniform(stream) * (1 + exp(0 - lead)) < 1, spread(1), 0))
 
 
 @kernel
-def walk(
-    state: State,
-    counts: np.ndarray,
-    steps: np.ndarray,
-    noise: np.ndarray,
-    stream: np.ndarray,
-    is_high: np.ndarray,
-) -> int:
-    """Rounds of all the moves, and then a draw of the humps. Returns how many joint steps were taken.
-
-    ``steps`` is (round, step, N_JOINT), and ``noise`` (round, at least step + 4 + component, 2) is uniform.
-    """
-    (n_free, width), point, odds, weights = is_high.shape, state.point, state.odds, state.weights
-    room, trial, n_taken = np.empty((6, n_free, width), np.float32), np.zeros(N_JOINT), 0
-    evidence, heights, new_evidence, new_heights = room[:2], room[2], room[3:5], room[5]
-    score(state, trial, counts, evidence, heights)
-    for turn in range(len(steps)):
-        _move_weights(state, counts, evidence, heights, stream)
-        for index in range(steps.shape[1]):
-            step = steps[turn, index]
-            for at in range(len(point)):
-                trial[at] = point[at] + step[at]
-            gain = log_prior(trial, state.usual_level) - log_prior(point, state.usual_level)
-            if gain == -math.inf:
-                continue
-            score(state, step, counts, new_evidence, new_heights)
-            for k in range(1 if state.tied else n_free):
-                gain += _of_share(odds[k] + step[-1]) - _of_share(odds[k])
-            for at in range(0, heights.size, WIDTH):
-                gain += total(load(new_heights, at) - load(heights, at))
-            if math.log(noise[turn, index, 0]) < gain:
-                evidence, new_evidence, heights, new_heights = new_evidence, evidence, new_heights, heights
-                for at in range(len(point)):
-                    point[at] = trial[at]
-                for k in range(n_free):
-                    odds[k] += step[-1]
-                for at in range(0, weights.size, WIDTH):
-                    power = math.exp(step[SPREAD if at < 2 * width else ODDS_SPREAD])
-                    store(weights, at, load(weights, at) * power)
-                n_taken += 1
-        _move_unseen(state, noise[turn, steps.shape[1] :], trial)
-        if not state.tied:
-            _move_shares(state, evidence, heights, noise[turn, -n_free:])
-    for at in range(0, is_high.size, WIDTH):
-        lead = load(evidence, is_high.size + at) - load(evidence, at) + load(weights, 2 * width + at % width)
-        lead += _odds(state, at // width, at)
-        store(is_high, at, where(uniform(stream) * (1 + exp(0 - lead)) < 1, spread(1), 0))
-    return n_taken
-
-
-@helper
-def _move_weights(
+def move_weights(
     state: State, counts: np.ndarray, evidence: np.ndarray, heights: np.ndarray, stream: np.ndarray
 ) -> None:
     """Each column's weight of alpha, of beta, of both, which keeps the means, and twice that of its odds."""
-    (n_free, width), betas, weights = heights.shape, _betas(state.point, NO_STEP), state.weights
+    (n_free, width), betas, weights = heights.shape, _betas(state.point), state.weights
     trial, mixed = aligned_zeros(2 * n_free * WIDTH), aligned_zeros(n_free * WIDTH)
     for column in range(0, width, WIDTH):
         log_w, log_v, shift = (
@@ -224,7 +130,7 @@ def _move_weights(
                     found = load(evidence, hump * heights.size + k * width + column)
                     if move < 3:
                         found = evidence_at(
-                            counts, k, column, _within(w * betas[2 * hump]), _within(v * betas[2 * hump + 1])
+                            counts, k, column, within(w * betas[2 * hump]), within(v * betas[2 * hump + 1])
                         )
                     store(trial, (hump * n_free + k) * WIDTH, found)
                 store(
@@ -248,13 +154,13 @@ def _move_weights(
             store(weights, side * width + column, value)
 
 
-@helper
-def _move_unseen(state: State, noise: np.ndarray, new: np.ndarray) -> None:
+@kernel
+def move_unseen(state: State, noise: np.ndarray) -> None:
     """Steps that the counts do not feel: each weight's level against the humps', and each spread.
 
-    ``new`` is room for a point.
+    ``noise`` (4, 2) is uniform.
     """
-    point, weights, n_columns = state.point, state.weights, state.n_columns
+    point, weights, n_columns, new = state.point, state.weights, state.n_columns, np.empty_like(state.point)
     for move in range(4):
         jump, sums = (2 * noise[move, 0] - 1) / math.sqrt(n_columns), 0.0
         for at in range(len(point)):
@@ -282,28 +188,10 @@ def _move_unseen(state: State, noise: np.ndarray, new: np.ndarray) -> None:
                 point[at] = new[at]
 
 
-@helper
-def _move_shares(state: State, evidence: np.ndarray, heights: np.ndarray, noise: np.ndarray) -> None:
-    width = heights.shape[1]
-    trial = aligned_zeros(width)
-    for k in range(len(noise)):
-        size, level = noise[k, 0], noise[k, 1]
-        new = state.odds[k] + (2 * size - 1) * 12 / math.sqrt(state.n_columns)
-        gain = _of_share(new) - _of_share(state.odds[k])
-        for column in range(0, width, WIDTH):
-            odds = load(state.weights, 2 * width + column) + load(state.pull, k * width + column) + new
-            store(trial, column, _mixed(evidence, k * width + column, odds))
-            gain += total(load(trial, column) - load(heights, k * width + column))
-        if math.log(level) < gain:
-            state.odds[k] = new
-            for column in range(0, width, WIDTH):
-                store(heights, k * width + column, load(trial, column))
-
-
 @kernel
 def humps_by_value(state: State, out: np.ndarray) -> None:
     """Fill in ``out`` (5, component, padded column), as `Conjugate.summed` describes it."""
-    (_, n_free, width), betas, weights = out.shape, _betas(state.point, NO_STEP), state.weights
+    (_, n_free, width), betas, weights = out.shape, _betas(state.point), state.weights
     for column in range(0, width, WIDTH):
         w, v, lead = (
             exp(load(weights, column)),
@@ -311,7 +199,7 @@ def humps_by_value(state: State, out: np.ndarray) -> None:
             load(weights, 2 * width + column),
         )
         for hump in range(2):
-            alpha, beta = _within(w * betas[2 * hump]), _within(v * betas[2 * hump + 1])
+            alpha, beta = within(w * betas[2 * hump]), within(v * betas[2 * hump + 1])
             lead += (2 * hump - 1) * (log_gamma(alpha + beta) - log_gamma(alpha) - log_gamma(beta))
             for k in range(n_free):
                 store(out, (2 * hump * n_free + k) * width + column, alpha)

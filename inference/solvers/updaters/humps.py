@@ -13,18 +13,23 @@ from ..cells import Cells, is_nearly_empty
 from ..contract import Arrays
 from ..kernels.lanes import padded, random_stream
 from ..regression.families import Choices, Lead
-from ..regression.sampler import Regression
+from ..regression.sampler import SHORTENING, Regression
 from . import hump_moves as moves
+from . import hump_paths as paths
 from .conjugate import Conjugate, Place, beta_worth
 
-#: A round of moves costs about as much as a sweep of this many rows, and a sweep's overhead this many cells.
-ROWS_PER_ROUND, OVERHEAD_CELLS = 100, 20_000
-MOST_ROUNDS, STEPS_PER_ROUND = 4, 6
-TARGET_ACCEPTANCE = 0.25
+#: A leap costs about as much as a sweep of this many rows, and a sweep's overhead this many cells.
+ROWS_PER_LEAP, OVERHEAD_CELLS = 15, 20_000
+#: With fewer leaps than the second, a path would hardly move the weights, and leaves them to single steps.
+FEWEST_LEAPS, LEAPS_FOR_WEIGHTS, MOST_LEAPS = 3, 8, 32
+#: In the standard deviations that the others leave a value. Along their ridges they reach much further.
+PATH_LENGTH, FIRST_STEP, LONGEST_STEP = 10.0, 0.25, 0.7
+TARGET_ACCEPTANCE = 0.7
 #: The share of each new measurement in the steps' shape and length, while they are tuned.
 ADAPTATION = 0.1
-#: About the curvature that the priors alone give.
-LEAST_INFORMATION = 0.7
+EVIDENCE = slice(paths.LOW, paths.HIGH + 1)
+#: The place of each weight's spread.
+SPREADS = np.array([[moves.SPREAD], [moves.SPREAD], [moves.ODDS_SPREAD]])
 
 
 class HeldHumps(Conjugate):
@@ -70,8 +75,9 @@ class HumpsFromCounts(Conjugate):
         self._state = moves.State(*arrays, pull, prior.usual_level, self._n_columns, tied)
         self._rng, self._stream = rng, random_stream(rng)
         cost = Cells(place.data, is_nearly_empty(place.data)).cost.cells + OVERHEAD_CELLS
-        self._n_rounds = int(np.clip(cost // (self._n_columns * ROWS_PER_ROUND), 1, MOST_ROUNDS))
-        self._information, self._length = np.zeros((moves.N_JOINT,) * 2), np.array(1.0)
+        self._most_leaps = int(np.clip(cost // (self._n_columns * ROWS_PER_LEAP), FEWEST_LEAPS, MOST_LEAPS))
+        self._information = np.zeros((paths.ODDS + size,) * 2), np.zeros(arrays[2].shape)
+        self._step = np.array(FIRST_STEP)
         self._is_high = padded(start["profiles"][:size] > expit(level), 0)
         self._humps = np.empty((5, *self._is_high.shape), np.float32)
         self.resume()
@@ -92,23 +98,43 @@ class HumpsFromCounts(Conjugate):
         return np.logaddexp((humps[:2] * logs).sum(0), (humps[2:4] * logs).sum(0) + humps[4])
 
     def update(self, evidence: np.ndarray, tuning: bool = False) -> None:
-        state, rng, is_first = self._state, self._rng, not self._information.any()
+        state, rng, is_first = self._state, self._rng, not self._information[0].any()
         if self._regression:
-            columns = slice(self._n_columns)
-            family = Choices(moves.leads(state, evidence)[:, columns], state.weights[2, columns], SHARE_COUNT)
+            columns, (low, high) = slice(self._n_columns), paths.measured(state, evidence)[EVIDENCE]
+            family = Choices((high - low)[:, columns], state.weights[2, columns], SHARE_COUNT)
             state.odds[:] = self._regression.update(family, state.odds[:, None], tuning)[:, 0]
             state.pull[:, columns] = self._effects.pull()
         if is_first or (tuning and rng.random() < 1 / 3):
-            found = moves.information(state, evidence)
-            self._information += (1 if is_first else ADAPTATION) * (found - self._information)
+            for mean, found in zip(self._information, paths.information(state, evidence), strict=True):
+                mean += (1 if is_first else ADAPTATION) * (found - mean)
             self._read_information()
-        steps = (
-            self._length * rng.standard_normal((self._n_rounds, STEPS_PER_ROUND, moves.N_JOINT)) @ self._root
-        )
-        noise = 1 - rng.random((self._n_rounds, STEPS_PER_ROUND + 4 + len(state.odds), 2))
-        taken = moves.walk(state, evidence, steps, noise, self._stream, self._is_high) / steps[..., 0].size
-        self._length *= math.exp(tuning * 3 * ADAPTATION * (taken - TARGET_ACCEPTANCE))
+        found = self._travel(evidence, tuning)
+        moves.move_weights(state, evidence, found[EVIDENCE], found[paths.HEIGHT], self._stream)
+        moves.move_unseen(state, 1 - rng.random((4, 2)))
+        moves.draw_humps(state, found[EVIDENCE], self._stream, self._is_high)
         moves.humps_by_value(state, self._humps)
+
+    def _travel(self, counts: np.ndarray, tuning: bool) -> np.ndarray:
+        """Try one path, and return `paths.measured` wherever the state then is."""
+        state, rng, place = self._state, self._rng, paths.place_of(self._state)
+        normals = state.weights * np.exp(-place[SPREADS], dtype=np.float32)
+        momenta = (
+            rng.standard_normal(self._shape.root.shape[1]),
+            rng.standard_normal(normals.shape, np.float32),
+        )
+        n_leaps = min(math.ceil(PATH_LENGTH * rng.uniform(0.6, 1.2) / self._step), self._most_leaps)
+        step = float(self._step) * math.exp(-SHORTENING * rng.standard_exponential())
+        trial, found = moves.State(*map(np.copy, state[:3]), *state[3:]), paths.measured(state, counts)
+        reached = found.copy()
+        gain = paths.travel(trial, counts, place, normals, momenta, self._shape, step, n_leaps, reached)
+        chance = math.exp(min(gain, 0)) if math.isfinite(gain) else 0.0
+        growth = math.exp(tuning * 1.5 * ADAPTATION * (chance - TARGET_ACCEPTANCE))
+        self._step[...] = min(self._step * growth, LONGEST_STEP)
+        if rng.random() >= chance:
+            return found
+        for own, new in zip(state[:3], trial[:3], strict=True):
+            own[:] = new
+        return reached
 
     def raised(self, odds: np.ndarray, step: float) -> Raised | None:
         """With ``step`` added to the high hump's log-odds. Each hump keeps its width on that scale."""
@@ -148,7 +174,9 @@ class HumpsFromCounts(Conjugate):
 
     def state(self) -> Arrays:
         own = {name: getattr(self._state, name) for name in ("point", "odds", "weights")}
-        tuned = {"information": self._information, "length": self._length}
+        tuned = dict(
+            zip(("information", "of_weights", "step"), (*self._information, self._step), strict=True)
+        )
         own |= (self._regression or self._effects).state()
         return own | tuned | {"is_high": self._is_high, "stream": self._stream}
 
@@ -158,6 +186,4 @@ class HumpsFromCounts(Conjugate):
         self._read_information()
 
     def _read_information(self) -> None:
-        self._root = np.linalg.inv(
-            np.linalg.cholesky(self._information + LEAST_INFORMATION * np.eye(moves.N_JOINT))
-        )
+        self._shape = paths.shape_for(self._state, *self._information, self._most_leaps >= LEAPS_FOR_WEIGHTS)
