@@ -9,6 +9,7 @@ from pyro import poutine
 from scipy import special
 
 from inference.diagnostics.convergence import ess_bulk
+from inference.solvers.aspect.chains import in_groups
 from inference.solvers.aspect.following import Following
 from inference.solvers.contract import as_tensors
 from inference.solvers.kernels.gammas import digamma_gap
@@ -78,12 +79,18 @@ def test_a_field_with_another_correlation_is_exposed(monkeypatch):
 
 def family_of(kind, rng):
     counts, logits = rng.poisson(3, (2, 3, 7)).astype(float), rng.normal(0, 3, (3, 7))
-    signs, gamma = padded(rng.uniform(-1, 1, (2, 7, 7)), 0), np.exp(logits / 3)
+    signs, gamma = (
+        np.hstack(list(map(in_groups, np.float32(rng.uniform(-1, 1, (2, 7, 7)))))),
+        np.exp(logits / 3),
+    )
     shares = special.log_softmax(logits / 2, 0)
     return {
         "counts": lambda: (families.DirichletCounts(counts[0], 3), 7),
         "nested": lambda: (families.DirichletCounts(counts[0], 1), 7),
-        "following": lambda: (Following(signs, padded(special.expit(logits), 0), shares, gamma, 3, rng), 7),
+        "following": lambda: (
+            Following(signs, padded(special.expit(logits), 0), shares, gamma, 3, rng),
+            7,
+        ),
         "two levels": lambda: (
             Following(signs, padded(special.expit(logits[:2]), 0), shares, gamma, 1, rng),
             7,

@@ -135,7 +135,6 @@ class SummedChain(Counts):
         """
         self._memberships, self._chances = as_priors(params)
         self._codes = padded(codes, -1, np.int8)
-        self._signs = padded(signs, 0, signs.dtype.type) if self.priors.rows.leads_shares else signs[:0]
         self._by_rows = np.concatenate([in_groups(layer) for layer in signs], 1)
         self._by_columns = np.concatenate([in_groups(layer.T) for layer in signs], 1)
 
@@ -215,7 +214,7 @@ class SummedChain(Counts):
             return gamma if rows.signal is None else np.vstack([gamma, np.full(n_rows, rows.signal)])
 
         logs = self._logs[: len(gamma := concentrations()), :n_rows]
-        family = Following(self._signs, self._chances[0], logs, gamma, self._n_inner, self.rng)
+        family = Following(self._by_rows, self._chances[0], logs, gamma, self._n_inner, self.rng)
         rows.move_with_shares(family, tuning)
         logs[:] = family.logs(concentrations())
         self._row_kernel(NO_LINES)

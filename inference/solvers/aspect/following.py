@@ -5,12 +5,14 @@ draw, which is d (1 + z / 3 sqrt(d))^3 exp(-e / gamma) with d = gamma + 2/3 (Mar
 standard exponential and z nearly standard normal whatever gamma is, so they are held while it moves.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from ..kernels.gammas import log1p, log_gamma
 from ..kernels.lanes import (
+    SUMS,
     WIDTH,
     add_to,
     aligned_zeros,
@@ -22,10 +24,11 @@ from ..kernels.lanes import (
     load_one,
     log,
     padded,
+    registers,
     smaller,
+    split,
     spread,
     store,
-    total,
     where,
 )
 from ..regression.families import HIGHEST, LOWEST
@@ -39,7 +42,7 @@ LEAST_CHANCE = 1e-30
 
 
 class Following:
-    """The `Family` of the cells, whose ``signs`` (layer, row, padded column) are as for `SummedChain`.
+    """The `Family` of the cells, whose ``signs`` (group, padded column, lane) are as for `move_rows`.
 
     ``logs`` of the shares and their concentrations ``gamma`` are (block, row). The blocks after the first
     ``n_inner`` are a second level, whose last is the first level's total.
@@ -59,7 +62,8 @@ class Following:
         lifts = np.logaddexp(0, np.log(rng.standard_exponential(logs.shape)) - logs)
         sizes = gamma + 2 / 3
         normals = 3 * np.sqrt(sizes) * np.expm1((logs + lifts - np.log(sizes)) / 3)
-        self._held = signs, profiles, padded(normals.T, 0), padded((gamma * lifts).T, 0), n_inner, len(logs)
+        profiles = np.tile(profiles, signs.shape[1] // profiles.shape[1])
+        self._held = signs, profiles, padded(normals, 0), padded(gamma * lifts, 0), n_inner
 
     def slopes(self, predictors: np.ndarray) -> np.ndarray:
         return _followed(predictors, *self._held, SLOPES)
@@ -97,14 +101,50 @@ def _draw(predictor: Any, normal: Any, exponential: Any) -> tuple[Any, Any, Any,
 
 @inlined
 def _normalise(logs: np.ndarray, start: int, stop: int, shares: np.ndarray) -> None:
-    peak, whole = np.float32(-3e38), np.float32(0)
-    for k in range(start, stop):
-        peak = max(peak, logs[k])
-    for k in range(start, stop):
-        shares[k] = np.exp(max(logs[k] - peak, np.float32(LEAST_LOG)))
-        whole += shares[k]
-    for k in range(start, stop):
-        shares[k] /= whole
+    peak, whole = spread(-3e38), spread(0)
+    for at in range(start * WIDTH, stop * WIDTH, WIDTH):
+        peak = larger(peak, load(logs, at))
+    for at in range(start * WIDTH, stop * WIDTH, WIDTH):
+        store(shares, at, exp(larger(load(logs, at) - peak, LEAST_LOG)))
+        whole += load(shares, at)
+    for at in range(start * WIDTH, stop * WIDTH, WIDTH):
+        store(shares, at, load(shares, at) / whole)
+
+
+@inlined
+def _of_cells(
+    signs: np.ndarray, profiles: np.ndarray, weights: np.ndarray, pulls: np.ndarray, wanted: int
+) -> Any:
+    """The log-likelihood under ``weights`` (component, lane); or else its slopes in those, as ``pulls``."""
+    (size, width), sums, product, twos = profiles.shape, registers(), spread(1), spread(0)
+    for k in range(size):
+        store(pulls, k * WIDTH, spread(0))
+    for first in range(0, width, SUMS):
+        for step in range(SUMS):
+            store(sums, step * WIDTH, spread(0))
+        for k in range(size):
+            for step in range(SUMS):
+                add_to(
+                    sums,
+                    step * WIDTH,
+                    load(weights, k * WIDTH) * load_one(profiles, k * width + first + step),
+                )
+        for step in range(SUMS):
+            sign = load(signs, (first + step) * WIDTH)
+            cell = larger(sign * load(sums, step * WIDTH) + (1 - larger(sign, 0)), LEAST_CHANCE)
+            store(sums, step * WIDTH, cell if wanted == HEIGHTS else sign / cell)
+        if wanted == HEIGHTS:
+            for step in range(SUMS):
+                product, more = split(product * load(sums, step * WIDTH))
+                twos += more
+            continue
+        for k in range(size):
+            even, odd = load(pulls, k * WIDTH), spread(0)
+            for step in range(0, SUMS, 2):
+                even += load(sums, step * WIDTH) * load_one(profiles, k * width + first + step)
+                odd += load(sums, (step + 1) * WIDTH) * load_one(profiles, k * width + first + step + 1)
+            store(pulls, k * WIDTH, even + odd)
+    return log(product) + twos * math.log(2)
 
 
 @kernel
@@ -115,59 +155,43 @@ def _followed(
     normals: np.ndarray,
     exponentials: np.ndarray,
     n_inner: int,
-    n_blocks: int,
     wanted: int,
 ) -> np.ndarray:
-    (n_rows, size), (n_components, width), found = predictors.shape, profiles.shape, np.zeros_like(predictors)
-    logs, rises, own, shares, weights = (
-        aligned_zeros(size),
-        aligned_zeros(size),
-        aligned_zeros(size),
-        aligned_zeros(size),
-        aligned_zeros(size),
-    )
-    ratios = aligned_zeros(width)
-    for row in range(n_rows):
-        for lane in range(0, size, WIDTH):
-            at = row * size + lane
-            value, height, rise, slope = _draw(
-                load(predictors, at), load(normals, at), load(exponentials, at)
+    """Each lane is a row."""
+    (n_blocks, height), size, found = normals.shape, len(profiles), np.zeros_like(predictors)
+    room = aligned_zeros(6 * n_blocks * WIDTH).reshape(6, n_blocks * WIDTH)
+    logs, rises, own, shares, weights, pulls = room[0], room[1], room[2], room[3], room[4], room[5]
+    for first in range(0, height, WIDTH):
+        count = min(WIDTH, len(predictors) - first)
+        for lane in range(count):
+            for k in range(n_blocks):
+                own[np.uintp(k * WIDTH + lane)] = predictors[np.uintp(first + lane), k]
+        for k in range(n_blocks):
+            at = k * height + first
+            value, density, rise, slope = _draw(
+                load(own, k * WIDTH), load(normals, at), load(exponentials, at)
             )
-            store(logs, lane, value)
-            store(rises, lane, rise)
-            store(own, lane, value if wanted == LOGS else height if wanted == HEIGHTS else slope)
-        for k in range(n_blocks):
-            found[row, k] = own[k]
-        if wanted == LOGS:
-            continue
-        _normalise(logs, 0, n_inner, shares)
-        _normalise(logs, n_inner, n_blocks, shares)
-        for k in range(n_components):
-            weights[k] = shares[k] * (shares[n_blocks - 1] if k < n_inner < n_blocks else 1)
-        height = spread(0)
-        for column in range(0, width, WIDTH):
-            chance = spread(0)
-            for k in range(n_components):
-                chance += load_one(weights, k) * load(profiles, k * width + column)
-            store(ratios, column, spread(0))
-            for layer in range(len(signs)):
-                sign = load(signs, (layer * n_rows + row) * width + column)
-                cell = larger(sign * chance + (1 - larger(sign, 0)), LEAST_CHANCE)
-                if wanted == HEIGHTS:
-                    height += log(cell)
-                else:
-                    add_to(ratios, column, sign / cell)
-        if wanted == HEIGHTS:
-            found[row, 0] += total(height)
-            continue
-        inner, whole = np.float32(0), np.float32(0)
-        for k in range(n_components):
-            pull = spread(0)
-            for column in range(0, width, WIDTH):
-                pull += load(ratios, column) * load(profiles, k * width + column)
-            weights[k] *= total(pull)
-            inner, whole = inner + weights[k] * (k < n_inner), whole + weights[k]
-        for k in range(n_blocks):
-            count = weights[k] if k < n_components else inner
-            found[row, k] += rises[k] * (count - shares[k] * (inner if k < n_inner else whole))
+            store(logs, k * WIDTH, value)
+            store(rises, k * WIDTH, rise)
+            store(own, k * WIDTH, value if wanted == LOGS else density if wanted == HEIGHTS else slope)
+        if wanted != LOGS:
+            _normalise(logs, 0, n_inner, shares)
+            _normalise(logs, n_inner, n_blocks, shares)
+            for k in range(size):
+                kept = load(shares, (n_blocks - 1) * WIDTH) if k < n_inner < n_blocks else spread(1)
+                store(weights, k * WIDTH, load(shares, k * WIDTH) * kept)
+            add_to(own, 0, _of_cells(signs[first // WIDTH], profiles, weights, pulls, wanted))
+        if wanted == SLOPES:
+            inner, whole = spread(0), spread(0)
+            for k in range(size):
+                part = load(pulls, k * WIDTH) * load(weights, k * WIDTH)
+                store(pulls, k * WIDTH, part)
+                inner, whole = inner + part * (k < n_inner), whole + part
+            for k in range(n_blocks):
+                part = load(pulls, k * WIDTH) if k < size else inner
+                excess = part - load(shares, k * WIDTH) * (inner if k < n_inner else whole)
+                add_to(own, k * WIDTH, load(rises, k * WIDTH) * excess)
+        for lane in range(count):
+            for k in range(n_blocks):
+                found[np.uintp(first + lane), k] = own[np.uintp(k * WIDTH + lane)]
     return found

@@ -69,7 +69,7 @@ class DirichletCounts:
         is_inner = np.arange(len(counts)) < n_inner
         self._counts, self._levels = padded(counts.T, 0), padded(np.stack([is_inner, ~is_inner]), 0)
         self._totals = self._counts @ self._levels.T @ self._levels
-        self._firsts = padded(np.isin(np.arange(len(counts)), (0, n_inner)), 0)
+        self._firsts = padded(np.arange(len(counts)) == n_inner * ~is_inner, 0)
 
     def slopes(self, predictors: np.ndarray) -> np.ndarray:
         return _of_counts(predictors, self._counts, self._totals, self._levels, self._firsts, False)

@@ -44,8 +44,9 @@ class Regression:
         learns: np.ndarray,
         rng: np.random.Generator,
         most_leaps: int = MOST_LEAPS,
+        length: float = PATH_LENGTH,
     ) -> None:
-        self._most_leaps = most_leaps
+        self._most_leaps, self._length = most_leaps, length
         self.effects, self._rng, self._n_lead = effects, rng, len(lead.means)
         basis = effects.design.copy()
         basis.resize(len(lead.design), effects.width)
@@ -112,7 +113,7 @@ class Regression:
         self._tune_metric(family, slopes, roots, tuning)
         steps = self._steps * math.exp(-SHORTENING * rng.standard_exponential())
         n_leaps = min(
-            math.ceil(PATH_LENGTH * rng.uniform(0.6, 1.2) / np.median(self._steps)), self._most_leaps
+            math.ceil(self._length * rng.uniform(0.6, 1.2) / np.median(self._steps)), self._most_leaps
         )
         push = rng.standard_normal(self._moves.shape, np.float32) * self._moves
         trial, momenta, whole = padded(white.T, 0), push.copy(), padded(steps, 0)
@@ -135,7 +136,9 @@ class Regression:
                 moved = self._centres + np.hstack(list(map(coloured, roots, np.split(ends, edges, 1))))
                 values = np.where(wins[:, None] & self._moves.T[: len(values)], moved, values)
         if tuning:
-            factors = np.exp(ADAPTATION * (np.exp(gain.clip(max=0)) - PATH_ACCEPTANCE))
+            # A step that still followed the last few paths would be left too long or too short by chance.
+            rate = ADAPTATION / math.sqrt(1 + self._n_tuned / MEMORY)
+            factors = np.exp(rate * (np.exp(gain.clip(max=0)) - PATH_ACCEPTANCE))
             self._steps[:] = np.minimum(self._steps * factors, LONGEST_STEP)
         return values, np.where(wins, reached, heights)
 

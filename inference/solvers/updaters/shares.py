@@ -20,8 +20,10 @@ BRACKET = 1.5
 #: The logarithm of the concentrations' sum is sought within this distance of 0, in this many golden sections.
 REACH, N_SECTIONS = 10.0, 20
 GOLDEN = (math.sqrt(5) - 1) / 2
-#: Each is a pass over the cells.
-LEAPS_WITH_SHARES = 12
+#: Each is a pass over the cells. Many components get half as many, since their other moves grow more slowly.
+LEAPS_WITH_SHARES = 24
+#: Where a component is absent, its effects reach much further than their curvature says.
+PATH_LENGTH = 5.0
 STEPS = np.arange(WIDTH, dtype=np.float32)
 
 
@@ -42,6 +44,8 @@ class SharesFromCounts(Conjugate):
     def __init__(self, place: Place, start: Arrays, tied: bool, rng: np.random.Generator) -> None:
         super().__init__(place, start)
         self._tied, self._rng = tied, rng
+        #: `concentration`, until a value moves.
+        self._present: np.ndarray | None = None
         self._gamma = place.free_values(start)[Shares.gamma]
         self._learns_gamma, self._learns_signal = (
             name in place.latent for name in (Shares.gamma, Shares.signal)
@@ -60,8 +64,11 @@ class SharesFromCounts(Conjugate):
             learns[: self.n_real] &= self._regresses_real
             # A labelled row's shares do not follow gamma.
             self.leads_shares, lead = "labels" not in place.facts, Lead.of_concentration(place.data.shape[0])
-            lengths = (MOST_LEAPS, LEAPS_WITH_SHARES)[: 1 + self.leads_shares]
-            self._regressions = [Regression(self._effects, lead, learns, rng, each) for each in lengths]
+            leaps = MOST_LEAPS, LEAPS_WITH_SHARES // (1 + (size > WIDTH))
+            self._regressions = [
+                Regression(self._effects, lead, learns, rng, each, PATH_LENGTH)
+                for each in leaps[: 1 + self.leads_shares]
+            ]
         labels = place.facts.get("labels")
         #: Which rows are known members of which components (real component, row), or None.
         self._members = None if labels is None else labels.T[: self.n_real] > 0
@@ -72,7 +79,9 @@ class SharesFromCounts(Conjugate):
         return self._learns_gamma and self._learns_signal and len(self._gamma) == self.n_real + 1
 
     def concentration(self) -> np.ndarray:
-        return self._by_row(self._gamma)
+        if self._present is None:
+            self._present = self._by_row(self._gamma)
+        return self._present
 
     def thinned(self, factor: float) -> Thinned | None:
         """With the real total's mean and sd divided by a factor, if any Beta has those."""
@@ -130,6 +139,7 @@ class SharesFromCounts(Conjugate):
         return np.r_[self._gamma, [self.signal] * (self.signal is not None)]
 
     def _take(self, values: np.ndarray) -> None:
+        self._present = None
         if self._learns_gamma:
             self._gamma[:] = values[: len(self._gamma)]
         if self._learns_signal:
@@ -146,6 +156,7 @@ class SharesFromCounts(Conjugate):
         return found
 
     def resume(self) -> None:
+        self._present = None
         self.signal = self.signal and float(self._signal)
 
 
@@ -253,7 +264,7 @@ def _rising_gain(old: float, new: float, above: np.ndarray) -> float:
     return gain
 
 
-@helper
+@kernel
 def _slice(value: float, own: np.ndarray, totals: np.ndarray, others: float, copies: float) -> float:
     """Neal's slice sampler with a fixed bracket, which shrinks towards the present point."""
     point = math.log(value)
