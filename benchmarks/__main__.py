@@ -8,6 +8,8 @@ NAMES = (
     "likelihood_race",
     "sweep_rate",
     "sampler_speed",
+    "slowest_value",
+    "baskets",
     "mcmm_gradient",
     "svi_speed",
     "waiting_times",

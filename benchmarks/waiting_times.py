@@ -14,8 +14,8 @@ from ppl_models import MCMM, AspectBernoulli, datasets
 from .measuring import Row, median_seconds, quiet_fit, timed
 
 SMALL_FIT = (
-    "from inference import MAP, fit; from ppl_models import {0}, datasets; "
-    "fit({0}(3), datasets.squares(), MAP(), seed=0, progress=False)"
+    "from inference import EM, fit; from ppl_models import {0}; "
+    "fit({0}(3), {0}(3).simulate(60, 30, seed=0).data, {1}, seed=0, progress=False)"
 )
 
 
@@ -45,12 +45,19 @@ def default_fits() -> Iterator[Row]:
 
 
 def first_calls() -> Iterator[Row]:
-    for model in ("AspectBernoulli", "MCMM"):
+    # An installed package has its bytecode.
+    kept = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    for model, method in ("AspectBernoulli", "None"), ("AspectBernoulli", "EM(draws=0)"), ("MCMM", "None"):
         with TemporaryDirectory() as cache:
-            command = [sys.executable, "-c", SMALL_FIT.format(model)]
-            script = partial(subprocess.run, command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
-            yield row(f"A script with a tiny {model} fit: the first run, which compiles", timed(script)[1])
-            yield row("The same script on later runs", timed(script)[1])
+            command = [sys.executable, "-W", "ignore", "-c", SMALL_FIT.format(model, method)]
+            script = partial(subprocess.run, command, env=kept | {"NUMBA_CACHE_DIR": cache}, check=True)
+            work = f"A script that fits {model} to 60 x 30 cells, method {method}"
+            yield row(f"{work}: the first run, which compiles", timed(script)[1], 8)
+            yield row("The same script on later runs", median_seconds(script, 3), 3)
+    alone = partial(
+        subprocess.run, [sys.executable, "-c", "import pyro, xarray, numba"], env=kept, check=True
+    )
+    yield row("A script that only imports Pyro, xarray and numba", median_seconds(alone, 3))
 
 
 def run() -> Iterator[Row]:

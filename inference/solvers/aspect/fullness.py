@@ -16,8 +16,9 @@ from ..updaters.humps import HumpsFromCounts
 from ..updaters.shares import SharesFromCounts
 
 FIRST_STEP, LONGEST_STEP, ADAPTATION, ACCEPTANCE = 0.5, 2.0, 0.3, 0.35
-#: A sweep tries the move with a chance of its step, up to this: short steps would not repay their cost.
-MOST_CHANCE = 0.5
+#: Short steps would not repay their cost, so a sweep tries the move with a chance of this times the step's
+#: square, up to the most.
+EAGERNESS, MOST_CHANCE = 4.0, 0.5
 #: Beyond these, a lost share's log-odds or its rank would lose their precision, and the move is refused.
 MOST_ODDS, HIGHEST_RANK = 600.0, 1 - 1e-10
 LEAST_CHANCE = 1e-30
@@ -44,7 +45,7 @@ class Fullness:
 
         Those are `SummedChain`'s, drawn under their present humps. ``codes`` are (layer, row, column).
         """
-        if self._rng.random() > min(float(self._step), MOST_CHANCE):
+        if self._rng.random() > min(EAGERNESS * float(self._step) ** 2, MOST_CHANCE):
             return False
         is_taken = self._try(codes, logs, odds, float(self._step * self._rng.standard_normal()))
         growth = math.exp(tuning * ADAPTATION * (is_taken - ACCEPTANCE))
