@@ -14,6 +14,7 @@ from scipy.special import expit
 from ppl_models.priors.humps import (
     LEAST_CONCENTRATION,
     LEVEL_SD,
+    LIMITS,
     LOG_EXCESS,
     LOG_GAP,
     LOG_SPREAD,
@@ -35,6 +36,7 @@ from ..kernels.lanes import (
     spread,
     store,
     total,
+    where,
 )
 from .columns import evidence_at
 from .hump_moves import ODDS_SPREAD, SPREAD, State, within
@@ -99,12 +101,14 @@ def _measure(state: State, counts: np.ndarray, found: np.ndarray) -> None:
         w, v = exp(load(weights, column)), exp(load(weights, width + column))
         for hump in range(2):
             alpha, beta = within(w * math.exp(point[2 * hump])), within(v * math.exp(point[2 * hump + 1]))
+            # A concentration that has stopped at its limit has no slope.
+            by_alpha, by_beta = where(alpha < LIMITS[1], alpha, 0), where(beta < LIMITS[1], beta, 0)
             for k in range(n_free):
                 at = k * width + column
                 ones, zeros = load(counts, at), load(counts, counts[0].size + at)
                 both = digamma_gap(alpha + beta, ones + zeros)
-                store(found, 2 * hump * size + at, alpha * (digamma_gap(alpha, ones) - both))
-                store(found, (2 * hump + 1) * size + at, beta * (digamma_gap(beta, zeros) - both))
+                store(found, 2 * hump * size + at, by_alpha * (digamma_gap(alpha, ones) - both))
+                store(found, (2 * hump + 1) * size + at, by_beta * (digamma_gap(beta, zeros) - both))
                 store(found, (LOW + hump) * size + at, evidence_at(counts, k, column, alpha, beta))
         for k in range(n_free):
             at = k * width + column
