@@ -14,7 +14,7 @@ from .sparse_work import peak_gigabytes, retail
 FEWEST_BASKETS = 20
 #: The first so many baskets, K, and the chains.
 CASES = (
-    (10_000, 4, Gibbs(4, 40, 200, thin=32)),
+    (10_000, 4, Gibbs(4, 30, 200, thin=200)),
     (10_000, 8, Gibbs(4, 60, 180, thin=140)),
     (None, 8, Gibbs(4, 100, thin=8)),
 )

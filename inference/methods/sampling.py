@@ -11,7 +11,7 @@ import numpy as np
 
 from ..posterior.axes import Axes, with_derived
 from ..runtime.job import Job, Progress
-from ..solvers.contract import Arrays, Chain, prefixed
+from ..solvers.contract import Arrays, Chain, CrossesModes, prefixed
 from ..solvers.generic.solver import Solver
 from .method import keep_draw
 
@@ -154,16 +154,22 @@ def _leg(
     if process != os.getpid():
         # joblib hands large arrays to a process as read-only maps, and kernels write to a chain's unchecked.
         chain = deepcopy(chain)
-    for _ in range(n_tune):
-        chain.sweep(thin, tuning=True)
+    crosses = isinstance(chain, CrossesModes) and chain.cross
+
+    def advance(tuning: bool) -> None:
+        if crosses:
+            crosses(thin)
+        chain.sweep(thin, tuning=tuning)
         progress.advance(thin)
+
+    for _ in range(n_tune):
+        advance(tuning=True)
     if not n_draws:
         return chain, {}, {}
     kept, axes, log_likelihood = Arrays(), Axes(solver.bound), np.empty(n_draws)
     for index in range(n_draws):
-        chain.sweep(thin)
+        advance(tuning=False)
         draw = chain.draw()
         keep_draw(kept, draw if rows is None else axes.at_rows(draw, rows), index, n_draws)
         log_likelihood[index] = solver.total_log_likelihood(draw)
-        progress.advance(thin)
     return chain, with_derived(solver.bound, solver.data, kept) | {LOG_LIKELIHOOD: log_likelihood}, draw

@@ -83,6 +83,14 @@ class Chain(Sweeps, Protocol):
         """Go on from what was written into `state`."""
 
 
+@runtime_checkable
+class CrossesModes(Protocol):
+    """A chain with moves between modes. They can also swap labels, so its draws must then be aligned."""
+
+    def cross(self, n_sweeps: int) -> None:
+        """Try as many as suit this many sweeps, which must follow before the next draw."""
+
+
 class RowChain(Sweeps, Protocol):
     """A chain on the rows' own parameters, with the shared ones held fixed. No row affects another."""
 

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from inference import Gibbs, fit
 from inference.solvers import solver_for
 from inference.solvers.aspect import chains, resplit
 from ppl_models import AspectBernoulli
@@ -20,13 +21,17 @@ from tests.solvers.test_samplers import (
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(autouse=True)
+def always_tries(monkeypatch):
+    monkeypatch.setattr(chains, "RESPLIT_CHANCE", 1)
+
+
 @pytest.fixture
 def seen_at_once(monkeypatch):
     """A draw shows what a few such moves make of the chain's state, with no other move to hide a fault."""
 
     def draw(chain):
-        for _ in range(3):
-            chain._resplit()
+        chain.cross(3)
         return {
             "memberships": chain._memberships[:, :3].T.copy(),
             "profiles": chain._chances[0, :, :3].copy(),
@@ -65,24 +70,19 @@ def test_so_it_does_for_three_components_under_two_humps(seen_at_once):
 
 def visits_to_modes(n_sweeps):
     """Three groups of rows, alike but for their columns, under two components: which one is left alone."""
-    groups = np.arange(3).repeat(8)
-    solver = solver_for(AspectBernoulli(2, (), (0.2, 0.2), 0.02).bind(np.eye(3)[groups].repeat(8, 1)))
-    shares = np.eye(2)[(groups == 0).astype(int)].clip(1e-6, 1)
-    start = {"memberships": shares, "profiles": (shares.T @ solver.data.codes() / shares.sum(0)[:, None])}
-    chain, alone = solver.chain(start, np.random.default_rng(0)), []
-    for _ in range(n_sweeps // 10):
-        chain.sweep(10)
-        means = chain.draw()["memberships"][:, 0].reshape(3, -1).mean(1)
-        alone.append(np.abs(means - np.median(means)).argmax())
+    model, cells = AspectBernoulli(2, (), (0.2, 0.2), 0.02), np.eye(3).repeat(8, 0).repeat(8, 1)
+    result = fit(model, cells, Gibbs(1, 0, n_sweeps // 10, thin=10), seed=0, progress=False)
+    means = result.posterior["memberships"].to_numpy()[0, ..., 0].reshape(-1, 3, 8).mean(2)
+    alone = np.abs(means - np.median(means, 1, keepdims=True)).argmax(1)
     return np.bincount(alone, minlength=3) / len(alone)
 
 
+@pytest.mark.filterwarnings("ignore::inference.ConvergenceWarning")
 def test_a_chain_spends_equal_time_in_equal_modes_that_no_other_move_leaves(monkeypatch):
-    monkeypatch.setattr(chains, "RESPLIT_CHANCE", 1)
     # About 200 crossings leave each share with a standard error of 0.04.
     np.testing.assert_allclose(visits_to_modes(8000), 1 / 3, atol=0.15)
     monkeypatch.setattr(chains, "RESPLIT_CHANCE", 0)
-    assert visits_to_modes(4000)[0] == 1
+    assert visits_to_modes(4000).max() == 1
 
 
 @pytest.mark.parametrize("planted", [False, True])
@@ -97,7 +97,7 @@ def test_it_leaves_a_poor_mode_and_stays_in_the_best_one(planted, monkeypatch):
     chain = solver_for(AspectBernoulli(3, (), (1, 1), 0.02).bind(cells)).chain(start, rng)
     found = []
     for _ in range(300):
-        chain._resplit()
+        chain.cross(1)
         classes = chain._memberships[:, :90].argmax(0)
         found.append(((classes[:, None] == classes) == (groups[:, None] == groups)).mean() > 0.97)
     assert all(found[-200:]) != planted

@@ -38,7 +38,7 @@ from .summed_moves import move_columns, move_rows
 #: A round moves at most this many real components, chosen at random, so its cost stays linear in K.
 MOST_LINES = 6
 ROUNDS = 2
-#: Of a try at another mode in a sweep. It costs about as much as a sweep.
+#: Of a try at another mode for each sweep. It costs about as much as a sweep.
 RESPLIT_CHANCE = 1 / 16
 NO_LINES = np.empty(0, np.int64)
 
@@ -140,8 +140,6 @@ class SummedChain(Counts):
 
     def sweep(self, n_sweeps: int, *, tuning: bool = False) -> None:
         for _ in range(n_sweeps):
-            if self.rng.random() < RESPLIT_CHANCE:
-                self._resplit()
             self._count()
             self.priors.update(self.by_row, self.by_column, tuning)
             self._draw_parameters()
@@ -151,6 +149,13 @@ class SummedChain(Counts):
                 self._move_columns(self.rng.permutation(self.n_free)[:MOST_LINES])
             if self.priors.rows.leads_shares:
                 self._move_terms(tuning)
+
+    def cross(self, n_sweeps: int) -> None:
+        n_movable = min(self.n_free, self.priors.rows.n_real)
+        if n_movable > 1 and all(each.is_exact for each in self.priors):
+            for _ in range(self.rng.binomial(n_sweeps, RESPLIT_CHANCE)):
+                merged = self.rng.permutation(n_movable)[: self.rng.integers(2, 4)]
+                resplit(self._codes[0], self._memberships, self._chances, merged, self.priors, self.rng)
 
     def draw(self) -> Arrays:
         n_rows, n_columns = self.shape
@@ -191,12 +196,6 @@ class SummedChain(Counts):
         self._odds = ones - zeros
         self._settle_rows()
         self._settle_columns()
-
-    def _resplit(self) -> None:
-        n_movable = min(self.n_free, self.priors.rows.n_real)
-        if n_movable > 1 and len(self._codes) == 1 and all(each.is_exact for each in self.priors):
-            merged = self.rng.permutation(n_movable)[: self.rng.integers(2, 4)]
-            resplit(self._codes[0], self._memberships, self._chances, merged, self.priors, self.rng)
 
     def _move_fullness(self, tuning: bool) -> None:
         n_rows, n_columns = self.shape

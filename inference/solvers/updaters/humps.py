@@ -124,7 +124,8 @@ class HumpsFromCounts(Conjugate):
         )
         n_leaps = min(math.ceil(PATH_LENGTH * rng.uniform(0.6, 1.2) / self._step), self._most_leaps)
         step = float(self._step) * math.exp(-SHORTENING * rng.standard_exponential())
-        trial, found = moves.State(*map(np.copy, state[:3]), *state[3:]), paths.measured(state, counts)
+        trial = state._replace(point=state.point.copy(), odds=state.odds.copy(), weights=state.weights.copy())
+        found = paths.measured(state, counts)
         reached = found.copy()
         gain = paths.travel(trial, counts, place, normals, momenta, self._shape, step, n_leaps, reached)
         chance = math.exp(min(gain, 0)) if math.isfinite(gain) else 0.0
