@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..solvers.contract import Arrays
-from .convergence import ess_bulk, r_hat
+from .convergence import ess_bulk, r_hat_and_ess
 
 MAX_R_HAT = 1.05
 MIN_ESS = 100
@@ -45,10 +45,8 @@ def agreement(draws: Arrays, log_likelihood: np.ndarray | None, n_judged: int = 
     """Judge aligned draws (chain, draw, ...) and their log-likelihood (chain, draw), which has no labels."""
     values = [value for value in (log_likelihood, *draws.values()) if value is not None]
     judged = [_slowest(value.reshape(*value.shape[:2], -1), n_judged) for value in values]
-    return Agreement(
-        float(np.fmax.reduce(np.concatenate([r_hat(scalars) for scalars in judged]))),
-        float(np.fmin.reduce(np.concatenate([ess_bulk(scalars) for scalars in judged]))),
-    )
+    r_hats, sizes = np.hstack(list(map(r_hat_and_ess, judged)))
+    return Agreement(float(np.fmax.reduce(r_hats)), float(np.fmin.reduce(sizes)))
 
 
 def _slowest(scalars: np.ndarray, count: int) -> np.ndarray:

@@ -5,7 +5,7 @@ ArviZ gives the same numbers, but takes a millisecond for each scalar. Every fun
 """
 
 from collections.abc import Callable
-from functools import lru_cache, wraps
+from functools import lru_cache, partial, wraps
 
 import numpy as np
 from scipy import fft
@@ -20,33 +20,62 @@ MIN_DRAWS = 4
 BLOCK_VALUES = 2**16
 
 
-def _in_blocks(statistic: Statistic) -> Statistic:
-    """Hand a statistic blocks of shape (scalar, chain, draw)."""
-
-    @wraps(statistic)
-    def blocked(draws: np.ndarray) -> np.ndarray:
-        n_chains, n_draws, size = draws.shape
-        result = np.full(size, np.nan)
-        if n_draws < MIN_DRAWS:
-            return result
-        step = max(1, BLOCK_VALUES // (n_chains * n_draws))
-        for first in range(0, size, step):
-            block = np.ascontiguousarray(np.moveaxis(draws[..., first : first + step], -1, 0), dtype=float)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                result[first : first + step] = np.where(np.ptp(block, (1, 2)) > 0, statistic(block), np.nan)
+def _by_block(statistic: Statistic, draws: np.ndarray, *leading: int) -> np.ndarray:
+    """Hand a statistic blocks of shape (scalar, chain, draw). Its result is (*leading, scalar)."""
+    n_chains, n_draws, size = draws.shape
+    result = np.full((*leading, size), np.nan)
+    if n_draws < MIN_DRAWS:
         return result
+    step = max(1, BLOCK_VALUES // (n_chains * n_draws))
+    for first in range(0, size, step):
+        block = np.ascontiguousarray(np.moveaxis(draws[..., first : first + step], -1, 0), dtype=float)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            result[..., first : first + step] = np.where(np.ptp(block, (1, 2)) > 0, statistic(block), np.nan)
+    return result
 
-    return blocked
+
+def _in_blocks(statistic: Statistic) -> Statistic:
+    return wraps(statistic)(partial(_by_block, statistic))
 
 
-@_in_blocks
+def r_hat_and_ess(draws: np.ndarray) -> np.ndarray:
+    """`r_hat` and `ess_bulk` (2, n), from one sort."""
+
+    def both(block: np.ndarray) -> np.ndarray:
+        halves = _split(block)
+        flat = halves.reshape(len(halves), -1)
+        orders, table = flat.argsort(1), _by_twice_rank(flat.shape[1])
+        scores, folded = (
+            _scores_by_rank(*each, table).reshape(halves.shape)
+            for each in ((flat, orders), _folded(flat, orders))
+        )
+        return np.stack(
+            [np.fmax(_scale_reduction(scores), _scale_reduction(folded)), _effective_size(scores)]
+        )
+
+    return _by_block(both, draws, 2)
+
+
 def r_hat(draws: np.ndarray) -> np.ndarray:
-    halves = _split(draws)
-    # A whole sort is vectorised, and quicker than the partition of np.median.
-    ordered = np.sort(halves.reshape(len(halves), -1))
-    middle = ordered.shape[1] // 2
-    folded = np.abs(halves - ordered[:, middle - 1 : middle + 1].mean(1)[:, None, None])
-    return np.fmax(_scale_reduction(_normal_scores(halves)), _scale_reduction(_normal_scores(folded)))
+    return r_hat_and_ess(draws)[0]
+
+
+@kernel
+def _folded(values: np.ndarray, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distances from the median and their order, which merges the two halves of the values' own."""
+    distances, found, size = np.empty_like(values), np.empty_like(orders), values.shape[1]
+    for scalar in range(len(values)):
+        own, order, low, high = values[scalar], orders[scalar], size // 2 - 1, size // 2
+        median = (own[order[low]] + own[order[high]]) / 2
+        for place in range(size):
+            distances[scalar, place] = abs(own[place] - median)
+        for place in range(size):
+            below = distances[scalar, order[low]] if low >= 0 else np.inf
+            above = distances[scalar, order[high]] if high < size else np.inf
+            is_low = high == size or (low >= 0 and below < above)
+            found[scalar, place] = order[low if is_low else high]
+            low, high = low - is_low, high + 1 - is_low
+    return distances, found
 
 
 @_in_blocks

@@ -222,7 +222,9 @@ class SummedChain(Counts):
         n_inner = self._n_inner
         # Two shares have one degree of freedom, and a single one has none.
         count = min(MOST_LINES, n_inner if n_inner > 2 else n_inner - 1)
-        return np.concatenate([self.rng.permutation(n_inner)[:count], np.arange(n_inner, len(self.by_row))])
+        lines = np.arange(len(self.by_row))
+        self.rng.shuffle(lines[:n_inner])
+        return lines if count == n_inner else np.concatenate([lines[:count], lines[n_inner:]])
 
     def _move_rows(self, lines: np.ndarray) -> None:
         if self.priors.rows.is_exact:
