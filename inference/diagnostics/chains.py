@@ -88,8 +88,8 @@ def narrowing(posterior: Posterior) -> str:
     if not is_nearly_empty(posterior.data):
         return ""
     return (
-        " With so many rare attributes, even a long run may fall short: for intervals, give Gibbs only the "
-        "hundred or so commonest attributes, and at most a few thousand random rows."
+        " With so many rare attributes, chains need thousands of sweeps: for intervals, give Gibbs few "
+        "components, the commoner attributes, and at most about 10,000 random rows."
     )
 
 

@@ -16,7 +16,8 @@ TARGET_ESS = (120, 300)
 WARM_R_HAT = 1.2
 # The range of one lengthening, that of chains which are not warm, and the margin for the estimate's error.
 STEP_RANGE, COLD_STEP, MARGIN = (1.5, 8), 4, 1.15
-# Chains are not lengthened by more than this factor, nor past this many N x T x K terms each.
+# Chains are not lengthened by more than this factor, or twice that while they fail the diagnostics, nor past
+# this many N x T x K terms each.
 MOST_LENGTHENING = 32
 MOST_TERMS = 3e10
 # A comparison runs many, and asks only whether they pass the diagnostics.
@@ -37,8 +38,9 @@ def longer_run(sampling: Sampling, needs_intervals: bool) -> Plan | None:
     """One that should reach the targets. None if they are reached, or no run within the limits would."""
     solver, thin, least = sampling.solver, sampling.thin, sampling.solver.sweeps_per_draw
     longest = least * (MOST_LENGTHENING if needs_intervals else MOST_LENGTHENING_TO_COMPARE)
-    most = min(longest, int(MOST_TERMS / (sampling.n_draws * solver.sweep_passes * solver.terms_per_pass)))
-    if thin * STEP_RANGE[0] > most or sampling.n_draws < FEWEST_DRAWS:
+    affordable = MOST_TERMS / (least * sampling.n_draws * solver.sweep_passes * solver.terms_per_pass)
+    most = min(longest * (1 + needs_intervals), least << int(math.log2(max(affordable, 1))))
+    if thin >= most or sampling.n_draws < FEWEST_DRAWS:
         return None
     draws = {name: value for name, value in sampling.draws.items() if name != LOG_LIKELIHOOD}
     log_likelihood = sampling.draws[LOG_LIKELIHOOD]
@@ -52,6 +54,10 @@ def longer_run(sampling: Sampling, needs_intervals: bool) -> Plan | None:
     needs = (r_hat - 1) / (target_r_hat - 1), target_ess / found.ess, TARGET_ESS[0] / of_priors.ess
     shortfall = float(np.nan_to_num(needs, nan=np.inf).max())
     if shortfall <= 1 and not disputed_rows(draws["memberships"]).any():
+        return None
+    if thin < longest:
+        most = min(most, longest)
+    elif found.is_good and of_priors.is_good:
         return None
     if thin > least and found.ess * longest / thin < HOPELESS_ESS:
         return None

@@ -36,13 +36,15 @@ def draws_around(solver: Solver, mode: Arrays, n_draws: int, job: Job) -> tuple[
     warm_up = min(max(n_draws // 4, 20), 50)
     _fill(kept, chain, thin, range(-warm_up, n_draws), "Drawing around the mode", job)
     may_double = job.needs_intervals and isinstance(solver, RunsGibbs)
-    for done in range((MOST_DOUBLINGS if solver.data.shape[0] >= TALL else DOUBLINGS_IF_SHORT) * may_double):
+    is_tall = solver.data.shape[0] >= TALL
+    for done in range((MOST_DOUBLINGS if is_tall else DOUBLINGS_IF_SHORT) * may_double):
         wanted = WANTED_LATER if done else WANTED_AT_FIRST
         terms = 2 * thin * n_draws * solver.sweep_passes * solver.terms_per_pass
         if terms > MOST_TERMS or not effective_draws(kept["profiles"]) < wanted:
             break
-        # The first half is dropped: on a tall table the mode lies far from the posterior's bulk.
-        thin, later = 2 * thin, range(n_draws - 1, n_draws // 2, -2)[::-1]
+        # On a tall table the mode lies far from the posterior's bulk, so the first half is dropped. On others
+        # that would hide how far the chain has wandered.
+        thin, later = 2 * thin, range(n_draws - 1, n_draws // 2 * is_tall, -2)[::-1]
         for value in kept.values():
             value[: len(later)] = value[later]
         _fill(kept, chain, thin, range(len(later), n_draws), f"Drawing on, {thin} sweeps a draw", job)

@@ -51,8 +51,16 @@ def test_slow_chains_are_told_from_chains_that_are_held_apart():
         ((1.03, 200), True, False, 8),
         ((1.1, 60), False, False, 8),
         ((1.6, 7), False, True, 8),
+        ((1.06, 80), False, True, 64),
     ],
-    ids=["to publish", "passes a comparison", "a disputed row", "fails a comparison", "hopeless"],
+    ids=[
+        "to publish",
+        "passes a comparison",
+        "a disputed row",
+        "fails a comparison",
+        "hopeless",
+        "nearly passes",
+    ],
 )
 def test_chains_lengthen_only_while_it_can_serve(found, is_disputed, needs_intervals, thin, monkeypatch):
     monkeypatch.setattr(run_length, "disputed_rows", lambda _: np.array(is_disputed))
