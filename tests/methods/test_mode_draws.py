@@ -26,7 +26,7 @@ def test_a_slow_chain_on_many_rare_attributes_is_told_to_narrow_the_table():
     model = AspectBernoulli(2, profile_prior=(0.05, 5), membership_prior=0.2)
     baskets = model.simulate(300, 600, seed=0).data
     result = fit(model, baskets, Gibbs(chains=1, tune=0, draws=12, thin=1), seed=0, progress=False)
-    assert "commonest attributes" in result.diagnostics().problems[0]
+    assert "commoner attributes" in result.diagnostics().problems[0]
 
 
 @pytest.mark.parametrize(("many", "is_told"), [(100, True), (10**6, False)])
