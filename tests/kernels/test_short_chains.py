@@ -41,4 +41,4 @@ def test_a_quick_chain_is_not_lengthened_and_one_on_a_short_table_only_twice():
     quick, slow = Drifting(0.3), Drifting(0.97)
     assert coverage(quick) == pytest.approx(0.9, abs=0.02)
     coverage(slow, n_rows=50)
-    assert (quick.n_sweeps, slow.n_sweeps) == (250, 250 + 150 * 2 + 150 * 4)
+    assert (quick.n_sweeps, slow.n_sweeps) == (250, 250 + 100 * 2 + 100 * 4)
