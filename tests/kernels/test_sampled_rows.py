@@ -67,7 +67,9 @@ def test_such_a_fit_is_saved_analysed_and_reported_for_all_rows(part, tmp_path):
     assert len(inference.suspect_cells(loaded, 10)) == 10
     for table in (make() for make in main_tables(loaded).values()):
         assert table.filter(["estimate", "lower", "upper"]).notna().all(axis=None)
-    assert "Not converged" in inference.report(loaded, tmp_path / "page.html").read_text()
+    page = inference.report(loaded, tmp_path / "page.html").read_text()
+    assert "fitted to 300 x 500 cells" in page
+    assert f"R-hat is {loaded.run.max_r_hat:.3f}" in page
     with pytest.raises(ValueError, match="every row's draws"):
         loaded.to_arviz(log_likelihood="rows")
 
