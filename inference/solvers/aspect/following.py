@@ -33,7 +33,7 @@ from ..kernels.lanes import (
 )
 from ..regression.families import HIGHEST, LOWEST
 from ..updaters.conjugate import draw_log_shares
-from .summed_moves import LEAST_LOG
+from .summed_moves import softmax
 
 SLOPES, HEIGHTS, LOGS = range(3)
 #: From here on, a series is more exact than the difference of two large numbers.
@@ -100,18 +100,6 @@ def _draw(predictor: Any, normal: Any, exponential: Any) -> tuple[Any, Any, Any,
 
 
 @inlined
-def _normalise(logs: np.ndarray, start: int, stop: int, shares: np.ndarray) -> None:
-    peak, whole = spread(-3e38), spread(0)
-    for at in range(start * WIDTH, stop * WIDTH, WIDTH):
-        peak = larger(peak, load(logs, at))
-    for at in range(start * WIDTH, stop * WIDTH, WIDTH):
-        store(shares, at, exp(larger(load(logs, at) - peak, LEAST_LOG)))
-        whole += load(shares, at)
-    for at in range(start * WIDTH, stop * WIDTH, WIDTH):
-        store(shares, at, load(shares, at) / whole)
-
-
-@inlined
 def _of_cells(
     signs: np.ndarray, profiles: np.ndarray, weights: np.ndarray, pulls: np.ndarray, wanted: int
 ) -> Any:
@@ -175,8 +163,8 @@ def _followed(
             store(rises, k * WIDTH, rise)
             store(own, k * WIDTH, value if wanted == LOGS else density if wanted == HEIGHTS else slope)
         if wanted != LOGS:
-            _normalise(logs, 0, n_inner, shares)
-            _normalise(logs, n_inner, n_blocks, shares)
+            softmax(logs, 0, n_inner, shares)
+            softmax(logs, n_inner, n_blocks, shares)
             for k in range(size):
                 kept = load(shares, (n_blocks - 1) * WIDTH) if k < n_inner < n_blocks else spread(1)
                 store(weights, k * WIDTH, load(shares, k * WIDTH) * kept)

@@ -33,7 +33,7 @@ from ..kernels.lanes import (
 )
 from ..updaters import Priors
 from ..updaters.conjugate import draw_shares
-from .summed_moves import LEAST_LOG
+from .summed_moves import LEAST_LOG, softmax
 
 #: A chance counts as at least this, so that the product of two stays a normal float32.
 LEAST_CHANCE = 1e-18
@@ -137,17 +137,13 @@ def allocate(
             chance, gain = _predict(betas, at, load(codes, row * width + at % width))
             store(predicted, at, chance)
             store(gains, at, gain)
-        peak, whole, prior, prior_sum = spread(-3e38), spread(0), spread(0), np.float32(0)
+        prior, prior_sum = spread(0), np.float32(0)
         for k in range(size):
             is_corner = where(load(corners, 0) == k, 1, 0)
             store(candidates, k * WIDTH, log_gamma_draw(is_corner + gamma[row, k], stream))
-            peak, prior_sum = larger(peak, load(candidates, k * WIDTH)), prior_sum + gamma[row, k]
+            prior_sum += gamma[row, k]
             prior += is_corner * (gamma[row, k] / total(is_corner))
-        for k in range(size):
-            store(candidates, k * WIDTH, exp(larger(load(candidates, k * WIDTH) - peak, LEAST_LOG)))
-            whole += load(candidates, k * WIDTH)
-        for k in range(size):
-            store(candidates, k * WIDTH, load(candidates, k * WIDTH) / whole)
+        softmax(candidates, 0, size, candidates)
         store(levels, 0, uniform(stream))
         if is_kept:
             corner, left = 0, levels[0] - shares[row, 0]

@@ -55,6 +55,19 @@ def sigmoid(odds: Any) -> Any:
 
 
 @inlined
+def softmax(logs: np.ndarray, start: int, stop: int, shares: np.ndarray) -> None:
+    """Fill in ``shares`` (component, lane) from ``start`` up to ``stop``. They may be the ``logs``."""
+    peak, whole = spread(-3e38), spread(0)
+    for at in range(start * WIDTH, stop * WIDTH, WIDTH):
+        peak = larger(peak, load(logs, at))
+    for at in range(start * WIDTH, stop * WIDTH, WIDTH):
+        store(shares, at, exp(larger(load(logs, at) - peak, LEAST_LOG)))
+        whole += load(shares, at)
+    for at in range(start * WIDTH, stop * WIDTH, WIDTH):
+        store(shares, at, load(shares, at) / whole)
+
+
+@inlined
 def propose(odds: Any, alpha: Any, beta: Any, edge: float, stream: np.ndarray, scratch: np.ndarray) -> None:
     """Values for the log-odds of a Beta(alpha, beta) share, each with the log of prior over proposal.
 
